@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/base/error.hpp"
+#include "crypto/secret.hpp"
+
+namespace vpn::crypto {
+
+/// A file that somebody else has read: this layer opens none, so it keeps working inside the sandbox.
+struct InputFile {
+    std::string where;  ///< what asked for it, for errors: "office.conf:12: ca"
+    std::string path;   ///< empty for an inline block
+    SecretText content;
+
+    /// "'ca.crt'" or "the inline block".
+    [[nodiscard]] std::string name() const { return path.empty() ? "the inline block" : "'" + path + "'"; }
+    /// Reads as: "office.conf:12: ca: 'ca.crt' holds no certificate; ...".
+    [[nodiscard]] ConfigError error(std::string_view problem, std::string_view fix) const {
+        return {where, name() + " " + std::string{problem}, fix};
+    }
+};
+
+}  // namespace vpn::crypto

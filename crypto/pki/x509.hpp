@@ -1,0 +1,29 @@
+#pragma once
+
+#include <openssl/x509.h>
+
+#include "crypto/openssl.hpp"
+#include "crypto/pki/authority.hpp"
+
+/// OpenSSL's certificate objects, and what they say as plain values. Private to this layer.
+namespace vpn::crypto {
+
+using Certificate = Owned<X509, X509_free>;
+using Crl = Owned<X509_CRL, X509_CRL_free>;
+using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
+using Bio = Owned<BIO, BIO_free>;
+
+/// What has been written to a memory BIO.
+std::string_view written_text(const Bio& bio);
+
+/// Control characters come out escaped.
+std::string name_text(const X509_NAME* name);
+CertificateInfo describe(const X509* certificate);
+/// False if a field cannot be decoded or holds a NUL, or a common name holds any control character.
+bool has_plain_subject(const X509* certificate);
+
+std::vector<RevokedSerial> revoked_serials(X509_CRL* crl);
+/// Zero for a malformed date.
+UnixTime unix_time(const ASN1_TIME* time);
+
+}  // namespace vpn::crypto

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "crypto/digest.hpp"
+#include "crypto/random.hpp"
+#include "crypto/secret.hpp"
+#include "crypto/stages/cipher.hpp"
+
+namespace vpn::crypto {
+
+enum class IdFormat : std::uint8_t {
+    counter,  ///< 4 bytes
+    timed,    ///< a 4-byte counter, then a 4-byte time
+    epoch,    ///< a 2-byte epoch, then a 6-byte counter; the AEAD tag moves to the end
+};
+
+/// How packets are protected.
+struct Suite {
+    Cipher cipher;
+    std::optional<Digest> digest;  ///< AEAD ciphers ignore it
+    IdFormat id_format = IdFormat::counter;
+    /// The source of CBC's IVs.
+    void (*draw_random)(MutableBytes) = fill_random;
+
+    [[nodiscard]] std::size_t id_size() const { return id_format == IdFormat::counter ? 4 : 8; }
+    [[nodiscard]] std::size_t hmac_size() const { return digest ? digest->size() : 0; }
+};
+
+/// Where a stage wants the payload, and what it adds.
+struct Layout {
+    std::size_t head = 0;   ///< bytes before the payload
+    std::size_t tail = 0;   ///< bytes after it; with padding, the fewest
+    std::size_t block = 1;  ///< a power of two: padding makes whole blocks of all but the first `unpadded` bytes
+    std::size_t unpadded = 0;
+
+    [[nodiscard]] std::size_t sealed_size(std::size_t payload) const {
+        return unpadded + ((head - unpadded + payload + tail + block - 1) & ~(block - 1));
+    }
+    /// The largest payload whose sealed size is at most `room`, or 0.
+    [[nodiscard]] std::size_t largest_payload(std::size_t room) const {
+        return room < sealed_size(0) ? 0 : unpadded + ((room - unpadded) & ~(block - 1)) - head - tail;
+    }
+};
+
+/// One packet passing through a stage, in place.
+struct Parcel {
+    MutableBytes body;             ///< all that follows the opcode and peer id
+    std::size_t bound_header = 0;  ///< how many bytes before the body an AEAD cipher also authenticates
+    MutableBytes payload;          ///< within the body, at Layout::head
+    std::uint64_t id = 0;          ///< its bytes on the wire, read as one number
+    bool authentic = false;
+};
+
+/// Protects one direction's packets under one key, for one thread at a time.
+class Stage {
+public:
+    virtual ~Stage() = default;
+    /// Given each payload, a body of its sealed size and an id never used before, fills in the body.
+    virtual void seal(std::span<Parcel> parcels) = 0;
+    /// Given each body, which may be anything, sets `authentic`, and for those that are, the payload and the id.
+    /// A body that fails an HMAC is left as it came.
+    virtual void open(std::span<Parcel> parcels) = 0;
+};
+
+enum class Direction : std::uint8_t { seal, open };
+
+/// One way of making stages: a row of the table in stage.cpp.
+struct StageKind {
+    std::string_view library;
+    bool (*runs)(const Cipher& cipher);
+    Layout (*layout)(const Suite& suite);
+    /// An AEAD cipher takes the fixed part of its nonce from the front of `keys.hmac`.
+    std::unique_ptr<Stage> (*make)(const Suite& suite, KeySlot keys, Direction direction);
+};
+
+/// Those that can run this cipher on this machine, fastest first. There is always one.
+std::vector<const StageKind*> stage_kinds(const Cipher& cipher);
+
+Layout layout_of(const Suite& suite);
+std::unique_ptr<Stage> make_stage(const Suite& suite, KeySlot keys, Direction direction);
+
+}  // namespace vpn::crypto

@@ -1,0 +1,158 @@
+#include "crypto/tls/context.hpp"
+
+#include <fmt/format.h>
+
+#include "crypto/providers.hpp"
+#include "crypto/tls/algorithms.hpp"
+#include "crypto/tls/context_state.hpp"
+#include "crypto/tls/psk.hpp"
+
+namespace vpn::crypto {
+namespace {
+
+constexpr long max_peer_chain_bytes = 32768;
+
+SSL_CTX* new_ssl_context(TlsRole role) {
+    SSL_CTX* context = ensured(SSL_CTX_new(role == TlsRole::server ? TLS_server_method() : TLS_client_method()));
+    // Every key id has a full handshake of its own, and there may be thousands of idle sessions.
+    SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
+                                     SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_CLEANSE_PLAINTEXT);
+    SSL_CTX_set_num_tickets(context, 0);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_max_cert_list(context, max_peer_chain_bytes);
+    return context;
+}
+
+int verify_mode(const TlsSettings& settings) {
+    if (settings.role == TlsRole::client) return SSL_VERIFY_PEER;
+    switch (settings.client_certificate) {
+        case ClientCertificate::none: return SSL_VERIFY_NONE;
+        case ClientCertificate::optional: return SSL_VERIFY_PEER;
+        case ClientCertificate::require: break;
+    }
+    return SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT;
+}
+
+std::string crl_issuer(const Crl& crl) {
+    return name_text(X509_CRL_get_issuer(crl.get()));
+}
+
+bool is_from_any(const Crl& crl, const std::vector<CertificateInfo>& authorities) {
+    return std::ranges::find(authorities, crl_issuer(crl), &CertificateInfo::subject) != authorities.end();
+}
+
+}  // namespace
+
+void TlsContext::State::use_certificates(const TlsSettings& settings) {
+    choose_versions_and_ciphers(ssl.get(), settings);
+    if (settings.dh && role == TlsRole::server) use_dh_parameters(ssl.get(), *settings.dh);
+    revoked = RevocationSet{settings.revocations, {}};  // A damaged CRL is reported before a passphrase is asked for.
+    credentials = load_credentials(ssl.get(), settings);
+    if (!credentials.capath_crls.empty()) revoked = RevocationSet{settings.revocations, credentials.capath_crls};
+    SSL_CTX_set_verify(ssl.get(), verify_mode(settings), nullptr);
+    SSL_CTX_set_cert_verify_callback(ssl.get(), verify_peer, this);
+}
+
+int TlsContext::State::verify_peer(X509_STORE_CTX* store, void* state) noexcept {
+    const auto& self = *static_cast<const State*>(state);
+    const auto* session = static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
+    auto& verdict = *static_cast<PeerVerdict*>(SSL_get_app_data(session));
+    try {
+        verdict = self.verifier.judge(store, !self.credentials.authorities.empty(), self.revoked);
+        return verdict.refusal.empty() ? 1 : 0;
+    } catch (const std::exception&) {  // It must not unwind through OpenSSL.
+        X509_STORE_CTX_set_error(store, X509_V_ERR_UNSPECIFIED);
+        return 0;
+    }
+}
+
+TlsContext::TlsContext(const TlsSettings& settings) {
+    load_providers();
+    state_ = std::make_unique<State>(State{settings.role, settings.psk, Verifier{settings}});
+    state_->ssl.reset(new_ssl_context(settings.role));
+    choose_groups(state_->ssl.get(), settings.groups);
+    if (settings.psk) {
+        use_psk(state_->ssl.get(), settings.role, *settings.psk);
+    } else {
+        state_->use_certificates(settings);
+    }
+}
+
+TlsContext::~TlsContext() = default;
+
+TlsRole TlsContext::role() const {
+    return state_->role;
+}
+
+bool TlsContext::uses_psk() const {
+    return state_->psk != nullptr;
+}
+
+void TlsContext::set_revocations(const Revocations& revocations) {
+    RevocationSet fresh{revocations, state_->credentials.capath_crls};
+    const auto is_ours = [this](const Crl& crl) { return is_from_any(crl, state_->credentials.authorities); };
+    // Copying the wrong file would let every revoked peer back in.
+    const bool is_foreign = !fresh.crls().empty() && std::ranges::none_of(fresh.crls(), is_ours);
+    if (is_foreign && std::ranges::any_of(state_->revoked.crls(), is_ours)) {
+        throw Error{"the new CRL is from none of the CAs in 'ca'", "check that it is the right file"};
+    }
+    state_->revoked = std::move(fresh);
+}
+
+bool TlsContext::is_revoked(const PeerIdentity& peer) const {
+    return std::any_of(peer.chain.begin(), peer.chain.end(),
+                       [&](const CertificateInfo& certificate) { return state_->revoked.lists(certificate); });
+}
+
+bool TlsContext::still_trusts(const PeerIdentity& peer, const TlsContext& earlier) const {
+    if (uses_psk()) return earlier.uses_psk() && equal_secrets(state_->psk->bytes, earlier.state_->psk->bytes);
+    const int mode = SSL_CTX_get_verify_mode(state_->ssl.get());
+    if (mode == SSL_VERIFY_NONE) return true;
+    if (peer.chain.empty()) return role() == TlsRole::server && (mode & SSL_VERIFY_FAIL_IF_NO_PEER_CERT) == 0;
+    const std::vector<CertificateInfo>& authorities = state_->credentials.authorities;
+    const auto is_root = [&](const CertificateInfo& authority) { return authority.sha256 == peer.chain.back().sha256; };
+    return (authorities.empty() || std::any_of(authorities.begin(), authorities.end(), is_root)) &&
+           state_->verifier.takes_fingerprint_and_name(peer.chain.front());
+}
+
+std::vector<Expiry> TlsContext::expiries() const {
+    std::vector<Expiry> expiries;
+    for (const CertificateInfo& own : state_->credentials.own_chain) {
+        expiries.push_back({fmt::format("certificate '{}'", own.subject), own.not_after});
+    }
+    for (const CertificateInfo& authority : state_->credentials.authorities) {
+        expiries.push_back({fmt::format("CA certificate '{}'", authority.subject), authority.not_after});
+    }
+    for (const Crl& crl : state_->revoked.crls()) {
+        if (const ASN1_TIME* next_update = X509_CRL_get0_nextUpdate(crl.get())) {
+            expiries.push_back({fmt::format("CRL of '{}'", crl_issuer(crl)), unix_time(next_update)});
+        }
+    }
+    std::stable_sort(expiries.begin(), expiries.end(),
+                     [](const Expiry& a, const Expiry& b) { return a.when < b.when; });
+    return expiries;
+}
+
+std::vector<std::string> TlsContext::warnings(UnixTime now) const {
+    std::vector<std::string> warnings;
+    for (const auto& [what, when] : expiries()) {
+        if (when > now + expiry_notice) break;
+        warnings.push_back(
+            when < now ? fmt::format("the {} expired on {}; renew it, or handshakes will fail", what, format_date(when))
+                       : fmt::format("the {} expires on {}; renew it before then", what, format_date(when)));
+    }
+    for (const CertificateInfo& own : state_->credentials.own_chain) {
+        if (own.not_before <= now) continue;
+        warnings.push_back(fmt::format("the certificate '{}' is not valid until {}; check this machine's clock",
+                                       own.subject, format_date(own.not_before)));
+    }
+    for (const Crl& crl : state_->revoked.crls()) {
+        if (is_from_any(crl, state_->credentials.authorities)) continue;
+        warnings.push_back(fmt::format(
+            "the CRL of '{}' is from none of the CAs in 'ca'; check that it is the right file", crl_issuer(crl)));
+    }
+    return warnings;
+}
+
+}  // namespace vpn::crypto

@@ -1,0 +1,135 @@
+#include "crypto/tls/credentials.hpp"
+
+#include <fmt/format.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include "crypto/pki/pem.hpp"
+
+namespace vpn::crypto {
+namespace {
+
+class CredentialLoader {
+public:
+    CredentialLoader(SSL_CTX* context, const TlsSettings& settings) : context_{context}, settings_{settings} {}
+
+    LoadedCredentials load() {
+        require_complete_identity();
+        if (settings_.ca) trust(read_certificates(*settings_.ca));
+        load_capath();
+        std::vector<Certificate> extra;
+        if (settings_.extra_certs) extra = read_certificates(*settings_.extra_certs);
+
+        if (settings_.pkcs12) {
+            load_pkcs12(*settings_.pkcs12);
+        } else if (settings_.cert && settings_.key) {
+            load_certificate_and_key(*settings_.cert, *settings_.key);
+        }
+        if (settings_.extra_certs) send_along(extra, *settings_.extra_certs);
+        if (loaded_.own_chain.size() == 1) complete_chain_from_authorities();
+        require_way_to_verify();
+        return std::move(loaded_);
+    }
+
+private:
+    void require_complete_identity() const {
+        if (settings_.pkcs12) return;
+        if (settings_.cert && !settings_.key) throw settings_.cert->error("has no private key", "add 'key FILE'");
+        if (settings_.key && !settings_.cert) throw settings_.key->error("has no certificate", "add 'cert FILE'");
+        if (settings_.cert) return;
+        if (settings_.role == TlsRole::server) {
+            throw ConfigError{"cert", "a TLS server needs a certificate", "add 'cert' and 'key', or run 'vpn init'"};
+        }
+        if (settings_.extra_certs)
+            throw settings_.extra_certs->error("has no certificate to go with", "add 'cert FILE'");
+    }
+
+    void require_way_to_verify() const {
+        const bool asks_nothing =
+            settings_.role == TlsRole::server && settings_.client_certificate == ClientCertificate::none;
+        if (asks_nothing || !loaded_.authorities.empty() || !settings_.peer_fingerprints.empty()) return;
+        throw ConfigError{"ca", fmt::format("there is no way to verify the {}", role_name(opposite(settings_.role))),
+                          "add 'ca FILE' or 'peer-fingerprint'"};
+    }
+
+    void trust(const std::vector<Certificate>& authorities) {
+        for (const Certificate& authority : authorities) {
+            ensure(X509_STORE_add_cert(SSL_CTX_get_cert_store(context_), authority.get()) == 1);
+            loaded_.authorities.push_back(describe(authority.get()));
+        }
+    }
+
+    void load_capath() {
+        for (const InputFile& file : settings_.capath) {
+            trust(find_certificates(file));
+            for (Crl& crl : find_crls(file)) loaded_.capath_crls.push_back(std::move(crl));
+        }
+    }
+
+    void load_certificate_and_key(const InputFile& certificate_file, const InputFile& key_file) {
+        std::vector<Certificate> chain = read_certificates(certificate_file);
+        const Certificate own = std::move(chain.front());
+        chain.erase(chain.begin());
+        present(own, certificate_file);
+        send_along(chain, certificate_file);
+        use_key(own, read_private_key(key_file, settings_.passphrase), key_file);
+    }
+
+    void load_pkcs12(const InputFile& file) {
+        const Pkcs12Content content = read_pkcs12(file, settings_.passphrase);
+        present(content.certificate, file);
+        if (settings_.ca || !settings_.capath.empty()) {
+            send_along(content.authorities, file);
+        } else {
+            trust(content.authorities);
+        }
+        use_key(content.certificate, content.key, file);
+    }
+
+    void present(const Certificate& certificate, const InputFile& file) {
+        require_usable(SSL_CTX_use_certificate(context_, certificate.get()) == 1, certificate, file);
+    }
+
+    void send_along(const std::vector<Certificate>& certificates, const InputFile& file) {
+        for (const Certificate& certificate : certificates) {
+            require_usable(SSL_CTX_add1_chain_cert(context_, certificate.get()) == 1, certificate, file);
+        }
+    }
+
+    void require_usable(bool accepted, const Certificate& certificate, const InputFile& file) {
+        if (!accepted) {
+            const std::string reason = take_openssl_error();
+            throw file.error(fmt::format("holds a certificate that cannot be used ({})", reason),
+                             "replace it, or lower 'tls-cert-profile' (to 'insecure' at worst)");
+        }
+        loaded_.own_chain.push_back(describe(certificate.get()));
+    }
+
+    void use_key(const Certificate& certificate, const Key& key, const InputFile& file) {
+        require_matching_key(certificate.get(), key.get(), file);
+        if (SSL_CTX_use_PrivateKey(context_, key.get()) != 1) {
+            throw file.error(fmt::format("holds a key that TLS cannot use ({})", take_openssl_error()), "replace it");
+        }
+    }
+
+    /// People keep intermediate CAs in `ca` and expect them to be sent. Left alone, OpenSSL would search for them
+    /// at every handshake, and send the root too, which the peer must have anyway.
+    void complete_chain_from_authorities() {
+        if (SSL_CTX_build_cert_chain(context_, SSL_BUILD_CHAIN_FLAG_NO_ROOT | SSL_BUILD_CHAIN_FLAG_IGNORE_ERROR) > 0) {
+            SSL_CTX_set_mode(context_, SSL_MODE_NO_AUTO_CHAIN);
+        }
+        ERR_clear_error();
+    }
+
+    SSL_CTX* context_;
+    const TlsSettings& settings_;
+    LoadedCredentials loaded_;
+};
+
+}  // namespace
+
+LoadedCredentials load_credentials(SSL_CTX* context, const TlsSettings& settings) {
+    return CredentialLoader{context, settings}.load();
+}
+
+}  // namespace vpn::crypto

@@ -1,0 +1,32 @@
+#include "crypto/tls/identity.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ctime>
+
+#include "crypto/encoding.hpp"
+
+namespace vpn::crypto {
+
+std::string format_fingerprint(std::span<const std::uint8_t> fingerprint) {
+    return fmt::format("{:02x}", fmt::join(fingerprint, ":"));
+}
+
+std::optional<Fingerprint> parse_fingerprint(std::string_view text) {
+    std::string digits{text};
+    std::replace(digits.begin(), digits.end(), ':', ' ');
+    const std::optional<Buffer> bytes = from_hex(digits);
+    if (!bytes || bytes->size() != sizeof(Fingerprint)) return std::nullopt;
+    return Reader{*bytes}.array<sizeof(Fingerprint)>();
+}
+
+std::string format_date(UnixTime time) {
+    const auto seconds = static_cast<std::time_t>(time);
+    std::tm date{};
+    gmtime_r(&seconds, &date);
+    std::array<char, 40> text{};
+    return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S UTC", &date)};
+}
+
+}  // namespace vpn::crypto
