@@ -1,0 +1,75 @@
+#include "core/config/client_settings.hpp"
+
+#include <algorithm>
+
+#include "core/config/push.hpp"
+#include "core/config/resolve/resolve.hpp"
+#include "core/config/syntax/text_file.hpp"
+#include "core/config/syntax/tokenisers.hpp"
+#include "core/config/table/table.hpp"
+
+namespace vpn {
+namespace {
+
+/// The network of a pushed route that goes through the tunnel. What a client would not understand is none.
+std::optional<Network> tunnelled_network(std::string_view option) {
+    if (pushed_option_name(option) != "route" && pushed_option_name(option) != "route-ipv6") return std::nullopt;
+    options::Draft draft{.place = options::Place::push};
+    try {
+        if (const auto line = tokenise_pushed(option)) options::apply_directive(draft, *line, true);
+    } catch (const ConfigError&) {
+        return std::nullopt;
+    }
+    if (draft.config.routing.routes.empty()) return std::nullopt;
+    const RouteConfig& route = draft.config.routing.routes.front();
+    if (route.destination.kind != RouteAddress::Kind::literal || route.gateway != RouteAddress{}) return std::nullopt;
+    return Network{route.destination.address, route.prefix};
+}
+
+/// A gateway that was told to send its own LAN's traffic into the tunnel would cut that LAN off.
+void drop_routes_to_own_networks(ClientSettings& client) {
+    if (client.iroutes.empty()) return;
+    std::erase_if(client.pushes, [&](const std::string& option) {
+        return std::find(client.iroutes.begin(), client.iroutes.end(), tunnelled_network(option)) !=
+               client.iroutes.end();
+    });
+}
+
+}  // namespace
+
+ClientSettings default_client_settings(const Config& server) {
+    return {.pushes = server.server.pushes,
+            .liveness = server.liveness,
+            .framing = server.data.framing,
+            .ciphers = server.data.ciphers};
+}
+
+ClientSettings apply_client_settings(const Config& server, const ClientSettings& earlier, std::string_view text,
+                                     std::string_view source) {
+    options::Draft draft{.place = options::Place::client_file, .client = earlier};
+    Config& config = draft.config;
+    config.liveness = earlier.liveness;
+    config.data.framing = earlier.framing;
+    config.data.ciphers = earlier.ciphers;
+    config.data.allow_compression = server.data.allow_compression;
+
+    const crypto::SecretText decoded = decode_text(text);
+    FileTokeniser tokeniser{decoded, std::string{source}};
+    while (std::optional<Directive> line = tokeniser.next()) {
+        const bool optional = options::strip_optional_prefix(*line);
+        options::apply_directive(draft, *line, optional);
+    }
+    if (config.data.framing != earlier.framing) options::check_framing(draft);
+
+    ClientSettings client = std::move(draft.client);
+    client.liveness = config.liveness;
+    client.framing = config.data.framing;
+    client.ciphers = std::move(config.data.ciphers);
+    client.notes = std::move(config.notes);
+    client.notes.insert(client.notes.end(), config.warnings.begin(), config.warnings.end());
+    if (client.ipv6 && !client.ipv6->peer && server.device.ipv6) client.ipv6->peer = server.device.ipv6->local.address;
+    drop_routes_to_own_networks(client);
+    return client;
+}
+
+}  // namespace vpn

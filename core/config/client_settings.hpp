@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/config/config.hpp"
+
+namespace vpn {
+
+/// How a server treats one client: its own settings, then the client-config-dir file, then client-connect's output.
+struct ClientSettings {
+    bool disabled = false;
+    std::optional<InterfaceAddress> ipv4;  ///< ifconfig-push; unset: from the pool
+    std::optional<InterfaceAddress> ipv6;  ///< its peer is the server's address unless the line names one
+    bool push_ipv4 = true;                 ///< false after `push-remove ifconfig`
+    bool push_ipv6 = true;
+    std::vector<Network> iroutes;
+    /// After push, push-reset and push-remove, and without routes to the client's own `iroutes`.
+    std::vector<std::string> pushes;
+    LivenessConfig liveness;
+    Framing framing = Framing::none;
+    std::vector<std::string> ciphers;
+    std::vector<std::string> notes;  ///< of the text applied last
+};
+
+/// The settings of a client that has no file.
+ClientSettings default_client_settings(const Config& server);
+
+/// `earlier` with the directives of one file on top. `source` names it in messages. Throws ConfigError.
+ClientSettings apply_client_settings(const Config& server, const ClientSettings& earlier, std::string_view text,
+                                     std::string_view source);
+
+}  // namespace vpn

@@ -1,0 +1,41 @@
+#include "core/config/config.hpp"
+
+#include <algorithm>
+
+namespace vpn {
+
+Resolvers DnsConfig::effective() const {
+    const auto first = std::find_if(by_priority.begin(), by_priority.end(),
+                                    [](const auto& entry) { return !entry.second.servers.empty(); });
+    Resolvers resolvers = first != by_priority.end() ? first->second : from_dhcp_options;
+    resolvers.search_domains = search_domains.empty() ? from_dhcp_options.search_domains : search_domains;
+    return resolvers;
+}
+
+std::vector<std::string> DnsConfig::foreign_options() const {
+    const Resolvers resolvers = effective();
+    const bool own_servers = resolvers.servers != from_dhcp_options.servers;
+    const auto replaced = [&](std::string_view option) {
+        const auto is = [&](std::string_view type) { return option.starts_with(fmt::format("dhcp-option {} ", type)); };
+        return (own_servers && (is("DNS") || is("DNS6") || is("DOMAIN-ROUTE"))) ||
+               (!search_domains.empty() && (is("DOMAIN") || is("DOMAIN-SEARCH")));
+    };
+    std::vector<std::string> options = dhcp_options;
+    std::erase_if(options, replaced);
+    if (own_servers) {
+        for (const Endpoint& server : resolvers.servers)
+            options.push_back(fmt::format("dhcp-option DNS {}", server.address));
+        for (const std::string& domain : resolvers.routed_domains)
+            options.push_back("dhcp-option DOMAIN-ROUTE " + domain);
+    }
+    for (const std::string& domain : search_domains) options.push_back("dhcp-option DOMAIN " + domain);
+    return options;
+}
+
+Config select_connection(const Config& config, std::size_t index) {
+    Config selected = config;
+    selected.link = config.connections.at(index).link;
+    return selected;
+}
+
+}  // namespace vpn

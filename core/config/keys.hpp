@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "core/config/config.hpp"
+#include "crypto/guarded_key.hpp"
+
+namespace vpn {
+
+namespace crypto {
+class TlsContext;
+}
+
+/// The keys that protect the control channel.
+struct WrapKeys {
+    enum class Kind : std::uint8_t { none, tls_auth, tls_crypt };
+
+    /// A tls-crypt-v2 client and both ends of psk mode have tls_crypt. The digest of tls_auth is DataConfig::digest.
+    Kind kind = Kind::none;
+    crypto::GuardedKey key;
+    KeyDirection direction = KeyDirection::none;  ///< for tls_crypt: normal on the TLS server, inverse on the client
+    Buffer wrapped_client_key;                    ///< a tls-crypt-v2 client's WKc; else empty
+    /// A tls-crypt-v2 server's key, in slot 0. With it, Kind::none means that only such clients are served.
+    crypto::GuardedKey v2_server_key;
+};
+
+struct Keys {
+    std::shared_ptr<crypto::TlsContext> tls;  ///< null in static-key mode
+    crypto::GuardedKey static_key;            ///< the --secret file, in both of its modes
+    /// Indexed by LinkConfig::wrapping. In static-key mode it holds what a TLS server in psk mode would use,
+    /// so that a peer in the other mode can be recognised.
+    std::vector<WrapKeys> wrappings;
+    crypto::GuardedKey token_secret;  ///< in slot 0; null unless auth-gen-token-secret names one
+
+    [[nodiscard]] const WrapKeys& wrapping(const LinkConfig& link) const { return wrappings.at(link.wrapping); }
+};
+
+/// Parses and checks every key, certificate and CRL. Throws ConfigError or crypto::PassphraseError.
+Keys load_keys(const Config& config, std::optional<std::string_view> passphrase = std::nullopt);
+
+}  // namespace vpn

@@ -1,0 +1,116 @@
+#include "core/config/load.hpp"
+
+#include "core/config/resolve/resolve.hpp"
+#include "core/config/syntax/text_file.hpp"
+#include "core/config/syntax/tokenisers.hpp"
+#include "core/config/table/table.hpp"
+
+namespace vpn {
+namespace {
+
+constexpr int max_include_depth = 16;
+
+/// Feeds directives to the table in order, following `config` lines and <connection> blocks.
+class ConfigLoader {
+public:
+    explicit ConfigLoader(const FileReader& files) : reader_{files, draft_} {
+        draft_.config.process.directory = files.working_directory;
+    }
+
+    Config load(std::span<const std::string> arguments) {
+        read_flags(arguments);
+        note_settings_after_blocks();
+        return options::resolve(draft_, reader_);
+    }
+
+    Config load_device(std::span<const std::string> arguments) {
+        read_flags(arguments);
+        options::resolve_device(draft_);
+        return std::move(draft_.config);
+    }
+
+private:
+    void read_flags(std::span<const std::string> arguments) {
+        std::vector<Directive> flags = tokenise_flags(arguments);
+        options::separate_profile(flags);
+        for (Directive& flag : flags) apply(flag, "", 0);
+    }
+
+    void apply(Directive& line, const std::string& file, int line_number) {
+        const bool optional = options::strip_optional_prefix(line);
+        options::apply_directive(draft_, line, optional);
+        if (line.name == "config") {
+            include(line);
+        } else if (line.name == "connection") {
+            read_block(line, file, line_number);
+        } else if (draft_.place == options::Place::main && draft_.given("connection")) {
+            after_blocks_.insert(line.name);
+        }
+    }
+
+    void read_text(std::string_view text, const std::string& file, int lines_before) {
+        FileTokeniser tokeniser{text, file, lines_before};
+        while (std::optional<Directive> line = tokeniser.next()) apply(*line, file, tokeniser.line());
+        if (!tokeniser.first_repair().empty() && draft_.noted.insert(file + ": pasted").second) {
+            draft_.config.notes.push_back(tokeniser.first_repair() +
+                                          ": curly quotes and odd spaces, as from a web page, are read as plain ones");
+        }
+    }
+
+    void include(const Directive& line) {
+        if (++depth_ > max_include_depth) {
+            throw line.error(fmt::format("files are nested more than {} deep", max_include_depth),
+                             "does one include itself?");
+        }
+        const std::string& name = line.text(0);
+        if (name.empty()) throw line.error("the file name is empty", "name a file");
+        const std::string path = name == "stdin" ? "/dev/stdin" : draft_.absolute(name);
+        if (draft_.config.config_path.empty()) draft_.config.config_path = path;
+        read_text(decode_text(reader_.read(path, line.where())), name, 0);
+        --depth_;
+    }
+
+    void read_block(const Directive& line, const std::string& file, int line_number) {
+        if (!line.block)
+            throw line.error("this must be a block", "put its lines between <connection> and </connection>");
+        options::LinkDraft outer = draft_.link;
+        const std::size_t remotes_before = draft_.remotes.size();
+        draft_.link.wrapping = {};
+        draft_.place = options::Place::connection_block;
+        read_text(*line.block, file, line_number);
+        draft_.place = options::Place::main;
+        if (draft_.remotes.size() != remotes_before + 1) {
+            throw line.error("a block must hold exactly one `remote`", "give each remote a block of its own");
+        }
+        draft_.remotes.back().block = std::exchange(draft_.link, std::move(outer));
+        after_blocks_.clear();
+    }
+
+    void note_settings_after_blocks() {
+        for (const std::string& name : after_blocks_) {
+            const options::Option* option = options::find_option(name);
+            const bool reaches_back = name == "remote" || name == "key-direction" || name == "ignore-unknown-option";
+            if (option != nullptr && !reaches_back &&
+                (option->traits & (options::in_block | options::holds_file)) == options::in_block) {
+                draft_.note(name, "this does not apply to the <connection> blocks above it");
+            }
+        }
+    }
+
+    options::Draft draft_;
+    options::InputReader reader_;
+    int depth_ = 0;
+    std::set<std::string> after_blocks_;
+};
+
+}  // namespace
+
+Config load_config(std::span<const std::string> arguments, const FileReader& files) {
+    return ConfigLoader{files}.load(arguments);
+}
+
+Config load_device_config(std::span<const std::string> arguments, const FileReader& files) {
+    return ConfigLoader{files}.load_device(arguments);
+}
+
+}  // namespace vpn

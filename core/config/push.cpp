@@ -1,0 +1,97 @@
+#include "core/config/push.hpp"
+
+#include "core/base/text.hpp"
+#include "core/config/resolve/resolve.hpp"
+#include "core/config/syntax/tokenisers.hpp"
+#include "core/config/table/table.hpp"
+
+namespace vpn {
+namespace {
+
+/// Whether the filters let the option through. Throws if one rejects it.
+bool passes_filters(const PullConfig& pull, std::string_view option) {
+    for (const PullFilter& filter : pull.filters) {
+        if (!option.starts_with(filter.prefix)) continue;
+        if (filter.action != PullFilter::Action::reject) return filter.action == PullFilter::Action::accept;
+        throw ConfigError{"pull-filter",
+                          fmt::format("the server pushed an option that starts with {}", in_quotes(filter.prefix)),
+                          "change `reject` to `ignore` to connect without it"};
+    }
+    return true;
+}
+
+bool has_trait(std::string_view name, options::Traits trait) {
+    const options::Option* option = options::find_option(name);
+    return option != nullptr && (option->traits & trait) != 0;
+}
+
+/// Filters see the option as it was understood too, so that quotes, dashes or extra blanks do not slip it past them.
+void apply_pushed(options::Draft& draft, std::string_view text) {
+    const PullConfig& pull = draft.config.pull;
+    if (!passes_filters(pull, text)) return;
+    std::optional<Directive> line;
+    const auto skip = [&](const ConfigError& error) {
+        if (has_trait(line ? line->name : pushed_option_name(text), options::is_vital)) throw ConfigError{error};
+        options::add_remark(draft.config.warnings, fmt::format("{} (skipped)", error.what()));
+    };
+    try {
+        line = tokenise_pushed(text);
+    } catch (const ConfigError& error) {
+        skip(error);
+    }
+    if (!line) return;
+
+    options::strip_optional_prefix(*line);
+    if (!passes_filters(pull, line->name + (line->args.empty() ? "" : " ") + join(line->args, " "))) return;
+    if (!pull.take_routes && has_trait(line->name, options::is_routing)) return;
+    try {
+        options::apply_directive(draft, *line, true);
+    } catch (const ConfigError& error) {
+        skip(error);
+    }
+}
+
+void finish_link(const options::Draft& draft, const LinkConfig& own, LinkConfig& link) {
+    link = draft.link.link;
+    const bool mssfix_follows_mtu = own.mssfix == options::default_mssfix(own);
+    link.mssfix = draft.link.mssfix.value_or(mssfix_follows_mtu ? options::default_mssfix(link) : own.mssfix);
+    link.exit_notify = draft.link.exit_notify.value_or(own.exit_notify);
+}
+
+}  // namespace
+
+Config apply_push(const Config& own, std::span<const std::string> options) {
+    if (options.size() > max_pushed_options) {
+        throw ConfigError{"pushed by the server", fmt::format("there are more than {} options", max_pushed_options),
+                          ""};
+    }
+    options::Draft draft{.config = own, .place = options::Place::push};
+    Config& config = draft.config;
+    config.notes.clear();
+    config.warnings.clear();
+    draft.link.link = own.link;
+
+    for (const std::string& option : options) apply_pushed(draft, trim(option));
+
+    finish_link(draft, own.link, config.link);
+    if (config.data.framing != own.data.framing) options::check_framing(draft);
+    if (config.device.type == DeviceType::tap && config.device.ipv4 && config.device.ipv4->peer) {
+        throw draft.error("ifconfig", "the server's device is a tun, and ours is a tap", "use dev tun");
+    }
+    return std::move(config);
+}
+
+std::string_view pushed_option_name(std::string_view option) {
+    return cut(trim(option), ' ').first;
+}
+
+std::string ifconfig_option(const InterfaceAddress& address) {
+    const Network& local = address.local;
+    if (local.address.is_v4()) {
+        return fmt::format("ifconfig {} {}", local.address,
+                           address.peer.value_or(IpAddress::netmask(Family::v4, local.prefix)));
+    }
+    return fmt::format("ifconfig-ipv6 {} {}", local, address.peer.value_or(local.base().address.plus(1)));
+}
+
+}  // namespace vpn

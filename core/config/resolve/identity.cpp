@@ -1,0 +1,141 @@
+#include "core/config/resolve/resolve.hpp"
+
+namespace vpn::options {
+namespace {
+
+void check_own_identity(Draft& draft) {
+    const Config& config = draft.config;
+    const crypto::TlsSettings& tls = config.tls.settings;
+    if (tls.pkcs12 && (tls.cert || tls.key)) {
+        throw draft.error("pkcs12", "`cert` or `key` is given too", "remove one of the two");
+    }
+    if (tls.cert && !tls.key) throw draft.error("cert", "its private key is missing", "add `key FILE`");
+    if (tls.key && !tls.cert) throw draft.error("key", "its certificate is missing", "add `cert FILE`");
+    if (tls.cert || tls.pkcs12) return;
+    const std::string where = draft.whole();
+    if (config.is_tls_server())
+        throw ConfigError{where, "a server needs a certificate", "add `cert` and `key`; vpn init makes them"};
+    if (!config.credentials.use_password && config.credentials.auth_token.empty()) {
+        throw ConfigError{where, "the client has nothing to prove who it is",
+                          "add `cert` and `key`, or auth-user-pass"};
+    }
+}
+
+void check_peer_verification(Draft& draft) {
+    const Config& config = draft.config;
+    const crypto::TlsSettings& tls = config.tls.settings;
+    const std::string where = draft.whole();
+    if (draft.given("peer-fingerprint") && tls.peer_fingerprints.empty()) {
+        throw draft.error("peer-fingerprint", "it holds no fingerprint", "add the peer's");
+    }
+    const bool has_trust = tls.ca || !draft.ca_directory.empty() || tls.pkcs12 || !tls.peer_fingerprints.empty();
+    if (!has_trust && tls.client_certificate != crypto::ClientCertificate::none) {
+        throw ConfigError{
+            where, fmt::format("there is no way to verify the {}", config.is_tls_server() ? "clients" : "server"),
+            "add `ca FILE` or peer-fingerprint"};
+    }
+    const bool checks_role = tls.remote_cert_tls || tls.ns_cert_type || tls.verify_name ||
+                             !tls.remote_cert_eku.value.empty() || !tls.peer_fingerprints.empty() ||
+                             config.scripts.tls_verify;
+    if (!checks_role && !config.is_tls_server()) {
+        draft.warn(
+            draft.given("ca")       ? "ca"
+            : draft.given("capath") ? "capath"
+                                    : "pkcs12",
+            "any holder of a certificate from this authority may pose as the server; add remote-cert-tls server");
+    }
+    if (tls.min_version > tls.max_version) {
+        throw draft.error("tls-version-max", "it is below tls-version-min, which is 1.2 by default",
+                          "change one of the two");
+    }
+}
+
+void load_wrapping(Draft& draft, InputReader& reader, WrappingConfig& wrapping) {
+    if (wrapping.tls_auth && wrapping.tls_crypt) {
+        throw ConfigError{wrapping.tls_crypt->where, "tls-auth is given too", "keep the one that the other end uses"};
+    }
+    if (wrapping.tls_crypt_v2 && (wrapping.tls_auth || wrapping.tls_crypt) && !draft.config.is_tls_server()) {
+        throw ConfigError{wrapping.tls_crypt_v2->where, "tls-auth or tls-crypt is given too",
+                          "a client can use only one"};
+    }
+    if (wrapping.tls_auth && draft.config.data.digest == "none") {
+        throw ConfigError{wrapping.tls_auth->where, "with `auth none` it would sign nothing",
+                          "name a digest, or use tls-crypt"};
+    }
+    reader.load_key(wrapping.tls_auth);
+    reader.load_key(wrapping.tls_crypt);
+    reader.load_key(wrapping.tls_crypt_v2);
+}
+
+void load_ca_directory(Draft& draft, InputReader& reader) {
+    const std::string folder = draft.absolute(draft.ca_directory);
+    for (const std::string& name : reader.list(folder, draft.where("capath"))) {
+        reader.load_key(draft.config.tls.settings.capath.emplace_back(
+            crypto::InputFile{draft.where("capath"), fmt::format("{}/{}", folder, name)}));
+    }
+    if (draft.config.tls.settings.capath.empty()) {
+        throw draft.error("capath", fmt::format("'{}' holds no file", folder),
+                          "put the authorities' certificates there");
+    }
+}
+
+void load_revocations(Draft& draft, InputReader& reader, crypto::InputFile crl) {
+    TlsConfig& tls = draft.config.tls;
+    if (!crl.path.empty() && crl.path != inline_marker) crl.path = draft.within_chroot(crl.path);
+    tls.crl_path = crl.path;
+    if (tls.crl_is_directory) {
+        tls.settings.revocations.serials = reader.list(crl.path, crl.where);
+    } else {
+        reader.load_key(crl);
+        tls.settings.revocations.lists.push_back(std::move(crl));
+    }
+}
+
+void load_certificates(Draft& draft, InputReader& reader) {
+    crypto::TlsSettings& tls = draft.config.tls.settings;
+    if (tls.dh && !draft.config.is_tls_server()) {
+        tls.dh.reset();
+        draft.note("dh", "ignored: only a server uses it");
+    }
+    for (auto* file : {&tls.ca, &tls.cert, &tls.key, &tls.extra_certs, &tls.pkcs12, &tls.dh}) reader.load_key(*file);
+    if (!draft.ca_directory.empty()) load_ca_directory(draft, reader);
+    if (draft.crl) load_revocations(draft, reader, std::move(*draft.crl));
+    if (draft.passphrase_file) tls.passphrase = reader.load_password(*draft.passphrase_file);
+    for (WrappingConfig& wrapping : draft.config.tls.wrappings) load_wrapping(draft, reader, wrapping);
+}
+
+void collect_peer_info(Config& config) {
+    for (const auto& [name, value] : config.scripts.environment) {
+        const bool private_detail = name.starts_with("UV_") || name == "IV_PLAT_VER" || name == "IV_HWADDR";
+        if (name == "IV_GUI_VER" || name == "IV_SSO" || (private_detail && config.tls.push_peer_info)) {
+            config.tls.peer_info.emplace_back(name, value);
+        }
+    }
+}
+
+}  // namespace
+
+void resolve_identity(Draft& draft, InputReader& reader) {
+    Config& config = draft.config;
+    config.tls.settings.role = config.is_tls_server() ? crypto::TlsRole::server : crypto::TlsRole::client;
+    if (config.mode == Mode::tls) {
+        check_peer_verification(draft);
+        check_own_identity(draft);
+        load_certificates(draft, reader);
+    }
+    reader.load_key(config.data.secret);
+    if (config.server.tokens) {
+        config.server.tokens->secret = std::move(draft.server.token_secret);
+        reader.load_key(config.server.tokens->secret);
+    }
+
+    if (config.is_tls_server()) config.credentials = {};
+    if (config.credentials.use_password && draft.login_file)
+        config.credentials.login = reader.load_login(*draft.login_file);
+    if (config.credentials.static_challenge && !config.credentials.use_password) {
+        throw draft.error("static-challenge", "the code goes with a password", "add auth-user-pass");
+    }
+    collect_peer_info(config);
+}
+
+}  // namespace vpn::options

@@ -1,0 +1,82 @@
+#include "core/config/resolve/resolve.hpp"
+#include "core/config/script_hooks.hpp"
+#include "core/config/table/arguments.hpp"
+#include "core/config/tunnel_name.hpp"
+
+namespace vpn::options {
+namespace {
+
+void resolve_scripts(Draft& draft) {
+    ScriptsConfig& scripts = draft.config.scripts;
+    if (draft.config.is_tls_server()) scripts.ipchange.reset();
+    for (const auto hook : script_hooks) {
+        std::optional<ScriptCommand>& command = scripts.*hook;
+        if (!command) continue;
+        if (draft.script_security < 2) {
+            throw ConfigError{command->where, "scripts are not allowed to run",
+                              "add script-security 2, if you trust this one"};
+        }
+        command->words.front() = draft.absolute(command->words.front());
+    }
+    scripts.passwords_in_environment = draft.script_security >= 3;
+    if (scripts.auth_user_pass_verify && !scripts.password_via_file && !scripts.passwords_in_environment) {
+        draft.warn("auth-user-pass-verify", "with via-env the script gets the password only under script-security 3");
+    }
+}
+
+void resolve_management(Draft& draft, InputReader& reader) {
+    if (!draft.given("management")) {
+        for (const std::string_view name :
+             {"management-hold", "management-query-passwords", "management-client-user", "management-client-group"}) {
+            if (draft.given(name)) throw draft.error(name, "there is no management interface", "add `management`");
+        }
+        return;
+    }
+    ManagementConfig& management = draft.config.management.emplace(std::move(draft.management));
+    management.socket_path = draft.absolute(management.socket_path);
+    if (draft.management_password_file) management.password = reader.load_password(*draft.management_password_file);
+    if (!management.address) return;
+    for (const std::string_view name : {"management-client-user", "management-client-group"}) {
+        if (draft.given(name))
+            throw draft.error(name, "a TCP port cannot tell who connects", "use `management PATH unix`");
+    }
+    if (!management.password) {
+        draft.warn("management",
+                   "anyone who can reach this port controls the tunnel; add a password file, or use a Unix socket");
+    }
+}
+
+/// "work" for /etc/vpn/work.ovpn.
+std::string name_of_file(std::string_view path) {
+    path.remove_prefix(path.rfind('/') + 1);
+    path = path.substr(0, path.rfind('.'));
+    return path != "stdin" ? tunnel_name_for(path) : "";
+}
+
+}  // namespace
+
+void resolve_process(Draft& draft, InputReader& reader) {
+    resolve_scripts(draft);
+    resolve_management(draft, reader);
+
+    Config& config = draft.config;
+    if (config.process.name.empty()) config.process.name = name_of_file(config.config_path);
+    config.server.client_config_dir = draft.within_chroot(config.server.client_config_dir);
+    for (std::string* path : {&config.process.pid_file, &config.process.chroot, &config.log.file,
+                              &config.server.pool_file, &config.scripts.temporary_directory}) {
+        *path = draft.absolute(*path);
+    }
+    if (config.process.status_file) config.process.status_file->path = draft.absolute(config.process.status_file->path);
+
+    const auto require_folder = [&](std::string_view name, const std::string& path) {
+        if (draft.given(name) && !path.empty()) config.folders.emplace(draft.where(name), path);
+    };
+    require_folder("cd", config.process.directory);
+    require_folder("chroot", config.process.chroot);
+    require_folder("client-config-dir", config.server.client_config_dir);
+    if (config.tls.crl_is_directory) require_folder("crl-verify", config.tls.crl_path);
+    const ScriptsConfig& scripts = config.scripts;
+    if (scripts.auth_user_pass_verify || scripts.client_connect) require_folder("tmp-dir", scripts.temporary_directory);
+}
+
+}  // namespace vpn::options

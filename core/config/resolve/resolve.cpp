@@ -1,0 +1,103 @@
+#include "core/config/resolve/resolve.hpp"
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+#include "core/config/syntax/text_file.hpp"
+
+namespace vpn::options {
+namespace {
+
+constexpr std::size_t max_input_files = 8192;
+constexpr std::size_t max_total_input = 4 * max_input_file_size;
+
+/// Keeps the exit code of a lack of privilege.
+Error blame(std::string_view where, const Error& error) {
+    const bool privilege = error.code() == ExitCode::no_privilege;
+    return {fmt::format("{}: {}", where, error.what()), "", privilege ? error.code() : ExitCode::bad_config};
+}
+
+}  // namespace
+
+crypto::SecretText InputReader::read(const std::string& path, std::string_view where) {
+    if (++files_read_ > max_input_files || bytes_read_ > max_total_input) {
+        throw ConfigError{where,
+                          fmt::format("the configuration leads to more than {} files or {} MiB", max_input_files,
+                                      max_total_input >> 20),
+                          "look for a file that is included again and again"};
+    }
+    crypto::SecretText content;
+    try {
+        content = files_.read(path);
+    } catch (const Error& error) {
+        throw blame(where, error);
+    }
+    if (content.size() > max_input_file_size) {
+        throw ConfigError{where, fmt::format("{} is larger than {} MiB", in_quotes(path), max_input_file_size >> 20),
+                          "is it the right file?"};
+    }
+    bytes_read_ += content.size();
+    std::vector<std::string>& known = draft_.config.files_read;
+    if (std::find(known.begin(), known.end(), path) == known.end()) known.push_back(path);
+    return content;
+}
+
+std::vector<std::string> InputReader::list(const std::string& path, std::string_view where) {
+    try {
+        return files_.list(path);
+    } catch (const Error& error) {
+        throw blame(where, error);
+    }
+}
+
+crypto::SecretText InputReader::raw_content(const crypto::InputFile& file) {
+    if (file.path == inline_marker) {
+        throw ConfigError{file.where, "an inline block is announced, but there is none", "add it, or name a file"};
+    }
+    return file.path.empty() ? file.content : read(draft_.absolute(file.path), file.where);
+}
+
+void InputReader::load_key(crypto::InputFile& file) {
+    file.content = decode_key_file(raw_content(file));
+    file.path = draft_.absolute(file.path);
+}
+
+void InputReader::load_key(std::optional<crypto::InputFile>& file) {
+    if (file) load_key(*file);
+}
+
+std::pair<crypto::SecretText, crypto::SecretText> InputReader::first_lines(const crypto::InputFile& file) {
+    constexpr std::size_t longest_line = 4096;
+    const crypto::SecretText text = decode_text(raw_content(file));
+    const auto [first, rest] = cut(text, '\n');
+    const std::string_view second = cut(rest, '\n').first;
+    for (const std::string_view line : {first, second}) {
+        if (line.size() > longest_line || has_control_character(line)) {
+            throw file.error("does not hold lines of plain text", "is it the right file?");
+        }
+    }
+    if (first.empty()) throw file.error("has nothing on its first line", "fill it in, or remove the empty line");
+    return {crypto::SecretText{first}, crypto::SecretText{second}};
+}
+
+crypto::SecretText InputReader::load_password(const crypto::InputFile& file) {
+    return first_lines(file).first;
+}
+
+Login InputReader::load_login(const crypto::InputFile& file) {
+    auto [user, password] = first_lines(file);
+    return {std::string{std::string_view{user}}, std::move(password)};
+}
+
+Config resolve(Draft& draft, InputReader& reader) {
+    resolve_mode_and_role(draft);
+    resolve_data_channel(draft);
+    resolve_device(draft);
+    resolve_server(draft);
+    resolve_links(draft, reader);
+    resolve_identity(draft, reader);
+    resolve_process(draft, reader);
+    return std::move(draft.config);
+}
+
+}  // namespace vpn::options

@@ -1,0 +1,118 @@
+#include "core/config/syntax/directive.hpp"
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+
+namespace vpn {
+
+std::string Directive::where() const {
+    return origin.empty() ? "--" + name : origin + ": " + name;
+}
+
+ConfigError Directive::error(std::string_view problem, std::string_view fix) const {
+    return {where(), problem, fix};
+}
+
+ConfigError Directive::bad_value(std::size_t index, std::string_view problem, std::string_view fix) const {
+    return error(fmt::format("{} {}", in_quotes(text(index)), problem), fix);
+}
+
+const std::string& Directive::text(std::size_t index) const {
+    if (!has(index)) throw error("an argument is missing", "see vpn --help " + name);
+    return args[index];
+}
+
+std::uint64_t Directive::unsigned_number(std::size_t index, std::uint64_t least, std::uint64_t most) const {
+    const auto value = parse_number<std::uint64_t>(text(index));
+    if (value && *value >= least && *value <= most) return *value;
+    throw bad_value(index, value ? "is out of range" : "is not a whole number",
+                    fmt::format("give one from {} to {}", least, most));
+}
+
+std::uint16_t Directive::port(std::size_t index, std::uint16_t least) const {
+    // OpenVPN also takes names from /etc/services; these are the ones that people use.
+    if (text(index) == "openvpn") return 1194;
+    if (text(index) == "https") return 443;
+    const auto value = parse_number<std::uint16_t>(text(index));
+    if (value && *value >= least) return *value;
+    throw bad_value(index, "is not a port", fmt::format("give a number from {} to 65535", least));
+}
+
+IpAddress Directive::address(std::size_t index, std::optional<Family> family) const {
+    const auto value = IpAddress::parse(text(index));
+    if (value && (!family || value->family == family)) return *value;
+    if (family == Family::v6) throw bad_value(index, "is not an IPv6 address", "write it like fd00:8::1");
+    throw bad_value(index, family ? "is not an IPv4 address" : "is not an IP address", "write it like 10.8.0.1");
+}
+
+int Directive::netmask(std::size_t index) const {
+    const auto mask = IpAddress::parse(text(index));
+    const auto prefix = mask && mask->is_v4() ? mask->prefix_length() : std::nullopt;
+    if (!prefix) throw bad_value(index, "is not a netmask", "write it like 255.255.255.0");
+    return *prefix;
+}
+
+Network Directive::ipv6_network(std::size_t index, int default_prefix) const {
+    auto network = Network::parse(text(index));
+    if (!network || network->address.is_v4()) {
+        throw bad_value(index, "is not an IPv6 network", "write it like fd00:8::/64");
+    }
+    if (text(index).find('/') == std::string::npos) network->prefix = default_prefix;
+    return *network;
+}
+
+std::string Directive::host(std::size_t index) const {
+    std::string_view value = text(index);
+    if (value.starts_with('[') && value.ends_with(']')) value = value.substr(1, value.size() - 2);
+    const auto [bare, scope] = cut(value, '%');
+    if (is_domain_name(value) || (IpAddress::parse(bare) && is_made_of(scope, "._-"))) return std::string{value};
+    const bool has_port = parse_number<std::uint16_t>(value.substr(value.rfind(':') + 1)).has_value();
+    throw bad_value(index, "is not a host name or address",
+                    has_port ? "put a space before the port, not a colon" : "write it like vpn.example.com");
+}
+
+std::size_t Directive::one_of(std::size_t index, const std::vector<std::string>& words) const {
+    for (std::size_t at = 0; at < words.size(); ++at) {
+        if (equal_ignoring_case(text(index), words[at])) return at;
+    }
+    throw bad_value(index, "is not understood here", (words.size() > 1 ? "use one of " : "use ") + join(words, ", "));
+}
+
+bool Directive::keyword(std::size_t index, const std::string& word) const {
+    return has(index) && one_of(index, {word}) == 0;
+}
+
+bool is_domain_name(std::string_view text) {
+    constexpr std::size_t longest_name = 253;
+    constexpr std::size_t longest_label = 63;
+    if (text.ends_with('.')) text.remove_suffix(1);
+    if (text.empty() || text.size() > longest_name || text.ends_with('.')) return false;
+    while (!text.empty()) {
+        const auto [label, rest] = cut(text, '.');
+        if (label.empty() || label.size() > longest_label || label.front() == '-' || !is_made_of(label, "-_")) {
+            return false;
+        }
+        text = rest;
+    }
+    return true;
+}
+
+bool is_made_of(std::string_view text, std::string_view punctuation) {
+    return std::all_of(text.begin(), text.end(), [&](char c) {
+        const bool letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+        return letter || (c >= '0' && c <= '9') || punctuation.find(c) != std::string_view::npos;
+    });
+}
+
+bool has_control_character(std::string_view text) {
+    const Bytes bytes = bytes_of(text);
+    return std::any_of(bytes.begin(), bytes.end(), [](std::uint8_t b) { return (b < ' ' && b != '\t') || b == 0x7f; });
+}
+
+std::string in_quotes(std::string_view text) {
+    constexpr std::size_t longest = 100;
+    return fmt::format("'{}{}'", printable(text.substr(0, longest)), text.size() > longest ? "..." : "");
+}
+
+}  // namespace vpn

@@ -1,0 +1,126 @@
+#include <algorithm>
+
+#include "core/base/text.hpp"
+#include "core/config/table/table.hpp"
+
+namespace vpn::options {
+namespace {
+
+constexpr std::uint16_t dns_port = 53;
+constexpr std::size_t max_dns_entries = 256;
+constexpr std::size_t max_dhcp_option_size = 1024;
+
+template <typename Entry>
+void add_dns_entry(std::vector<Entry>& entries, Entry entry, const Directive& line) {
+    if (std::find(entries.begin(), entries.end(), entry) != entries.end()) return;
+    if (entries.size() == max_dns_entries) {
+        throw line.error(fmt::format("there are more than {} entries of this kind", max_dns_entries), "remove some");
+    }
+    entries.push_back(std::move(entry));
+}
+
+/// Adds the arguments from `first` on. "." stands for all names, where that makes sense.
+void add_domains(std::vector<std::string>& domains, const Directive& line, std::size_t first, bool allow_root) {
+    std::size_t index = first;
+    do {
+        // Some firewalls put a whole search list in one argument.
+        for (const std::string_view name : split(line.text(index), ' ')) {
+            if (!is_domain_name(name) && !(allow_root && name == ".")) {
+                throw line.bad_value(index, "is not a domain name", "write it like corp.example.com");
+            }
+            add_dns_entry(domains, std::string{name}, line);
+        }
+    } while (line.has(++index));
+}
+
+Endpoint name_server(const Directive& line, std::size_t index) {
+    if (const auto address = IpAddress::parse(line.text(index))) return {*address, dns_port};
+    const auto endpoint = Endpoint::parse(line.text(index));
+    if (endpoint && endpoint->port != 0) return *endpoint;
+    throw line.bad_value(index, "is not a DNS server's address", "write it like 192.0.2.53");
+}
+
+void add_name_servers(std::vector<Endpoint>& servers, const Directive& line, std::size_t first) {
+    std::size_t index = first;
+    do {
+        add_dns_entry(servers, name_server(line, index), line);
+    } while (line.has(++index));
+}
+
+void read_dhcp_option(Use use) {
+    const Directive& line = use.line;
+    const std::string option = "dhcp-option " + join(line.args, " ");
+    // Scripts expand these unquoted, and some pass them to eval.
+    if (use.draft.place == Place::push && (option.size() > max_dhcp_option_size || !is_made_of(option, " ._:/@=+-"))) {
+        throw line.error(in_quotes(option) + " is not safe to hand to a script", "");
+    }
+    Resolvers resolvers = use.config.dns.from_dhcp_options;
+    const std::string type = to_upper(line.text(0));
+    if (type == "DNS" || type == "DNS6") {
+        add_name_servers(resolvers.servers, line, 1);
+    } else if (type == "DOMAIN" || type == "DOMAIN-SEARCH" || type == "ADAPTER_DOMAIN_SUFFIX") {
+        add_domains(resolvers.search_domains, line, 1, false);
+    } else if (type == "DOMAIN-ROUTE") {
+        add_domains(resolvers.routed_domains, line, 1, true);
+    }
+    add_dns_entry(use.config.dns.dhcp_options, option, line);
+    use.config.dns.from_dhcp_options = std::move(resolvers);
+}
+
+void read_dns_server(Use use) {
+    constexpr int last_priority = 127;
+    const Directive& line = use.line;
+    // Only the user may take the negative priorities, which come before anything pushed.
+    const auto priority = parse_number<int>(line.text(1));
+    const int first_priority = use.draft.place == Place::push ? 0 : -last_priority - 1;
+    if (!priority || *priority < first_priority || *priority > last_priority) {
+        throw line.bad_value(1, "is not a priority", fmt::format("give {} to {}", first_priority, last_priority));
+    }
+
+    Resolvers server = use.config.dns.by_priority[*priority];
+    const std::size_t key = line.one_of(2, {"address", "resolve-domains", "dnssec", "transport", "sni"});
+    if (key == 0) {
+        add_name_servers(server.servers, line, 3);
+    } else if (key == 1) {
+        add_domains(server.routed_domains, line, 3, true);
+    } else if (line.text(3) != "no" && line.text(3) != "plain") {
+        use.draft.warn(line.name,
+                       "DNSSEC and encrypted DNS are not set up: queries go through the tunnel as plain DNS");
+    }
+    use.config.dns.by_priority[*priority] = std::move(server);
+}
+
+void read_dns(Use use) {
+    if (use.line.one_of(0, {"server", "search-domains"}) == 0) {
+        read_dns_server(use);
+        return;
+    }
+    std::vector<std::string> domains = use.config.dns.search_domains;
+    add_domains(domains, use.line, 1, false);
+    use.config.dns.search_domains = std::move(domains);
+}
+
+void read_dns_updown(Use use) {
+    using Apply = DnsConfig::Apply;
+    use.config.dns.apply = use.line.choice<Apply>(0, {{"force", Apply::always}, {"disable", Apply::off}});
+}
+
+constexpr Option dns_table[] = {
+    {"dhcp-option", "TYPE [VALUE...]", pushable | is_routing,
+     "`DNS`, `DNS6`, `DOMAIN`, `DOMAIN-SEARCH` and `DOMAIN-ROUTE` are applied. Every type goes to scripts.",
+     read_dhcp_option},
+    {"dns", "server|search-domains VALUE...", pushable | is_routing,
+     "`server N address ADDRESS...`, `server N resolve-domains DOMAIN...` or `search-domains DOMAIN...`. The lowest N "
+     "is used, in place of `dhcp-option`.",
+     read_dns},
+    {"dns-updown", "force|disable", in_main, "Apply DNS settings even beside a script that does so, or never.",
+     read_dns_updown},
+};
+
+}  // namespace
+
+Subject dns_options() {
+    return {"DNS", dns_table};
+}
+
+}  // namespace vpn::options

@@ -1,0 +1,243 @@
+#include "core/base/text.hpp"
+#include "core/config/syntax/words.hpp"
+#include "core/config/table/arguments.hpp"
+#include "core/config/table/table.hpp"
+#include "core/config/tunnel_name.hpp"
+
+namespace vpn::options {
+namespace {
+
+constexpr std::size_t max_variables = 256;
+constexpr std::size_t max_variable_size = 1024;
+
+ScriptCommand script_command(const Directive& line) {
+    ScriptCommand command{line.where()};
+    try {
+        command.words = split_words(line.text(0));
+    } catch (const Error& error) {
+        throw line.error(error.what(), "");
+    }
+    if (command.words.empty() || command.words.front().empty())
+        throw line.error("the command is empty", "name a program");
+    return command;
+}
+
+template <std::optional<ScriptCommand> ScriptsConfig::*hook>
+void read_hook(Use use) {
+    use.config.scripts.*hook = script_command(use.line);
+}
+
+void read_password_hook(Use use) {
+    use.config.scripts.password_via_file = use.line.one_of(1, {"via-env", "via-file"}) == 1;
+    use.config.scripts.auth_user_pass_verify = script_command(use.line);
+}
+
+void read_script_security(Use use) {
+    use.draft.script_security = use.line.number(0, 0, 3);
+    if (use.line.has(1) && use.line.one_of(1, {"execve", "system"}) == 1) {
+        use.draft.note(use.line.name, "`system` is ignored: scripts run without a shell");
+    }
+}
+
+void set_variable(Use use, const std::string& prefix) {
+    const Directive& line = use.line;
+    const std::string value = line.has(1) ? line.text(1) : "";
+    if (line.text(0).empty() || !is_made_of(line.text(0), "_.-")) {
+        throw line.bad_value(0, "is not a variable's name", "use letters, digits and underscores");
+    }
+    // A server's text may reach a shell script that runs as root.
+    if (use.draft.place == Place::push && (!is_made_of(line.text(0), "_") || !is_made_of(value, " ._:/@=+-"))) {
+        throw line.bad_value(0, "is not safe to hand to a script", "");
+    }
+    auto& environment = use.config.scripts.environment;
+    if (environment.size() >= max_variables || line.text(0).size() + value.size() > max_variable_size) {
+        throw line.error(fmt::format("the limit is {} variables of {} bytes each", max_variables, max_variable_size),
+                         "");
+    }
+    environment[prefix + line.text(0)] = value;
+}
+
+void read_setenv(Use use) {
+    const std::string& name = use.line.text(0);
+    if (name == "FORWARD_COMPATIBLE") use.draft.forward_compatible = use.line.has(1) && use.line.text(1) == "1";
+    if (name == "PUSH_PEER_INFO") use.config.tls.push_peer_info = true;
+    if (name == "REMOTE_RANDOM_HOSTNAME") use.config.dial.random_hostname = true;
+    if (name == "SERVER_POLL_TIMEOUT") use.draft.link.connect_timeout = use.line.seconds(1, 1);
+    set_variable(use, "");
+}
+
+constexpr Option script_table[] = {
+    {"script-security", "LEVEL [execve]", in_main, "2 lets scripts run; 3 also puts passwords in their environment.",
+     read_script_security},
+    {"script-timeout", "SECONDS", in_main | is_extension, "End a script that runs for longer (default 30).",
+     [](Use use) { use.config.scripts.time_limit = use.line.seconds(0, 1); }},
+    {"up", "COMMAND", in_main, "Run once the device has its addresses, before routes are added.",
+     read_hook<&ScriptsConfig::up>},
+    {"down", "COMMAND", in_main, "Run after the device has closed.", read_hook<&ScriptsConfig::down>},
+    {"down-pre", "", in_main, "Run `down` before it closes.",
+     [](Use use) { use.config.scripts.down_before_close = true; }},
+    {"up-restart", "", in_main, "Run `up` and `down` on reconnections too.",
+     [](Use use) { use.config.scripts.run_on_restart = true; }},
+    {"up-delay", "", in_main, "Open the device only once the peer has answered.",
+     [](Use use) { use.config.scripts.delay_up = true; }},
+    {"route-up", "COMMAND", in_main, "Run after routes are added.", read_hook<&ScriptsConfig::route_up>},
+    {"route-pre-down", "COMMAND", in_main, "Run before they are removed.", read_hook<&ScriptsConfig::route_pre_down>},
+    {"ipchange", "COMMAND", in_main, "Run when the peer's address is first known or changes.",
+     read_hook<&ScriptsConfig::ipchange>},
+    {"tls-verify", "COMMAND", in_main | needs_certificates, "Judge each certificate of the peer's chain.",
+     read_hook<&ScriptsConfig::tls_verify>},
+    {"auth-user-pass-verify", "COMMAND via-env|via-file", in_main | needs_server, "Judge a client's password.",
+     read_password_hook},
+    {"client-connect", "COMMAND", in_main | needs_server, "Admit a client, and perhaps write settings for it.",
+     read_hook<&ScriptsConfig::client_connect>},
+    {"client-disconnect", "COMMAND", in_main | needs_server, "Run when it leaves.",
+     read_hook<&ScriptsConfig::client_disconnect>},
+    {"learn-address", "COMMAND", in_main | needs_server, "Judge each address that a client comes to own.",
+     read_hook<&ScriptsConfig::learn_address>},
+    {"setenv", "NAME [VALUE]", in_main,
+     "Set a variable for scripts. `setenv opt DIRECTIVE` skips that directive if it is unknown, and `setenv "
+     "FORWARD_COMPATIBLE 1` skips all unknown ones.",
+     read_setenv},
+    {"setenv-safe", "NAME [VALUE]", pushable, "Set `OPENVPN_NAME`.", [](Use use) { set_variable(use, "OPENVPN_"); }},
+    {"tmp-dir", "FOLDER", in_main, "Where the files for scripts go (default `/tmp`).",
+     [](Use use) { use.config.scripts.temporary_directory = use.line.text(0); }},
+};
+
+void read_daemon(Use use) {
+    use.config.process.daemon = true;
+    if (use.line.has(0)) use.config.log.syslog_name = use.line.text(0);
+}
+
+void read_wait(Use use) {
+    use.config.process.daemon = true;
+    use.config.process.wait = use.line.has(0) ? use.line.seconds(0, 1) : 60s;
+}
+
+void read_tunnel_name(Use use) {
+    if (use.line.text(0).empty() || tunnel_name_for(use.line.text(0)) != use.line.text(0)) {
+        throw use.line.bad_value(0, "is not a tunnel's name",
+                                 "use up to 32 letters, digits, dots, hyphens and underscores");
+    }
+    use.config.process.name = use.line.text(0);
+}
+
+void read_no_offload(Use use) {
+    OffloadConfig& offloads = use.config.process.offloads;
+    const std::array switches{&offloads.checksum, &offloads.tso, &offloads.uso, &offloads.gso, &offloads.gro};
+    if (!use.line.has(0)) offloads = {false, false, false, false, false};
+    for (std::size_t at = 0; use.line.has(at); ++at) {
+        *switches.at(use.line.one_of(at, {"checksum", "tso", "uso", "gso", "gro"})) = false;
+    }
+    if (!offloads.checksum) offloads.tso = offloads.uso = false;
+}
+
+/// Nothing may be resolved while the configuration is read, so the one name allowed is localhost.
+IpAddress listening_address(const Directive& line) {
+    return line.text(0) == "localhost" ? IpAddress{Family::v4, {127, 0, 0, 1}} : line.address(0);
+}
+
+void read_metrics(Use use) {
+    const std::string& text = use.line.text(0);
+    const bool only_port = text.find(':') == std::string::npos || text.starts_with("localhost:");
+    const auto endpoint = Endpoint::parse(only_port ? "127.0.0.1:" + text.substr(text.find(':') + 1) : text);
+    if (!endpoint || endpoint->port == 0) {
+        throw use.line.bad_value(0, "is not an address and port", "write it like 127.0.0.1:9176");
+    }
+    use.config.process.metrics = endpoint;
+}
+
+void read_log_file(Use use) {
+    use.config.log.file = use.line.text(0);
+    use.config.log.append = use.line.name == "log-append";
+}
+
+void read_syslog(Use use) {
+    use.config.log.syslog = true;
+    if (use.line.has(0)) use.config.log.syslog_name = use.line.text(0);
+}
+
+void read_status_file(Use use) {
+    StatusFileConfig status{use.line.text(0)};
+    if (use.line.has(1) && use.line.seconds(1) > 0s) status.interval = use.line.seconds(1);
+    use.config.process.status_file = std::move(status);
+}
+
+constexpr Option process_table[] = {
+    {"config", "FILE|stdin", in_main, "Read directives from this file."},
+    {"ignore-unknown-option", "NAME...", per_link, "Skip these directives if they are unknown.",
+     [](Use use) { use.draft.ignorable.insert(use.line.args.begin(), use.line.args.end()); }},
+    {"cd", "FOLDER", in_main, "Start relative paths from here.",
+     [](Use use) { use.config.process.directory = use.draft.absolute(use.line.text(0)); }},
+    {"name", "NAME", in_main | is_extension, "The tunnel's name for `vpn status` and `vpn down` (default: the file's).",
+     read_tunnel_name},
+    {"daemon", "[SYSLOG_NAME]", in_main, "Go into the background once set up.", read_daemon},
+    {"wait", "[SECONDS]", in_main | is_extension,
+     "Go into the background only once the tunnel carries traffic; fail after this time (default 60).", read_wait},
+    {"writepid", "FILE", in_main, "Write the process id here.",
+     [](Use use) { use.config.process.pid_file = use.line.text(0); }},
+    {"user", "NAME", in_main, "Run as this user once set up.",
+     [](Use use) { use.config.process.user = use.line.text(0); }},
+    {"group", "NAME", in_main, "And as this group.", [](Use use) { use.config.process.group = use.line.text(0); }},
+    {"chroot", "FOLDER", in_main, "And inside this folder, which `client-config-dir` and `crl-verify` then start from.",
+     [](Use use) { use.config.process.chroot = use.line.text(0); }},
+    {"threads", "COUNT", in_main | is_extension, "The number of workers that carry traffic; 0 (default) is automatic.",
+     [](Use use) { use.config.process.threads = use.line.number(0, 0, 64); }},
+    {"no-offload", "[checksum|tso|uso|gso|gro...]", in_main | is_extension,
+     "Switch these kernel offloads off, or all of them.", read_no_offload},
+    {"verb", "LEVEL", in_main, "How much to log, from 0 to 11 (default 1).",
+     [](Use use) { use.config.log.verbosity = std::min(use.line.number(0), 11); }},
+    {"mute", "COUNT", in_main, "Log no more than this many like lines in a row.",
+     [](Use use) { use.config.log.mute = use.line.number(0); }},
+    {"log", "FILE", in_main, "Log to this file, emptying it first.", read_log_file},
+    {"log-append", "FILE", in_main, "Log to the end of this file.", read_log_file},
+    {"syslog", "[NAME]", in_main, "Log to syslog.", read_syslog},
+    {"suppress-timestamps", "", in_main, "Leave the time out of log lines.",
+     [](Use use) { use.config.log.timestamps = false; }},
+    {"status", "FILE [SECONDS]", in_main, "Write OpenVPN's status file this often (default 60).", read_status_file},
+    {"status-version", "1|2|3", in_main, "Its format.",
+     [](Use use) { use.config.process.status_version = use.line.number(0, 1, 3); }},
+    {"metrics", "ADDRESS:PORT|PORT", in_main | is_extension,
+     "Serve Prometheus metrics; on 127.0.0.1 unless an address is given.", read_metrics},
+};
+
+void read_management(Use use) {
+    ManagementConfig& management = use.draft.management;
+    const bool on_unix_socket = use.line.text(1) == "unix";
+    management.socket_path = on_unix_socket ? use.line.text(0) : "";
+    management.address.reset();
+    if (!on_unix_socket) management.address = Endpoint{listening_address(use.line), use.line.port(1)};
+
+    use.draft.management_password_file.reset();
+    if (!use.line.has(2)) return;
+    if (use.line.text(2) == "stdin") throw use.line.error("the password cannot be asked for", "put it in a file");
+    assign_file(use.draft.management_password_file, use.line, 2);
+}
+
+constexpr Option management_table[] = {
+    {"management", "PATH|ADDRESS unix|PORT [PASSWORD_FILE]", in_main, "Offer OpenVPN's management interface here.",
+     read_management},
+    {"management-hold", "", in_main, "Wait for `hold release` before connecting.",
+     [](Use use) { use.draft.management.hold = true; }},
+    {"management-query-passwords", "", in_main, "Ask for passwords there.",
+     [](Use use) { use.draft.management.query_passwords = true; }},
+    {"management-client-user", "NAME", in_main, "Let only this user use the Unix socket.",
+     [](Use use) { use.draft.management.client_user = use.line.text(0); }},
+    {"management-client-group", "NAME", in_main, "Let only this group use it.",
+     [](Use use) { use.draft.management.client_group = use.line.text(0); }},
+};
+
+}  // namespace
+
+Subject script_options() {
+    return {"Scripts", script_table};
+}
+
+Subject process_options() {
+    return {"Process and logging", process_table};
+}
+
+Subject management_options() {
+    return {"Management interface", management_table};
+}
+
+}  // namespace vpn::options

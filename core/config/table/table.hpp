@@ -1,0 +1,93 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "core/config/table/draft.hpp"
+
+/// The one table of directives. Files, flags, pushes, the help and the reference page all go by it.
+namespace vpn::options {
+
+/// One use of a directive, as its handler sees it.
+struct Use {
+    const Directive& line;
+    Draft& draft;
+    Config& config;  ///< the draft's
+};
+
+using Traits = unsigned;
+// Where it may stand.
+inline constexpr Traits in_main = 1U << 0;  ///< the command line and configuration files
+inline constexpr Traits in_block = 1U << 1;
+inline constexpr Traits in_push = 1U << 2;
+inline constexpr Traits in_client_file = 1U << 3;
+inline constexpr Traits per_link = in_main | in_block;
+inline constexpr Traits pushable = in_main | in_push;
+// What it is.
+inline constexpr Traits holds_file = 1U << 4;    ///< may be an inline block
+inline constexpr Traits is_routing = 1U << 5;    ///< route-nopull bars it from a push
+inline constexpr Traits is_vital = 1U << 6;      ///< the tunnel cannot work if a pushed one is skipped
+inline constexpr Traits is_extension = 1U << 7;  ///< OpenVPN does not have it
+// What it makes no sense without.
+inline constexpr Traits needs_handshake = 1U << 8;
+inline constexpr Traits needs_certificates = 1U << 9;
+inline constexpr Traits needs_server = 1U << 10;
+
+enum class Tier : std::uint8_t {
+    supported,
+    needless,  ///< asks for what is always so
+    ignored,   ///< harmless to skip; gets a note
+    refused,
+};
+
+struct Option {
+    std::string_view name;   ///< a final * matches any ending
+    std::string_view usage;  ///< also gives the arity: brackets mark what is optional, and ... what may repeat
+    Traits traits;
+    std::string_view help;           ///< for a directive that is ignored or refused, the reason
+    void (*handler)(Use) = nullptr;  ///< outside the supported tier, a handler writes its own note or refusal
+    Tier tier = Tier::supported;
+};
+
+struct Subject {
+    std::string_view title;
+    std::span<const Option> options;
+};
+
+Subject role_options();
+Subject link_options();
+Subject proxy_options();
+Subject liveness_options();
+Subject device_options();
+Subject route_options();
+Subject dns_options();
+Subject certificate_options();
+Subject control_channel_options();
+Subject data_channel_options();
+Subject credential_options();
+Subject server_options();
+Subject client_file_options();
+Subject push_options();
+Subject script_options();
+Subject process_options();
+Subject management_options();
+Subject ignored_options();
+Subject refused_options();
+
+/// All of the above.
+std::span<const Subject> subjects();
+const Option* find_option(std::string_view name);
+/// The error for a name that is not in the table, with the nearest one that is.
+ConfigError unknown_directive(const Directive& line);
+
+/// Lets the profile stand after a flag, as in `--verb 4 work.ovpn`: makes a directive of it, if none names a file.
+void separate_profile(std::vector<Directive>& flags);
+
+/// Takes a leading `setenv opt` off the directive, and says whether there was one.
+bool strip_optional_prefix(Directive& line);
+
+/// Checks the directive's place and arity, and runs its handler. Throws ConfigError.
+/// An unknown one is an error too, unless it is `optional` or the draft allows it.
+void apply_directive(Draft& draft, const Directive& line, bool optional);
+
+}  // namespace vpn::options

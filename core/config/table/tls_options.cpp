@@ -1,0 +1,213 @@
+#include "core/base/text.hpp"
+#include "core/config/table/arguments.hpp"
+#include "core/config/table/table.hpp"
+
+namespace vpn::options {
+namespace {
+
+using crypto::TlsRole;
+using crypto::TlsVersion;
+
+crypto::TlsOption tls_option(const Directive& line) {
+    return {line.where(), line.text(0)};
+}
+
+TlsRole certificate_role(const Directive& line) {
+    return line.choice<TlsRole>(0, {{"client", TlsRole::client}, {"server", TlsRole::server}});
+}
+
+TlsVersion tls_version(const Directive& line) {
+    const bool or_highest = line.keyword(1, "or-highest");
+    if (or_highest && line.text(0) > "1.3" && line.text(0).find_first_not_of("0123456789.") == std::string::npos) {
+        return TlsVersion::v1_3;
+    }
+    return line.choice<TlsVersion>(
+        0,
+        {{"1.0", TlsVersion::v1_0}, {"1.1", TlsVersion::v1_1}, {"1.2", TlsVersion::v1_2}, {"1.3", TlsVersion::v1_3}});
+}
+
+void read_dh(Use use) {
+    if (use.line.text(0) == "none") {
+        use.config.tls.settings.dh.reset();
+    } else {
+        assign_file(use.config.tls.settings.dh, use.line);
+    }
+}
+
+void read_peer_fingerprints(Use use) {
+    const std::string_view text = use.line.block ? std::string_view{*use.line.block} : use.line.text(0);
+    if (text == inline_marker) return;
+    for (const std::string_view line : split(text, '\n')) {
+        const std::string_view digits = trim(line.substr(0, line.find_first_of("#;")));
+        if (digits.empty()) continue;
+        const auto fingerprint = crypto::parse_fingerprint(digits);
+        if (!fingerprint) {
+            throw use.line.error("that is not a SHA-256 fingerprint",
+                                 "get it with: openssl x509 -noout -fingerprint -sha256 -in CERTIFICATE");
+        }
+        use.config.tls.settings.peer_fingerprints.push_back(*fingerprint);
+    }
+}
+
+void read_name_check(Use use) {
+    using Kind = crypto::NameCheck::Kind;
+    crypto::NameCheck check{Kind::subject, use.line.text(0)};
+    if (check.value.empty()) throw use.line.error("the name is empty", "give the name in the peer's certificate");
+    if (use.line.has(1)) {
+        check.kind = use.line.choice<Kind>(
+            1, {{"subject", Kind::subject}, {"name", Kind::name}, {"name-prefix", Kind::name_prefix}});
+    }
+    use.config.tls.settings.verify_name = std::move(check);
+}
+
+void read_key_usages(Use use) {
+    std::vector<unsigned> usages;
+    for (std::size_t at = 0; use.line.has(at); ++at) {
+        const std::string_view text = use.line.text(at);
+        const auto usage = parse_number<unsigned>(text.substr(text.starts_with("0x") ? 2 : 0), 16);
+        if (!usage) throw use.line.bad_value(at, "is not a key usage", "write it in hex, like a0");
+        usages.push_back(*usage);
+    }
+    use.config.tls.settings.remote_cert_ku = std::move(usages);
+}
+
+void read_crl(Use use) {
+    use.config.tls.crl_is_directory = use.line.keyword(1, "dir");
+    assign_file(use.draft.crl, use.line);
+}
+
+void read_client_certificate(Use use) {
+    using Need = crypto::ClientCertificate;
+    use.config.tls.settings.client_certificate =
+        use.line.choice<Need>(0, {{"require", Need::require}, {"optional", Need::optional}, {"none", Need::none}});
+}
+
+void read_certificate_profile(Use use) {
+    using Profile = crypto::CertificateProfile;
+    use.config.tls.settings.profile = use.line.choice<Profile>(0, {{"insecure", Profile::insecure},
+                                                                   {"legacy", Profile::legacy},
+                                                                   {"preferred", Profile::preferred},
+                                                                   {"suiteb", Profile::suiteb}});
+}
+
+void read_askpass(Use use) {
+    use.draft.passphrase_file.reset();  // an encrypted key is then asked for
+    if (use.line.has(0) && use.line.text(0) != "stdin") assign_file(use.draft.passphrase_file, use.line);
+}
+
+constexpr Traits is_identity = in_main | needs_certificates;
+constexpr Traits is_identity_file = is_identity | holds_file;
+
+constexpr Option certificate_table[] = {
+    {"ca", "FILE", is_identity_file, "The authorities whose certificates are accepted.",
+     [](Use use) { assign_file(use.config.tls.settings.ca, use.line); }},
+    {"capath", "FOLDER", is_identity, "A folder of such authorities and their CRLs.",
+     [](Use use) { use.draft.ca_directory = use.line.text(0); }},
+    {"cert", "FILE", is_identity_file, "Our certificate.",
+     [](Use use) { assign_file(use.config.tls.settings.cert, use.line); }},
+    {"key", "FILE", is_identity_file, "Its private key, which may be encrypted.",
+     [](Use use) { assign_file(use.config.tls.settings.key, use.line); }},
+    {"extra-certs", "FILE", is_identity_file, "Intermediate certificates to send with ours.",
+     [](Use use) { assign_file(use.config.tls.settings.extra_certs, use.line); }},
+    {"pkcs12", "FILE", is_identity_file, "Certificate, key and perhaps the CA in one file; base64 when inline.",
+     [](Use use) { assign_file(use.config.tls.settings.pkcs12, use.line); }},
+    {"askpass", "[FILE]", in_main, "Ask for the key's passphrase, or read it from this file's first line.",
+     read_askpass},
+    {"dh", "FILE|none", is_identity_file, "Parameters for clients that cannot use elliptic curves. Optional.", read_dh},
+    {"peer-fingerprint", "SHA256", is_identity_file, "Accept the peer with this certificate. Needs no CA.",
+     read_peer_fingerprints},
+    {"remote-cert-tls", "client|server", is_identity, "The peer's certificate must be meant for this role.",
+     [](Use use) { use.config.tls.settings.remote_cert_tls = certificate_role(use.line); }},
+    {"ns-cert-type", "client|server", is_identity, "The obsolete form of that check.",
+     [](Use use) { use.config.tls.settings.ns_cert_type = certificate_role(use.line); }},
+    {"remote-cert-ku", "[HEX...]", is_identity, "The peer's certificate must have one of these key usages.",
+     read_key_usages},
+    {"remote-cert-eku", "NAME|OID", is_identity, "It must have this extended key usage.",
+     [](Use use) { use.config.tls.settings.remote_cert_eku = tls_option(use.line); }},
+    {"verify-x509-name", "NAME [subject|name|name-prefix]", is_identity,
+     "It must have this subject (default), common name or start of one.", read_name_check},
+    {"crl-verify", "FILE [dir]", is_identity_file,
+     "Refuse the certificates in this list, or those whose serial numbers name files in this folder.", read_crl},
+    {"verify-client-cert", "require|optional|none", is_identity | needs_server, "Whether clients need a certificate.",
+     read_client_certificate},
+    {"tls-cert-profile", "insecure|legacy|preferred|suiteb", is_identity, "The weakest certificates to accept.",
+     read_certificate_profile},
+    {"tls-version-min", "VERSION [or-highest]", is_identity, "The oldest TLS version (default 1.2).",
+     [](Use use) { use.config.tls.settings.min_version = tls_version(use.line); }},
+    {"tls-version-max", "VERSION [or-highest]", is_identity, "The newest.",
+     [](Use use) { use.config.tls.settings.max_version = tls_version(use.line); }},
+    {"tls-cipher", "LIST", is_identity, "Cipher suites up to TLS 1.2, by IANA's or OpenSSL's names.",
+     [](Use use) { use.config.tls.settings.ciphers = tls_option(use.line); }},
+    {"tls-ciphersuites", "LIST", is_identity, "Cipher suites of TLS 1.3.",
+     [](Use use) { use.config.tls.settings.ciphersuites = tls_option(use.line); }},
+};
+
+void read_tls_auth(Use use) {
+    assign_file(use.draft.link.wrapping.tls_auth, use.line);
+    if (use.line.has(1)) use.draft.link.key_direction = key_direction(use.line, 1);
+}
+
+void read_tls_crypt_v2(Use use) {
+    WrappingConfig& wrapping = use.draft.link.wrapping;
+    assign_file(wrapping.tls_crypt_v2, use.line);
+    if (use.line.has(1)) wrapping.force_cookie = use.line.one_of(1, {"allow-noncookie", "force-cookie"}) == 1;
+}
+
+void read_groups(Use use) {
+    use.config.tls.settings.groups = tls_option(use.line);
+}
+
+void read_renegotiation_age(Use use) {
+    TlsConfig& tls = use.config.tls;
+    tls.renegotiate_after = use.line.seconds(0);
+    tls.renegotiate_after_min.reset();
+    if (use.line.has(1)) tls.renegotiate_after_min = std::min(use.line.seconds(1), tls.renegotiate_after);
+}
+
+constexpr Traits is_wrapping_key = per_link | holds_file | needs_certificates;
+
+constexpr Option control_channel_table[] = {
+    {"tls-auth", "FILE [0|1]", is_wrapping_key, "Sign control packets with this key and the `auth` digest.",
+     read_tls_auth},
+    {"key-direction", "0|1|bidirectional", per_link, "Which half of the `tls-auth` or `secret` key to send with.",
+     [](Use use) { use.draft.link.key_direction = key_direction(use.line, 0); }},
+    {"tls-crypt", "FILE", is_wrapping_key, "Sign and encrypt control packets with this key.",
+     [](Use use) { assign_file(use.draft.link.wrapping.tls_crypt, use.line); }},
+    {"tls-crypt-v2", "FILE [force-cookie|allow-noncookie]", is_wrapping_key, "The same, with a key for each client.",
+     read_tls_crypt_v2},
+    {"tls-groups", "LIST", in_main | needs_handshake, "The groups for the key exchange.", read_groups},
+    {"ecdh-curve", "NAME", in_main | needs_handshake, "One such group.", read_groups},
+    {"tls-timeout", "SECONDS", in_main,
+     "Wait this long before resending a control packet, not by the measured round trip.",
+     [](Use use) { use.config.tls.retransmit_timeout = Seconds{use.line.number(0, 1, 3600)}; }},
+    {"hand-window", "SECONDS", in_main, "How long a handshake may take (default 60).",
+     [](Use use) { use.config.tls.handshake_window = use.line.seconds(0, 1); }},
+    {"tran-window", "SECONDS", in_main, "How long the old key is accepted after a renegotiation (default 3600).",
+     [](Use use) { use.config.tls.transition_window = use.line.seconds(0); }},
+    {"max-packet-size", "BYTES", in_main,
+     "The largest control packet, with its outer headers (default 1250). Also sets `mssfix BYTES mtu`.",
+     [](Use use) {
+         use.config.tls.max_packet_size = std::min(use.line.number(0, 154, 65535), 2048);
+         use.draft.link.mssfix = SizeLimit{use.line.number<std::size_t>(0), SizeLimit::Of::outer_packet};
+     }},
+    {"reneg-sec", "SECONDS [LEAST]", in_main, "Renew the keys at this age (default 3600); 0 leaves it to the peer.",
+     read_renegotiation_age},
+    {"reneg-bytes", "BYTES", in_main, "Renew them after this much data.",
+     [](Use use) { use.config.tls.renegotiate_bytes = use.line.number<std::uint64_t>(0); }},
+    {"reneg-pkts", "PACKETS", in_main, "Renew them after this many packets.",
+     [](Use use) { use.config.tls.renegotiate_packets = use.line.number<std::uint64_t>(0); }},
+    {"push-peer-info", "", in_main | needs_handshake, "Send the server the `UV_` variables of `setenv`.",
+     [](Use use) { use.config.tls.push_peer_info = true; }},
+};
+
+}  // namespace
+
+Subject certificate_options() {
+    return {"Certificates", certificate_table};
+}
+
+Subject control_channel_options() {
+    return {"Control channel", control_channel_table};
+}
+
+}  // namespace vpn::options
