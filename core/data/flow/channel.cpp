@@ -1,0 +1,65 @@
+#include "core/data/flow/channel.hpp"
+
+#include "core/packet/mss.hpp"
+
+namespace vpn {
+namespace {
+
+/// Peers may have a larger MTU than ours: OpenVPN accepts 1600 whatever its own.
+constexpr std::size_t least_accepted_mtu = 1600;
+/// OpenVPN's allowance for Ethernet's header and tags.
+constexpr std::size_t tap_extra = 32;
+
+}  // namespace
+
+Channel::Channel(PeerHandle peer, PeerOptions peer_options)
+    : handle{peer},
+      options{std::move(peer_options)},
+      policy{options},
+      envelope{options, policy.suite},
+      largest_packet{std::clamp(options.mtu, least_accepted_mtu, max_ip_packet) + tap_extra},
+      reassembler{largest_packet + envelope.framing_size} {}
+
+DataKey* Channel::find_key(KeyId key_id) const {
+    for (const std::unique_ptr<DataKey>& key : keys) {
+        if (key && key->id == key_id) return key.get();
+    }
+    return nullptr;
+}
+
+bool Channel::should_replace(const DataKey& key, bool worn) const {
+    if (policy.is_static || &key != keys.front().get()) return false;
+    const KeyMileage& out = key.sealing.mileage();
+    const KeyMileage& in = key.opening.mileage();
+    return worn || (policy.rekey_bytes != 0 && out.bytes + in.bytes >= policy.rekey_bytes) ||
+           (policy.rekey_packets != 0 && out.packets + in.packets >= policy.rekey_packets);
+}
+
+std::size_t Channel::largest_payload(SizeLimit limit, const Path& path, Instant now) const {
+    const std::size_t configured = envelope.largest_payload(limit, path);
+    const std::size_t mtu = path.transport == Transport::udp ? whereabouts.mtu(now) : 0;
+    if (mtu == 0) return configured;
+    return std::min(configured, envelope.largest_payload({mtu, SizeLimit::Of::outer_packet}, path));
+}
+
+void Channel::adjust(const IpPacket& packet, Heading heading, bool tap, Instant now) const {
+    if (!options.client_nat.empty()) translate_addresses(packet, options.client_nat, heading);
+    if (options.mssfix.bytes == 0 || !is_tcp_syn(packet)) return;
+
+    SizeLimit limit = options.mssfix;
+    const std::size_t extra = tap ? tap_extra : 0;
+    if (limit.of == SizeLimit::Of::inner_packet) limit.bytes += extra;
+    const std::size_t inner = envelope.inner_size(largest_payload(limit, whereabouts.path().value_or(Path{}), now));
+    clamp_mss(packet, std::max(inner, extra) - extra);
+}
+
+bool Channel::may_notify(Notice::Kind kind, Instant now, unsigned per_second) {
+    const std::lock_guard lock{allowances_lock_};
+    Allowance& allowance = allowances_[static_cast<std::size_t>(kind)];
+    if (now >= allowance.until) allowance = {.until = now + 1s};
+    if (allowance.used >= per_second) return false;
+    ++allowance.used;
+    return true;
+}
+
+}  // namespace vpn

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "core/data/flow/whereabouts.hpp"
+#include "core/data/framing/envelope.hpp"
+#include "core/data/framing/fragments.hpp"
+#include "core/data/keys/opening_key.hpp"
+#include "core/data/keys/sealing_key.hpp"
+#include "core/data/peer.hpp"
+#include "core/packet/ip_packet.hpp"
+
+namespace vpn {
+
+struct DataKey {
+    DataKey(KeyId key_id, const KeyPolicy& policy, crypto::KeySlot send, crypto::KeySlot receive)
+        : id{key_id}, sealing{policy, send}, opening{policy, receive} {}
+
+    const KeyId id;
+    SealingKey sealing;  ///< under the send lock
+    // Under the receive lock:
+    OpeningKey opening;
+    bool heard = false;
+    std::uint32_t matched_epoch = 1;
+};
+
+/// A peer as the workers see it.
+/// A thread that needs both locks takes the receive lock first, and none holds two peers' locks of one kind.
+struct Peer::Channel {
+    Channel(PeerHandle peer, PeerOptions peer_options);
+
+    /// Under either lock.
+    [[nodiscard]] DataKey* find_key(KeyId key_id) const;
+    /// Whether the key has no successor yet, and one half of it is `worn` or the two have carried their quota.
+    [[nodiscard]] bool should_replace(const DataKey& key, bool worn) const;
+
+    /// The largest payload within a limit and the path's MTU.
+    [[nodiscard]] std::size_t largest_payload(SizeLimit limit, const Path& path, Instant now) const;
+    /// Applies `client-nat` and `mssfix`.
+    void adjust(const IpPacket& packet, Heading heading, bool tap, Instant now) const;
+
+    /// Counts one more notice of this kind. False if `per_second` have been given this second.
+    [[nodiscard]] bool may_notify(Notice::Kind kind, Instant now, unsigned per_second = 1);
+
+    const PeerHandle handle;
+    const PeerOptions options;
+    const KeyPolicy policy;
+    const Envelope envelope;
+    /// What decompression and reassembly may produce.
+    const std::size_t largest_packet;
+
+    Whereabouts whereabouts;
+    std::atomic<Instant> unanswered_since{never};
+    /// The newer first. They change under both locks.
+    std::array<std::unique_ptr<DataKey>, 2> keys;
+
+    struct Side {
+        mutable std::mutex lock;
+        Traffic traffic;
+        Instant last_packet{};
+        Instant last_traffic{};
+    };
+    /// The lock is held from numbering to sending, since stock peers bear only 64 packets of reordering.
+    struct Sending : Side {
+        DataKey* key = nullptr;
+        std::uint8_t next_fragment_number = 0;
+    } sending;
+    Side receiving;
+    Reassembler reassembler;  ///< under the receive lock
+
+private:
+    struct Allowance {
+        Instant until{};
+        unsigned used = 0;
+    };
+    std::mutex allowances_lock_;
+    std::array<Allowance, static_cast<std::size_t>(Notice::Kind::mac_learnt) + 1> allowances_;
+};
+
+using Channel = Peer::Channel;
+
+}  // namespace vpn

@@ -1,0 +1,146 @@
+#include "core/data/flow/delivery.hpp"
+
+#include "core/data/messages.hpp"
+
+namespace vpn {
+namespace {
+
+// What one peer can make the control plane look at.
+constexpr unsigned occ_messages_per_second = 8;
+constexpr unsigned new_macs_per_second = 256;
+constexpr std::size_t largest_occ_message = 1024;
+constexpr std::size_t framing_sample_size = 16;
+
+/// Hosts send such packets into every new interface, so they are no sign of a wrong configuration.
+bool is_link_chatter(const IpAddress& source) {
+    return source.is_unspecified() || (!source.is_v4() && (load16(source.octets.data()) & 0xffc0) == 0xfe80);
+}
+
+bool lies_within(Bytes part, Bytes whole) {
+    return std::greater_equal{}(part.data(), whole.data()) && std::less{}(part.data(), whole.data() + whole.size());
+}
+
+}  // namespace
+
+void Delivery::begin(Channel& channel, const Path& path, Instant now) {
+    channel_ = &channel;
+    path_ = &path;
+    now_ = now;
+    checked_source_.reset();
+}
+
+void Delivery::deliver(MutableBytes payload) {
+    const PeerOptions& options = channel_->options;
+    if (options.framing == Framing::none && options.fragment.bytes == 0) {
+        dispatch(payload);
+    } else if (const auto content = unwrap(payload)) {
+        dispatch(*content);
+        // A packet that was joined or decompressed lies in memory that the next one will use.
+        if (!lies_within(*content, payload)) merger_.flush();
+    }
+}
+
+std::optional<MutableBytes> Delivery::unwrap(MutableBytes payload) {
+    std::optional<MutableBytes> content = payload;
+    if (channel_->options.fragment.bytes != 0) {
+        content = channel_->reassembler.add(payload, now_);
+        if (content && content->empty()) return std::nullopt;
+    }
+    if (content) content = compressor_.unframe(channel_->options.framing, *content, channel_->largest_packet);
+    if (!content) refuse_framing(payload);
+    return content;
+}
+
+void Delivery::dispatch(MutableBytes content) {
+    if (is_ping(content)) return;
+    if (is_occ(content)) {
+        const Bytes message = content.subspan(occ_magic.size());
+        notify(Notice::Kind::occ_message, message.first(std::min(message.size(), largest_occ_message)),
+               occ_messages_per_second);
+    } else if (tables_.options.tap) {
+        deliver_frame(content);
+    } else {
+        deliver_packet(content);
+    }
+}
+
+void Delivery::deliver_packet(MutableBytes bytes) {
+    // The peer holds the key, so what is no IP packet is most likely one in a framing that we do not expect.
+    const auto packet = IpPacket::parse(bytes);
+    if (!packet) {
+        refuse_framing(bytes);
+        return;
+    }
+    if (channel_->options.check_source && !owns_source(*packet)) return;
+    channel_->adjust(*packet, Heading::out_of_tunnel, false, now_);
+    count_inner(packet->bytes());
+
+    Channel* other = tables_.options.client_to_client ? tables_.routes.find(packet->destination()) : nullptr;
+    if (other != nullptr && other != channel_) {
+        sender_.relay(*other, packet->bytes(), now_);
+    } else {
+        merger_.add(*packet);
+    }
+}
+
+bool Delivery::owns_source(const IpPacket& packet) {
+    const IpAddress source = packet.source();
+    if (checked_source_ == source) return true;
+    if (tables_.routes.find(source) == channel_) {
+        checked_source_ = source;
+        return true;
+    }
+    channel_->receiving.traffic.count(Drop::spoofed_source);
+    if (!is_link_chatter(source)) notify(Notice::Kind::spoofed_source, source.bytes());
+    return false;
+}
+
+void Delivery::deliver_frame(MutableBytes frame) {
+    if (frame.size() < ethernet::header_size) {
+        refuse_framing(frame);
+        return;
+    }
+    const bool switching = !tables_.default_peer;
+    if (switching && !learn_source(frame)) return;
+    if (const auto packet = IpPacket::parse_frame(frame)) channel_->adjust(*packet, Heading::out_of_tunnel, true, now_);
+    count_inner(frame);
+
+    if (switching && tables_.options.client_to_client) {
+        const Bytes destination = frame.subspan(ethernet::destination, ethernet::address_size);
+        if (is_group_mac(destination)) {
+            for (const auto& [handle, entry] : tables_.peers) {
+                if (handle != channel_->handle) sender_.relay(entry.peer->channel(), frame, now_);
+            }
+        } else if (Channel* other = tables_.macs.find(destination); other != nullptr && other != channel_) {
+            sender_.relay(*other, frame, now_);
+            return;
+        }
+    }
+    merger_.add_whole(frame);
+}
+
+bool Delivery::learn_source(Bytes frame) {
+    const Bytes source = frame.subspan(ethernet::source, ethernet::address_size);
+    const auto outcome = tables_.macs.learn(source, *channel_, tables_.options.max_macs_per_peer, now_);
+    if (outcome == MacTable::Outcome::learnt) notify(Notice::Kind::mac_learnt, source, new_macs_per_second);
+    if (outcome != MacTable::Outcome::refused) return true;
+    channel_->receiving.traffic.count(Drop::spoofed_source);
+    return false;
+}
+
+void Delivery::count_inner(Bytes packet) {
+    channel_->receiving.traffic.inner_bytes_in += packet.size();
+    channel_->receiving.last_traffic = now_;
+}
+
+void Delivery::refuse_framing(Bytes payload) {
+    channel_->receiving.traffic.count(Drop::bad_framing);
+    notify(Notice::Kind::framing_mismatch, payload.first(std::min(payload.size(), framing_sample_size)));
+}
+
+void Delivery::notify(Notice::Kind kind, Bytes bytes, unsigned per_second) {
+    if (!channel_->may_notify(kind, now_, per_second)) return;
+    control_.notice({.peer = channel_->handle, .kind = kind, .path = *path_, .bytes = to_buffer(bytes)});
+}
+
+}  // namespace vpn

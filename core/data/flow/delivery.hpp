@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/data/flow/sender.hpp"
+#include "core/packet/merger.hpp"
+
+namespace vpn {
+
+/// What becomes of a payload once it has proved authentic and fresh: it is unframed and checked, and goes to the
+/// device, to another peer or to the control plane. Call it under the worker's lock and the peer's receive lock.
+class Delivery {
+public:
+    Delivery(Switchboard::Tables& tables, Merger& merger, Sender& sender, ControlSink& control)
+        : tables_{tables}, merger_{merger}, sender_{sender}, control_{control} {}
+
+    /// Names the peer whose payloads follow.
+    void begin(Channel& channel, const Path& path, Instant now);
+    /// The payload must stay where it is until the merger is flushed.
+    void deliver(MutableBytes payload);
+    /// Call before letting go of the peer's lock.
+    void end() { sender_.finish(); }
+
+private:
+    std::optional<MutableBytes> unwrap(MutableBytes payload);
+    void dispatch(MutableBytes content);
+    void deliver_packet(MutableBytes bytes);
+    void deliver_frame(MutableBytes frame);
+    bool owns_source(const IpPacket& packet);
+    bool learn_source(Bytes frame);
+    void count_inner(Bytes packet);
+    void refuse_framing(Bytes payload);
+    void notify(Notice::Kind kind, Bytes bytes, unsigned per_second = 1);
+
+    Switchboard::Tables& tables_;
+    Merger& merger_;
+    Sender& sender_;
+    ControlSink& control_;
+    Compressor compressor_;
+
+    Channel* channel_ = nullptr;
+    const Path* path_ = nullptr;
+    Instant now_{};
+    std::optional<IpAddress> checked_source_;  ///< the last that was found to be this peer's
+};
+
+}  // namespace vpn

@@ -1,0 +1,117 @@
+#include "core/data/flow/sender.hpp"
+
+#include "core/packet/splitter.hpp"
+
+namespace vpn {
+namespace {
+
+/// This much makes a system call worth while, and is sealed and sent while it is still in the cache.
+constexpr std::size_t outbox_flush_size = 48 * std::size_t{1024};
+/// Room for that and one more read with the overhead of all its segments.
+constexpr std::size_t outbox_capacity = 128 * std::size_t{1024};
+
+bool is_addressed_to(const IpPacket& packet, const Path& path) {
+    // TCP has its ports where UDP does.
+    const Bytes transport = packet.payload();
+    return packet.starts_with(path.transport == Transport::udp ? udp::protocol : tcp::protocol) &&
+           transport.size() >= udp::header_size && load16(&transport[udp::destination_port]) == path.remote.port &&
+           packet.destination() == path.remote.address;
+}
+
+}  // namespace
+
+Sender::Sender(Switchboard::Tables& tables, Traffic& strays, Transmitter& transmitter, ControlSink& control)
+    : tables_{tables}, strays_{strays}, control_{control}, outbox_{transmitter, &control, outbox_capacity} {}
+
+void Sender::from_device(std::span<const MutableBytes> reads, Instant now) {
+    if (tables_.default_peer) {
+        for (const MutableBytes read : reads) send(tables_.default_peer->channel(), read, now);
+    } else {
+        for (std::size_t at = 0; at < reads.size(); at += reads_grouped) {
+            send_by_peer(reads.subspan(at, std::min(reads_grouped, reads.size() - at)), now);
+        }
+    }
+    finish();
+}
+
+void Sender::send_by_peer(std::span<const MutableBytes> reads, Instant now) {
+    std::array<Channel*, reads_grouped> targets;
+    for (std::size_t index = 0; index < reads.size(); ++index) targets[index] = route(reads[index], now);
+    for (std::size_t first = 0; first < reads.size(); ++first) {
+        Channel* channel = targets[first];
+        if (channel == nullptr) continue;
+        for (std::size_t index = first; index < reads.size(); ++index) {
+            if (targets[index] != channel) continue;
+            send(*channel, reads[index], now);
+            targets[index] = nullptr;
+        }
+    }
+}
+
+Channel* Sender::route(MutableBytes read, Instant now) {
+    if (read.size() < vnet_header_size + ethernet::header_size) {
+        strays_.count(Drop::malformed);
+        return nullptr;
+    }
+    if (tables_.options.tap) return route_frame(read, now);
+    const auto packet = IpPacket::parse(read.subspan(vnet_header_size));
+    Channel* channel = packet ? tables_.routes.find(packet->destination()) : nullptr;
+    if (channel == nullptr) strays_.count(packet ? Drop::no_route : Drop::malformed);
+    return channel;
+}
+
+Channel* Sender::route_frame(MutableBytes read, Instant now) {
+    const Bytes destination = read.subspan(vnet_header_size + ethernet::destination, ethernet::address_size);
+    if (is_group_mac(destination)) {
+        for (const auto& [handle, entry] : tables_.peers) send(entry.peer->channel(), read, now);
+        return nullptr;
+    }
+    Channel* channel = tables_.macs.find(destination);
+    if (channel == nullptr) strays_.count(Drop::no_route);
+    return channel;
+}
+
+void Sender::send(Channel& channel, MutableBytes read, Instant now) {
+    outbox_.address_to(channel, now);
+    Splitter splitter{read, tables_.options.tap};
+    if (splitter.next_size() == 0) {
+        outbox_.count(Drop::malformed);
+        return;
+    }
+    if (loops(channel, read.subspan(vnet_header_size), now)) return;
+    while (const std::size_t size = splitter.next_size()) {
+        const MutableBytes packet = outbox_.reserve(size);
+        if (packet.empty()) return;
+        splitter.write_next(packet.data());
+        commit(channel, packet, now);
+    }
+    if (outbox_.waiting_bytes() >= outbox_flush_size) outbox_.flush();
+}
+
+void Sender::relay(Channel& channel, Bytes packet, Instant now) {
+    outbox_.address_to(channel, now);
+    const MutableBytes copy = outbox_.reserve(packet.size());
+    if (copy.empty()) return;
+    std::copy(packet.begin(), packet.end(), copy.begin());
+    commit(channel, copy, now);
+}
+
+bool Sender::loops(Channel& channel, MutableBytes packet, Instant now) {
+    const std::optional<Path>& path = outbox_.path();
+    if (!path || channel.options.allow_recursive_routing) return false;
+    const auto ip = IpPacket::find(packet, tables_.options.tap);
+    if (!ip || !is_addressed_to(*ip, *path)) return false;
+    outbox_.count(Drop::routing_loop);
+    if (channel.may_notify(Notice::Kind::routing_loop, now)) {
+        control_.notice({.peer = channel.handle, .kind = Notice::Kind::routing_loop, .path = *path});
+    }
+    return true;
+}
+
+void Sender::commit(Channel& channel, MutableBytes packet, Instant now) {
+    const bool tap = tables_.options.tap;
+    if (const auto ip = IpPacket::find(packet, tap)) channel.adjust(*ip, Heading::into_tunnel, tap, now);
+    outbox_.commit();
+}
+
+}  // namespace vpn

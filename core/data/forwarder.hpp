@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "core/base/time.hpp"
+#include "core/data/notice.hpp"
+#include "core/data/path.hpp"
+#include "core/packet/device_packet.hpp"
+
+namespace vpn {
+
+class Switchboard;
+
+/// What one read from the network brought.
+struct Arrival {
+    Path path;
+    /// UDP: one datagram, or several of `stride` bytes of which the last may be shorter.
+    /// TCP: whole frames with their length prefixes, as TcpDeframer finds them.
+    MutableBytes data;
+    std::size_t stride = 0;  ///< zero for a lone datagram, and for TCP
+};
+
+/// One worker's data path, in both directions. Batches may be of any size and are changed in place. All output is
+/// made before a call returns: nothing is held back, and nothing points into a batch afterwards.
+class Forwarder {
+public:
+    /// All four must outlive the forwarder. It may be built on one thread and then used on another.
+    Forwarder(Switchboard& switchboard, Transmitter& transmitter, DeviceWriter& device, ControlSink& control);
+    ~Forwarder();
+    Forwarder(const Forwarder&) = delete;
+    Forwarder& operator=(const Forwarder&) = delete;
+
+    /// Each packet is one read from the device, virtio-net header first.
+    void from_device(std::span<const MutableBytes> packets, Instant now);
+    void from_network(std::span<const Arrival> arrivals, Instant now);
+
+    /// Merging is off until this is called, and goes off again if the device refuses a merged packet.
+    void set_merging(Merging merging);
+    [[nodiscard]] Merging merging() const;
+
+private:
+    struct Parts;
+    std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace vpn

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "core/data/peer_options.hpp"
+
+namespace vpn {
+
+/// The most bytes that framing adds to a packet.
+inline constexpr std::size_t max_framing_size = 2;
+
+/// The bytes that it adds to every uncompressed IP packet.
+constexpr std::size_t framing_size(Framing framing) {
+    return framing == Framing::none || framing == Framing::stub_v2 || framing == Framing::lz4_v2 ? 0 : 1;
+}
+
+/// How far into its room a packet is put before it is framed.
+constexpr std::size_t framing_headroom(Framing framing) {
+    return framing == Framing::lzo || framing == Framing::lzo_stub ? 1 : 0;
+}
+
+/// Adds and removes compression framing. Its scratch memory is allocated when first needed.
+class Compressor {
+public:
+    /// `room` is max_framing_size longer than the packet, which is not empty and lies at framing_headroom().
+    /// Frames it in place and returns the size. It is compressed only if `compress` is set and that makes it smaller.
+    std::size_t frame(Framing framing, bool compress, MutableBytes room);
+
+    /// The packet within a payload, or nothing if the marker is wrong, or the data is damaged or grows beyond `limit`.
+    /// A decompressed packet lasts until the next call.
+    std::optional<MutableBytes> unframe(Framing framing, MutableBytes payload, std::size_t limit);
+
+private:
+    std::size_t frame_compressed(Framing framing, Bytes packet, MutableBytes room);
+    MutableBytes scratch(std::size_t size);
+
+    Buffer scratch_;
+    Buffer dictionary_;
+};
+
+}  // namespace vpn

@@ -1,0 +1,106 @@
+#include "core/data/keys/opening_key.hpp"
+
+namespace vpn {
+namespace {
+
+std::uint32_t claimed_epoch(const crypto::Parcel& parcel) {
+    return parcel.body.size() < 2 ? 0 : load16(parcel.body.data());
+}
+
+}  // namespace
+
+OpeningKey::OpeningKey(const KeyPolicy& policy, crypto::KeySlot slot) : policy_{policy} {
+    if (policy.has_epochs()) {
+        current_ = derive(secret_.emplace(slot).epoch());
+    } else {
+        current_ = std::make_unique<Generation>(Generation{
+            0, crypto::make_stage(policy.suite, slot, crypto::Direction::open), ReplayWindow{policy.replay_window}});
+    }
+}
+
+std::unique_ptr<OpeningKey::Generation> OpeningKey::derive(std::uint32_t epoch) const {
+    EpochSecret secret = secret_.value();
+    secret.advance_to(epoch);
+    return std::make_unique<Generation>(Generation{epoch, secret.make_stage(policy_.suite, crypto::Direction::open),
+                                                   ReplayWindow{policy_.replay_window}});
+}
+
+void OpeningKey::open(std::span<crypto::Parcel> parcels, std::span<Verdict> verdicts) {
+    if (!secret_) {
+        open_with(current_.get(), parcels, verdicts);
+        return;
+    }
+    while (!parcels.empty()) {
+        const std::uint32_t epoch = claimed_epoch(parcels.front());
+        std::size_t count = 1;
+        while (count < parcels.size() && claimed_epoch(parcels[count]) == epoch) ++count;
+        if (open_with(generation_of(epoch), parcels.first(count), verdicts) && epoch > current_->epoch) move_to(epoch);
+        parcels = parcels.subspan(count);
+        verdicts = verdicts.subspan(count);
+    }
+}
+
+OpeningKey::Generation* OpeningKey::generation_of(std::uint32_t epoch) {
+    if (epoch == current_->epoch) return current_.get();
+    if (previous_ && epoch == previous_->epoch) return previous_.get();
+    if (epoch < current_->epoch || epoch - current_->epoch > epochs_ahead) return nullptr;
+    std::unique_ptr<Generation>& slot = ahead_[epoch % epochs_ahead];
+    if (!slot || slot->epoch != epoch) slot = derive(epoch);
+    return slot.get();
+}
+
+void OpeningKey::move_to(std::uint32_t epoch) {
+    previous_ = std::exchange(current_, std::move(ahead_[epoch % epochs_ahead]));
+    secret_.value().advance_to(epoch);
+    for (std::unique_ptr<Generation>& slot : ahead_) {
+        if (slot && slot->epoch < epoch) slot.reset();
+    }
+}
+
+bool OpeningKey::open_with(Generation* generation, std::span<crypto::Parcel> parcels, std::span<Verdict> verdicts) {
+    // A static key cannot be replaced, so giving it up would let any stranger end the tunnel.
+    if (generation == nullptr || (forgeries_ >= policy_.max_forgeries && !policy_.is_static)) {
+        std::fill_n(verdicts.begin(), parcels.size(), Verdict::no_key);
+        return false;
+    }
+    generation->stage->open(parcels);
+    std::uint64_t bytes = 0;
+    std::uint64_t accepted = 0;
+    for (std::size_t index = 0; index < parcels.size(); ++index) {
+        const crypto::Parcel& parcel = parcels[index];
+        const Verdict verdict = parcel.authentic ? check_replay(*generation, parcel.id) : Verdict::forged;
+        verdicts[index] = verdict;
+        if (verdict == Verdict::forged) {
+            ++forgeries_;
+        } else if (verdict != Verdict::replayed) {
+            generation->usage += usage_of(parcel);
+            bytes += parcel.body.size();
+            ++accepted;
+        }
+    }
+    mileage_.add(bytes, accepted);
+    return accepted > 0;
+}
+
+Verdict OpeningKey::check_replay(Generation& generation, std::uint64_t id) const {
+    ReplayWindow& window = generation.window;
+    const bool timed = policy_.suite.id_format == crypto::IdFormat::timed;
+    const std::uint64_t counter = timed ? id >> 32 : id & last_epoch_counter;
+    const bool fresh = timed ? window.accept(static_cast<std::uint32_t>(counter), static_cast<std::uint32_t>(id))
+                             : window.accept(counter);
+    if (!fresh) return Verdict::replayed;
+    return counter == window.highest() && &generation != previous_.get() ? Verdict::newest : Verdict::late;
+}
+
+std::uint32_t OpeningKey::epoch_to_match() const {
+    if (!secret_) return 0;
+    return current_->epoch + (current_->usage > policy_.worn_usage() ? 1 : 0);
+}
+
+bool OpeningKey::worn() const {
+    if (forgeries_ >= policy_.max_forgeries / 2) return true;
+    if (secret_) return current_->epoch >= policy_.worn_epoch;
+    return current_->window.highest() >= policy_.worn_counter || current_->usage >= policy_.worn_usage();
+}
+
+}  // namespace vpn

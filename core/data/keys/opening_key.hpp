@@ -1,0 +1,59 @@
+#pragma once
+
+#include "core/data/keys/epoch.hpp"
+#include "core/data/keys/key_policy.hpp"
+#include "core/data/replay_window.hpp"
+
+namespace vpn {
+
+enum class Verdict : std::uint8_t {
+    newest,  ///< accepted, and later than all before it
+    late,    ///< accepted out of order
+    forged,
+    replayed,
+    no_key,  ///< of an epoch that is out of reach, or the key has seen too many forgeries
+};
+
+/// The receiving half of a data key, with its replay windows.
+class OpeningKey {
+public:
+    /// The policy must outlive the key.
+    OpeningKey(const KeyPolicy& policy, crypto::KeySlot slot);
+
+    /// Gives each parcel a verdict. Only a packet that authenticates moves a window or an epoch.
+    void open(std::span<crypto::Parcel> parcels, std::span<Verdict> verdicts);
+    /// The epoch that our sending should have reached: the peer's, or one more to draw it off a key it overuses.
+    [[nodiscard]] std::uint32_t epoch_to_match() const;
+
+    /// Whether it is time to negotiate another.
+    [[nodiscard]] bool worn() const;
+    [[nodiscard]] const KeyMileage& mileage() const { return mileage_; }
+
+private:
+    static constexpr std::uint32_t epochs_ahead = 4;
+
+    /// One epoch's key. The classic formats have a single one.
+    struct Generation {
+        std::uint32_t epoch;
+        std::unique_ptr<crypto::Stage> stage;
+        ReplayWindow window;
+        std::uint64_t usage = 0;
+    };
+
+    [[nodiscard]] std::unique_ptr<Generation> derive(std::uint32_t epoch) const;
+    Generation* generation_of(std::uint32_t epoch);
+    void move_to(std::uint32_t epoch);
+    bool open_with(Generation* generation, std::span<crypto::Parcel> parcels, std::span<Verdict> verdicts);
+    Verdict check_replay(Generation& generation, std::uint64_t id) const;
+
+    const KeyPolicy& policy_;
+    std::optional<EpochSecret> secret_;  ///< of the current epoch
+    std::unique_ptr<Generation> current_;
+    std::unique_ptr<Generation> previous_;
+    /// Derived when first asked for, and kept so that forgeries cannot make us derive them over and over.
+    std::array<std::unique_ptr<Generation>, epochs_ahead> ahead_;
+    std::uint64_t forgeries_ = 0;
+    KeyMileage mileage_;
+};
+
+}  // namespace vpn

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "core/control/opcode.hpp"
+#include "core/data/path.hpp"
+
+namespace vpn {
+
+/// Names a peer. Never reused and never zero, so a notice that outlives its peer finds nobody.
+using PeerHandle = std::uint64_t;
+
+/// Something rare that a worker saw and the control plane should know. A notice may be lost on the way: those that
+/// call for action (moved, key_worn) come again each second while packets flow and the cause lasts.
+struct Notice {
+    enum class Kind : std::uint8_t {
+        /// The first authentic packet under `key_id`.
+        first_packet,
+        /// `bytes` is an OCC message from its type byte on.
+        occ_message,
+        /// A fresh, authentic packet came by `path`. Sends go there already, unless another peer holds it.
+        /// Answer with Switchboard::move_peer.
+        moved,
+        /// `key_id` is near one of its limits: renegotiate.
+        key_worn,
+        /// `bytes` came by `path` and did not authenticate. At most one a second for each peer.
+        /// Bytes that failed an HMAC are as they came; an AEAD cipher has scrambled its ciphertext.
+        undecryptable,
+        /// `bytes` starts an authentic payload that makes no sense with our compression or fragment options.
+        /// At most one a second for each peer, as are the next two.
+        framing_mismatch,
+        /// `bytes` is an inner source address that is not the peer's.
+        spoofed_source,
+        /// A packet for the peer's own endpoint, `path`, came out of the device.
+        routing_loop,
+        /// tap: `bytes` is a MAC address first seen behind this peer.
+        mac_learnt,
+    };
+
+    PeerHandle peer = 0;
+    Kind kind = Kind::first_packet;
+    KeyId key_id = 0;
+    Path path;
+    Buffer bytes;
+};
+
+/// Takes from a worker what is not its business. The worker holds locks during these calls, so an implementation
+/// queues what it is given, and calls neither a Peer nor the Switchboard.
+class ControlSink {
+public:
+    virtual ~ControlSink() = default;
+    /// Any TLS-mode packet whose opcode is not a data opcode. The bytes are valid only during the call.
+    virtual void control_packet(const Path& path, Bytes packet) = 0;
+    virtual void notice(Notice notice) = 0;
+};
+
+}  // namespace vpn

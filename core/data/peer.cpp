@@ -1,0 +1,87 @@
+#include "core/data/peer.hpp"
+
+#include "core/data/flow/outbox.hpp"
+
+namespace vpn {
+
+Peer::Peer(PeerHandle handle, PeerOptions options) : channel_{std::make_unique<Channel>(handle, std::move(options))} {}
+
+Peer::~Peer() = default;
+
+PeerHandle Peer::handle() const {
+    return channel_->handle;
+}
+
+const PeerOptions& Peer::options() const {
+    return channel_->options;
+}
+
+void Peer::install_key(KeyId key_id, const crypto::KeyBlock& block, int send_slot, int receive_slot) {
+    auto key = std::make_unique<DataKey>(key_id, channel_->policy, block.slot(send_slot), block.slot(receive_slot));
+    const std::lock_guard receive_lock{channel_->receiving.lock};
+    const std::lock_guard send_lock{channel_->sending.lock};
+    auto& [newer, older] = channel_->keys;
+    const bool replaces_newer = newer && newer->id == key_id;
+    const bool was_sending =
+        channel_->sending.key != nullptr && channel_->sending.key == (replaces_newer ? newer : older).get();
+    if (!replaces_newer) older = std::move(newer);
+    newer = std::move(key);
+    if (was_sending) channel_->sending.key = (replaces_newer ? newer : older).get();
+}
+
+void Peer::send_with(KeyId key_id) {
+    const std::lock_guard lock{channel_->sending.lock};
+    if (DataKey* key = channel_->find_key(key_id)) channel_->sending.key = key;
+}
+
+void Peer::retire_key(KeyId key_id) {
+    const std::lock_guard receive_lock{channel_->receiving.lock};
+    const std::lock_guard send_lock{channel_->sending.lock};
+    const DataKey* key = channel_->find_key(key_id);
+    if (key == nullptr) return;
+    auto& [newer, older] = channel_->keys;
+    if (key == newer.get()) std::swap(newer, older);
+    if (channel_->sending.key == key) channel_->sending.key = newer.get();
+    older.reset();
+}
+
+void Peer::renumber() {
+    const std::lock_guard lock{channel_->sending.lock};
+    if (DataKey* key = channel_->sending.key) key->sealing.renumber();
+}
+
+bool Peer::send_message(Bytes payload, Transmitter& transmitter, Instant now) {
+    Outbox outbox{transmitter, nullptr, payload.size() + Outbox::overhead};
+    outbox.address_to(*channel_, now);
+    const MutableBytes room = outbox.reserve(payload.size());
+    if (room.empty()) return false;
+    std::copy(payload.begin(), payload.end(), room.begin());
+    outbox.commit(Outbox::Content::message);
+    outbox.release();
+    return outbox.sent() != 0;
+}
+
+void Peer::set_path(const std::optional<Path>& path) {
+    channel_->whereabouts.set_path(path);
+}
+
+std::optional<Path> Peer::path() const {
+    return channel_->whereabouts.path();
+}
+
+void Peer::set_path_mtu(std::size_t mtu) {
+    channel_->whereabouts.set_mtu(mtu);
+}
+
+PeerStats Peer::stats() const {
+    const Channel::Side& in = channel_->receiving;
+    const Channel::Side& out = channel_->sending;
+    const std::lock_guard receive_lock{in.lock};
+    const std::lock_guard send_lock{out.lock};
+    PeerStats stats{in.traffic, out.last_packet, in.last_packet, std::max(in.last_traffic, out.last_traffic)};
+    stats.traffic += out.traffic;
+    if (const Instant since = channel_->unanswered_since; since != never) stats.unanswered_since = since;
+    return stats;
+}
+
+}  // namespace vpn

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "core/base/time.hpp"
+#include "core/data/notice.hpp"
+#include "core/data/path.hpp"
+#include "core/data/peer_options.hpp"
+#include "core/data/traffic.hpp"
+#include "crypto/secret.hpp"
+
+namespace vpn {
+
+/// Times are Instant{} until the thing first happens.
+struct PeerStats {
+    Traffic traffic;
+    Instant last_sent{};
+    Instant last_received{};  ///< an authentic, fresh packet; pings count
+    Instant last_traffic{};   ///< an inner packet, either way
+    /// When an inner packet first went out after the last packet came in.
+    std::optional<Instant> unanswered_since;
+};
+
+/// The data channel to one peer: its keys, path and counters. Any thread may call any method.
+class Peer {
+public:
+    /// Throws vpn::Error if the options name an unknown cipher or digest, or do not go together.
+    Peer(PeerHandle handle, PeerOptions options);
+    ~Peer();
+    Peer(const Peer&) = delete;
+    Peer& operator=(const Peer&) = delete;
+
+    [[nodiscard]] PeerHandle handle() const;
+    [[nodiscard]] const PeerOptions& options() const;
+
+    /// Receives under this key from now on. Two keys are held: a third displaces the older. A static key has id 0.
+    /// Packet ids start afresh, so a negotiated key must never be installed twice.
+    void install_key(KeyId key_id, const crypto::KeyBlock& block, int send_slot, int receive_slot);
+    /// Sends under an installed key. That also happens by itself once the peer is seen to use the newer key, or when
+    /// the key in use is displaced.
+    void send_with(KeyId key_id);
+    /// Forgets a key. If it was the sending key, the other one takes over.
+    void retire_key(KeyId key_id);
+
+    /// Moves a static key's packet ids on to the next second, which makes the peer forget the ids that it has seen.
+    void renumber();
+
+    /// Sends a ping or an OCC message, framed like any payload. False if there is no key or no path, or it was dropped.
+    bool send_message(Bytes payload, Transmitter& transmitter, Instant now);
+
+    /// Redirects sends, and for a peer that may not float, says where packets must come from. A peer that is found by
+    /// its path, as a server's are, is moved with Switchboard::move_peer instead.
+    void set_path(const std::optional<Path>& path);
+    [[nodiscard]] std::optional<Path> path() const;
+    /// Clamps TCP to outer IP packets of this size, if that is less than `mssfix` allows and that is not off; zero
+    /// lifts it. An MTU that the Transmitter reports does the same by itself, for ten minutes.
+    void set_path_mtu(std::size_t mtu);
+
+    [[nodiscard]] PeerStats stats() const;
+
+    /// The two directions, which the workers drive.
+    struct Channel;
+    [[nodiscard]] Channel& channel() { return *channel_; }
+
+private:
+    std::unique_ptr<Channel> channel_;
+};
+
+}  // namespace vpn

@@ -1,0 +1,65 @@
+#include "core/packet/client_nat.hpp"
+
+#include "core/packet/checksum.hpp"
+#include "core/packet/ip_packet.hpp"
+
+namespace vpn {
+namespace {
+
+std::uint32_t nat_address(std::uint32_t address, std::span<const NatRule> rules, NatRule::Kind kind, Heading heading) {
+    for (const NatRule& rule : rules) {
+        if (rule.kind != kind) continue;
+        const auto mask = static_cast<std::uint32_t>(~std::uint64_t{0} << (32 - rule.network.prefix));
+        std::uint32_t from = load32(rule.network.address.octets.data());
+        std::uint32_t to = load32(rule.alias.octets.data());
+        if (heading == Heading::out_of_tunnel) std::swap(from, to);
+        if (((address ^ from) & mask) == 0) return (to & mask) | (address & ~mask);
+    }
+    return address;
+}
+
+/// Rewrites an IPv4 header whose address at `near` is on this side of the tunnel. Returns what that added to its sum.
+Sum nat_header(std::uint8_t* header, std::size_t near, std::span<const NatRule> rules, Heading heading) {
+    Sum change = 0;
+    for (const std::size_t field : {ipv4::source, ipv4::destination}) {
+        const std::uint32_t before = load32(header + field);
+        const std::uint32_t after =
+            nat_address(before, rules, field == near ? NatRule::Kind::snat : NatRule::Kind::dnat, heading);
+        if (after == before) continue;
+        store32(header + field, after);
+        change += negated(before) + after;
+    }
+    if (change != 0) store16(header + ipv4::checksum, checksum_for(negated(load16(header + ipv4::checksum)) + change));
+    return change;
+}
+
+bool quotes_a_packet(const IpPacket& packet) {
+    const Bytes message = packet.payload();
+    if (!packet.starts_with(icmp::protocol) || message.size() < icmp::header_size + ipv4::header_size) return false;
+    return message[0] == icmp::unreachable || message[0] == icmp::time_exceeded ||
+           message[0] == icmp::parameter_problem;
+}
+
+}  // namespace
+
+void translate_addresses(const IpPacket& packet, std::span<const NatRule> rules, Heading heading) {
+    if (!packet.is_v4()) return;
+    const bool leaving = heading == Heading::into_tunnel;
+    const MutableBytes payload = packet.payload();
+    // The quoted packet went the other way. Its addresses and its header checksum change by opposite amounts, so the
+    // ICMP checksum stays right.
+    if (quotes_a_packet(packet)) {
+        nat_header(&payload[icmp::header_size], leaving ? ipv4::destination : ipv4::source, rules, heading);
+    }
+
+    const Sum change = nat_header(packet.header().data(), leaving ? ipv4::source : ipv4::destination, rules, heading);
+    if (change == 0) return;
+    if (packet.starts_with(tcp::protocol) && payload.size() >= tcp::checksum + 2) {
+        store16(&payload[tcp::checksum], checksum_for(negated(load16(&payload[tcp::checksum])) + change));
+    } else if (packet.starts_with(udp::protocol) && payload.size() >= udp::header_size) {
+        const std::uint16_t checksum = load16(&payload[udp::checksum]);
+        if (checksum != 0) store16(&payload[udp::checksum], udp_checksum_for(negated(checksum) + change));
+    }
+}
+
+}  // namespace vpn
