@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "core/config/config.hpp"
+#include "core/peering/peer_info.hpp"
+
+namespace vpn {
+
+/// What a client proves itself with and remembers, from one handshake and one connection to the next.
+class Credentials {
+public:
+    explicit Credentials(const CredentialsConfig& config);
+
+    void set_login(const Login& login) { login_ = login; }
+    /// Whether a handshake can go on without asking the user.
+    [[nodiscard]] bool ready() const { return !needs_login_ || login_ || has_token(); }
+    /// For one key message: the token if there is one, else the password.
+    Login take();
+    /// Takes any token from what the server pushed.
+    void learn(const Config& with_push);
+    /// The server refused what was taken last, so it is forgotten. True if that was only a token.
+    bool forget_refused();
+
+    /// Adds what lets a server know us again.
+    void introduce(PeerInfo& info) const;
+
+private:
+    [[nodiscard]] bool has_token() const { return !token_.empty(); }
+
+    bool needs_login_;
+    bool cache_;
+    bool has_one_time_code_;
+    std::optional<Login> login_;
+    std::string user_;
+    crypto::SecretText token_;
+    crypto::SecretText configured_token_;
+    bool sent_token_ = false;
+    std::string instance_;
+    std::optional<IpAddress> last_address_;
+};
+
+}  // namespace vpn

@@ -1,0 +1,47 @@
+#include "core/client/stall_detector.hpp"
+
+#include "core/data/messages.hpp"
+
+namespace vpn {
+namespace {
+
+constexpr Duration silence_before_asking = 1s;
+constexpr Duration shortest_probe_interval = 250ms;
+/// At 30% loss each way, this many probes all fail one time in sixty.
+constexpr int probes_before_alarm = 6;
+/// TCP reports a dead peer by itself, and a probe may wait behind much data.
+constexpr Duration patience_on_tcp = 4s;
+
+}  // namespace
+
+void StallDetector::suspect(Instant now) {
+    asking_since_ = std::min(asking_since_, now);
+    next_check_ = now;
+}
+
+void StallDetector::handle_timeout(Transmitter& transmitter, Instant now) {
+    if (asking_since_ == never && now < next_check_) return;
+    const PeerStats stats = peer_.stats();
+    const Instant heard = std::max(stats.last_received, session_.last_heard());
+    if (heard > asking_since_) {
+        asking_since_ = never;
+        stalled_ = false;
+    }
+    if (asking_since_ == never) {
+        const bool awaits_answer = stats.unanswered_since && stats.last_traffic > heard;
+        next_check_ = (awaits_answer ? std::max(*stats.unanswered_since, heard) : now) + silence_before_asking;
+        if (now < next_check_) return;
+        asking_since_ = now;
+    }
+    if (now < next_check_) return;
+
+    const bool on_tcp = session_.path().transport == Transport::tcp;
+    const Duration interval = on_tcp ? patience_on_tcp : std::max(shortest_probe_interval, session_.retransmit_wait());
+    stalled_ = now - asking_since_ >= (on_tcp ? interval : probes_before_alarm * interval);
+    // Only data moves us to a new address, and until then the server ignores our control packets.
+    peer_.send_message(ping_message, transmitter, now);
+    session_.send_probe(transmitter);
+    next_check_ = now + (stalled_ ? std::max(interval, silence_before_asking) : interval);
+}
+
+}  // namespace vpn

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <list>
+
+#include "core/base/event_queue.hpp"
+#include "core/client/connection.hpp"
+#include "core/peering/keepalive.hpp"
+
+namespace vpn {
+
+/// Either end of a classic static-key tunnel. There is no handshake: "connected" means that the peer has been heard.
+class StaticConnection final : public Connection {
+public:
+    StaticConnection(const Parts& parts, Instant now);
+    ~StaticConnection() override;
+    StaticConnection(const StaticConnection&) = delete;
+    StaticConnection& operator=(const StaticConnection&) = delete;
+
+    void handle_dialled(const Path& path, std::size_t entry, Instant now) override;
+    void handle_accepted(const Path& path, Instant now) override;
+    void handle_link_down(LinkId link, Instant now) override;
+    void handle_packet(const Path& /*path*/, Bytes /*packet*/, Instant /*now*/) override {}
+    void handle_notice(const Notice& notice, Instant now) override;
+    void handle_network_change(Instant now) override;
+    void handle_timeout(Instant now) override;
+    void disconnect(Instant now) override;
+
+    std::optional<connection::Event> poll_event() override { return events_.pop(); }
+    [[nodiscard]] Instant next_timeout() const override;
+    [[nodiscard]] std::shared_ptr<const Peer> peer() const override { return peer_; }
+
+private:
+    void install_peer(Instant now);
+    void start(const std::optional<Path>& path, Instant now);
+    void stop();
+    void end(connection::Ended ended, Instant now);
+    void use_path(const std::optional<Path>& path);
+    void handle_occ(const Notice& notice, Instant now);
+    void watch_for_peer(Instant now);
+
+    Parts parts_;
+    std::shared_ptr<const Config> config_;
+    std::optional<std::size_t> entry_;
+    /// Kept across reconnections, and its replay window with it.
+    std::shared_ptr<Peer> peer_;
+    std::optional<Path> path_;
+    std::list<LinkId> unproven_links_;  ///< accepted TCP connections that have not shown the key, oldest first
+    std::optional<Keepalive> keepalive_;
+    EventQueue<connection::Event> events_;
+
+    bool connected_ = false;
+    std::uint64_t packets_before_start_ = 0;
+    Duration greeting_interval_{};
+    Instant greet_at_ = never;
+    Instant advise_at_ = never;
+    Instant give_up_at_ = never;
+    /// To a peer that heard an earlier run of ours in the second that this one began, our packets are replays.
+    Instant renumber_at_ = never;
+};
+
+}  // namespace vpn

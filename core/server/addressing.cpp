@@ -1,0 +1,97 @@
+#include "core/server/addressing.hpp"
+
+#include "core/base/text.hpp"
+
+namespace vpn {
+namespace {
+
+bool has_shared_subnet(const DeviceConfig& device) {
+    return device.type == DeviceType::tap || device.topology == Topology::subnet;
+}
+
+bool has_net30_blocks(const DeviceConfig& device) {
+    return !has_shared_subnet(device) && device.topology == Topology::net30;
+}
+
+std::optional<IpAddress> own_address(const std::optional<InterfaceAddress>& address) {
+    return address ? std::optional{address->local.address} : std::nullopt;
+}
+
+}  // namespace
+
+Addressing::Addressing(const Config& config) : device_{config.device} {
+    if (auto range = config.server.ipv4_pool) {
+        if (has_net30_blocks(device_)) range->first = range->first.plus(3).masked(30);
+        ipv4_.emplace(*range, has_net30_blocks(device_) ? 4 : 1);
+        ipv4_prefix_ = range->prefix;
+    }
+    if (const auto& range = config.server.ipv6_pool) {
+        ipv6_.emplace(*range, 1);
+        ipv6_prefix_ = range->prefix;
+    }
+    for (const auto& own : {own_address(device_.ipv4), own_address(device_.ipv6)}) {
+        if (own && pool(own->family)) pool(own->family)->claim(*own);
+    }
+}
+
+InterfaceAddress Addressing::interface_for(const IpAddress& lease) const {
+    if (!lease.is_v4()) return {{lease, ipv6_prefix_}, own_address(device_.ipv6)};
+    if (has_shared_subnet(device_)) return {{lease, ipv4_prefix_}};
+    if (has_net30_blocks(device_)) return {Network::host(lease.plus(2)), lease.plus(1)};
+    return {Network::host(lease), own_address(device_.ipv4)};
+}
+
+bool Addressing::assign(Family family, Assignment& assignment, const std::optional<InterfaceAddress>& fixed,
+                        const std::string& owner, const std::optional<IpAddress>& wish) {
+    std::optional<AddressPool>& from = pool(family);
+    if (fixed && fixed != assignment.address) {
+        release(assignment);
+        assignment = {fixed, from && from->claim(fixed->local.address)};
+    }
+    if (fixed) assignment.is_fixed = true;
+    if (assignment.address || !from) return true;
+    const auto lease = from->acquire(owner, wish);
+    if (lease) assignment = {interface_for(*lease), true};
+    return lease.has_value();
+}
+
+void Addressing::release(Assignment& assignment) {
+    const auto address = own_address(assignment.address);
+    if (address && assignment.holds_lease) pool(address->family).value().release(*address);
+    assignment = {};
+}
+
+void Addressing::load(std::string_view text) {
+    for (const std::string_view line : split(text, '\n')) {
+        // A name may hold commas, so the addresses are taken from the right.
+        std::string_view name = trim(line);
+        std::vector<IpAddress> addresses;
+        for (int field = 0; field < 2 && name.find(',') != std::string_view::npos; ++field) {
+            const std::string_view last = trim(name.substr(name.rfind(',') + 1));
+            const auto address = IpAddress::parse(last);
+            if (!address && !last.empty()) break;
+            if (address) addresses.push_back(*address);
+            name = name.substr(0, name.rfind(','));
+        }
+        for (const IpAddress& address : addresses) {
+            if (!name.empty() && pool(address.family)) pool(address.family)->remember(std::string{name}, address);
+        }
+    }
+}
+
+std::string Addressing::save() const {
+    std::map<std::string, std::pair<std::string, std::string>> rows;
+    if (ipv4_) {
+        for (const auto& [owner, address] : ipv4_->remembered()) rows[owner].first = address.to_string();
+    }
+    if (ipv6_) {
+        for (const auto& [owner, address] : ipv6_->remembered()) rows[owner].second = address.to_string();
+    }
+    std::string text;
+    for (const auto& [owner, row] : rows) {
+        if (printable(owner) == owner) text += fmt::format("{},{},{}\n", owner, row.first, row.second);
+    }
+    return text;
+}
+
+}  // namespace vpn

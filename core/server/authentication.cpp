@@ -1,0 +1,62 @@
+#include "core/server/authentication.hpp"
+
+#include "core/base/text.hpp"
+#include "core/control/session.hpp"
+#include "crypto/tls/context.hpp"
+
+namespace vpn {
+namespace {
+
+constexpr std::size_t max_user_size = 256;
+constexpr std::size_t max_password_size = 4096;
+
+/// A line break would let a client write lines of its own into a script's password file.
+bool is_plain_login(const Login& login) {
+    return login.user.size() <= max_user_size && printable(login.user) == login.user &&
+           login.password.size() <= max_password_size && login.password.find_first_of("\r\n") == std::string::npos;
+}
+
+}  // namespace
+
+std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
+                                                             const std::shared_ptr<ClientInfo>& client, bool first,
+                                                             const crypto::PeerIdentity& identity, const Login& login,
+                                                             UnixTime now) {
+    const Config& config = *state.config;
+    const bool checks_passwords = config.scripts.auth_user_pass_verify.has_value();
+    if (checks_passwords && !is_plain_login(login)) {
+        return Refusal{"its user name or password is too long or holds control characters"};
+    }
+    // A name that nothing has checked must not pick a client's file or displace another client.
+    const std::string user = checks_passwords ? login.user : "";
+    if (first) {
+        client->identity = identity;
+        client->user = user;
+        client->name = identity.common_name();
+    }
+    if (!same_certificate(client->identity, identity)) return Refusal{"it changed its certificate in mid-session"};
+    if (client->user != user) return Refusal{"it changed its user name in mid-session"};
+    // The session's own TLS context may date from before a reload.
+    if (state.keys->tls->is_revoked(identity)) return Refusal{"its certificate is revoked"};
+
+    server::CheckIdentity question{client};
+    if (!checks_passwords) return question;
+    if (user.empty() && !config.server.password_optional) {
+        return Refusal{"it sent no user name and password; add auth-user-pass to its profile",
+                       "a user name and password are needed; add auth-user-pass"};
+    }
+    question.password = login.password;
+    if (!state.tokens || !config.server.tokens) return question;
+
+    question.token = state.tokens->check(login, now);
+    if (config.server.tokens->external_auth) return question;
+    switch (question.token->state) {
+        case Tokens::State::expired: return Refusal{"its token has expired", "SESSION: token expired"};
+        case Tokens::State::invalid: return Refusal{"its token is not one of ours"};
+        case Tokens::State::valid: question.password.reset(); break;
+        case Tokens::State::absent: break;
+    }
+    return question;
+}
+
+}  // namespace vpn

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <variant>
+
+#include "core/server/shared_state.hpp"
+
+namespace vpn {
+
+struct Refusal {
+    std::string reason;      ///< for our log
+    std::string for_client;  ///< follows AUTH_FAILED; empty gives nothing away
+};
+
+/// Judges what a server can judge by itself of one handshake, and leaves the rest as a question for its scripts.
+/// At the first handshake it fills in who `client` is; at later ones it insists on the same.
+std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
+                                                             const std::shared_ptr<ClientInfo>& client, bool first,
+                                                             const crypto::PeerIdentity& identity, const Login& login,
+                                                             UnixTime now);
+
+}  // namespace vpn

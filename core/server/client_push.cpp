@@ -1,0 +1,46 @@
+#include "core/server/client_push.hpp"
+
+#include "core/config/push.hpp"
+#include "core/peering/options_string.hpp"
+
+namespace vpn {
+namespace {
+
+void push_terms(PushedOptions& options, const Offer& offer, const Terms& terms) {
+    if (terms.peer_id) options.push_back(fmt::format("peer-id {}", *terms.peer_id));
+    if (!offer.info.ciphers().empty()) options.push_back("cipher " + terms.cipher);
+    if (terms.control_exit) {
+        options.push_back(fmt::format("protocol-flags cc-exit{}{}{}", terms.key_exporter ? " tls-ekm" : "",
+                                      terms.dynamic_tls_crypt ? " dyn-tls-crypt" : "",
+                                      terms.epoch_format ? " aead-epoch" : ""));
+    } else if (terms.key_exporter) {
+        options.emplace_back("key-derivation tls-ekm");
+    }
+}
+
+}  // namespace
+
+std::optional<Framing> migrated_framing(const Config& config, const Offer& offer) {
+    if (!config.data.migrate_compression || !find_option(offer.options, "comp-lzo")) return std::nullopt;
+    return offer.info.number("IV_COMP_STUBv2") == 1 ? Framing::stub_v2 : Framing::lzo_stub;
+}
+
+PushedOptions options_to_push(const Config& config, const ClientSettings& settings, const ClientInfo& client,
+                              const Offer& offer, const Terms& terms) {
+    PushedOptions options = settings.pushes;
+    if (client.ipv6 && settings.push_ipv6) options.push_back(ifconfig_option(*client.ipv6));
+    if (client.ipv4 && settings.push_ipv4) options.push_back(ifconfig_option(*client.ipv4));
+    if (const auto framing = migrated_framing(config, offer)) {
+        options.emplace_back(*framing == Framing::stub_v2 ? "compress stub-v2" : "comp-lzo no");
+    }
+    push_terms(options, offer, terms);
+
+    const bool mtu_is_pushed = std::any_of(options.begin(), options.end(), [](const std::string& option) {
+        return pushed_option_name(option) == "tun-mtu";
+    });
+    if (!mtu_is_pushed && offer.info.number("IV_MTU") > 0)
+        options.push_back(fmt::format("tun-mtu {}", config.link.tun_mtu));
+    return options;
+}
+
+}  // namespace vpn

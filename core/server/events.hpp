@@ -1,0 +1,96 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/data/path.hpp"
+#include "core/data/traffic.hpp"
+#include "core/peering/peer_info.hpp"
+#include "core/server/tokens.hpp"
+#include "crypto/tls/identity.hpp"
+
+namespace vpn {
+
+/// Never reused, so an answer that outlives its client finds nobody.
+using ClientId = std::uint64_t;
+
+/// What is known of a client; it fills in as the client is admitted. None of its text holds a control character.
+struct ClientInfo {
+    ClientId id = 0;
+    Path path;
+    Instant since{};
+    crypto::PeerIdentity identity;
+    std::string name;  ///< the common name, or under username-as-common-name the user's; may be empty
+    std::string user;
+    PeerInfo peer_info;
+
+    std::string cipher;
+    std::uint32_t peer_id = 0;
+    std::optional<InterfaceAddress> ipv4;
+    std::optional<InterfaceAddress> ipv6;
+    std::vector<Network> routes;  ///< its own addresses, then its iroutes
+
+    /// For log lines: "alice (192.0.2.7:40112)".
+    [[nodiscard]] std::string label() const {
+        return name.empty() ? path.remote.to_string() : fmt::format("{} ({})", name, path.remote);
+    }
+};
+
+/// What a Server tells its owner. The first four are questions, asked in this order of each client that gets that
+/// far. The owner may answer at once or later: only that client waits, and only until its handshake's deadline.
+namespace server {
+
+using Client = std::shared_ptr<const ClientInfo>;
+
+/// At each handshake. Answer with Server::answer_identity().
+struct CheckIdentity {
+    Client client;
+    std::optional<crypto::SecretText> password;  ///< absent if there is none to check, as when a token vouches
+    std::optional<Tokens::Verdict> token;        ///< under auth-gen-token
+};
+/// Answer with Server::answer_settings(). A point-to-point server does not ask this, nor the next two.
+struct FindSettings {
+    Client client;
+};
+/// The client has its addresses. Answer with Server::answer_connect().
+struct Connect {
+    Client client;
+};
+/// Answer with Server::answer_routes(). It comes again when update_settings() changes a client's networks.
+struct ApproveRoutes {
+    Client client;
+    std::vector<Network> routes;
+};
+
+/// The client has gone, and its CheckIdentity needs no answer.
+struct Abandoned {
+    Client client;
+};
+/// The client carries traffic.
+struct Joined {
+    Client client;
+};
+struct MacLearnt {
+    Client client;
+    std::string address;
+};
+/// Of a client that got as far as FindSettings, or joined point to point.
+struct Left {
+    Client client;
+    Traffic traffic;
+    std::string reason;
+    bool ends_tunnel = false;  ///< point to point: ping-exit, inactive or session-timeout
+};
+struct CloseLink {
+    LinkId link;
+};
+/// A point-to-point server that dials has no session left.
+struct DialAgain {};
+
+using Event = std::variant<CheckIdentity, FindSettings, Connect, ApproveRoutes, Abandoned, Joined, MacLearnt, Left,
+                           CloseLink, DialAgain>;
+
+}  // namespace server
+}  // namespace vpn

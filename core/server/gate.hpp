@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/base/throttle.hpp"
+#include "core/control/session.hpp"
+#include "crypto/digest.hpp"
+
+namespace vpn {
+
+/// Meets packets that belong to no session. Over UDP it keeps nothing about a stranger until the stranger has shown,
+/// by returning a cookie, that it receives at its address. With a wrapping key, whoever lacks the key gets no reply.
+class Gate {
+public:
+    /// A session is worth starting.
+    struct Admission {
+        Session::Setup setup;
+        std::optional<SessionId> resumes;  ///< the client's id, if its reset was answered statelessly
+    };
+
+    Gate(const Config& config, const Keys& keys, Transmitter& transmitter);
+
+    /// After a reload. Both must outlive the gate, or the next such call.
+    void reconfigure(const Config& config, const Keys& keys);
+    std::optional<Admission> handle_packet(const Path& path, Bytes wire, Instant now, UnixTime unix_now);
+    /// For a session that we open ourselves. Nothing if each client has a wrapping key of its own.
+    [[nodiscard]] std::optional<Session::Setup> invitation(const Path& path, UnixTime unix_now) const;
+
+private:
+    struct Opened {
+        Unwrapped content;
+        std::shared_ptr<Wrapping> wrapping;
+    };
+    /// A slot of a table that forgets on collision, so its size is fixed whatever arrives.
+    struct SourceBudget {
+        std::uint64_t source = 0;
+        Throttle replies;
+    };
+
+    [[nodiscard]] Session::Setup setup(const Path& path, const SessionId& id, std::shared_ptr<Wrapping> wrapping,
+                                       ReplayId last_sent) const;
+    [[nodiscard]] std::optional<Opened> open(const ControlHead& head, Bytes wire) const;
+    std::optional<Admission> handle_reset(const Path& path, Bytes wire, const Opened& opened, Instant now,
+                                          UnixTime unix_now);
+    std::optional<Admission> handle_cookie(const Path& path, const Opened& opened, Instant now, UnixTime unix_now);
+    SessionId cookie(const Path& path, const SessionId& client, Instant when);
+    bool seen_before(Bytes wire);
+    Throttle& reply_budget(const IpAddress& source);
+    void explain(const Path& path, Bytes wire, Instant now);
+
+    const Config* config_ = nullptr;
+    const Keys* keys_ = nullptr;
+    Transmitter& transmitter_;
+    std::shared_ptr<Wrapping> shared_wrapping_;  ///< null if only tls-crypt-v2 clients are served
+    crypto::Hmac cookie_signer_;
+    std::vector<std::uint64_t> recent_resets_;
+    std::vector<SourceBudget> budgets_;
+    std::optional<Throttle> all_replies_;
+    Throttle explanations_{200ms, 5};
+};
+
+/// What counts as one sender: an IPv4 address, or an IPv6 /64.
+IpAddress sender_of(const IpAddress& address);
+
+std::optional<Throttle> throttle_for(const std::optional<RateLimitConfig>& limit);
+
+}  // namespace vpn

@@ -1,0 +1,203 @@
+#include "core/server/remote_client.hpp"
+
+#include <fmt/ranges.h>
+
+#include "core/base/log.hpp"
+#include "core/base/overloaded.hpp"
+#include "core/base/text.hpp"
+#include "core/control/mismatch.hpp"
+#include "core/peering/options_string.hpp"
+
+namespace vpn {
+namespace {
+
+constexpr Duration farewell_time = 5s;
+
+}  // namespace
+
+RemoteClient::Tunnel::Tunnel(Session& session, std::shared_ptr<Peer> added, const Config& config, const Terms& terms,
+                             const LivenessConfig& liveness, Instant now)
+    : peer{std::move(added)}, rotation{session, *peer, config, terms, now}, keepalive{liveness, now} {}
+
+RemoteClient::RemoteClient(ServerState& state, ClientId id, Gate::Admission admission, Instant now)
+    : state_{state},
+      info_{std::make_shared<ClientInfo>(ClientInfo{id, admission.setup.path, now})},
+      session_{std::move(admission.setup), state.config->tls, now} {
+    if (admission.resumes) session_.resume(*admission.resumes);
+}
+
+RemoteClient::~RemoteClient() {
+    release_resources();
+}
+
+void RemoteClient::release_resources() {
+    if (tunnel_) state_.switchboard.remove_peer(*tunnel_->peer);
+    tunnel_.reset();
+    admitting_.reset();
+    file_addresses(false);
+    state_.addressing.release(ipv4_);
+    state_.addressing.release(ipv6_);
+    if (peer_id_) state_.peer_ids.erase(*peer_id_);
+    peer_id_.reset();
+}
+
+void RemoteClient::advance(Instant now) {
+    session_.handle_timeout(now);
+    while (const auto event = session_.poll_event()) {
+        if (stage_ >= Stage::closing) continue;
+        std::visit(Overloaded{
+                       [](const session::TlsEstablished&) {},
+                       [&](const session::KeyMessageReceived& received) { handle_key_message(received.message, now); },
+                       [&](const session::Text& message) { handle_text(message.text, now); },
+                       [&](const session::Renegotiating&) { tunnel_.value().rotation.handle_renegotiating(); },
+                       [&](const session::Failed& failed) { close(failed.reason, {}, now); },
+                   },
+                   *event);
+    }
+    if (tunnel_) watch_tunnel(now);
+    session_.flush(state_.transmitter, now);
+    const bool delivered = session_.all_acknowledged() && !session_.holds_texts();
+    if (stage_ == Stage::closing && (delivered || now >= forget_at_)) stage_ = Stage::closed;
+}
+
+Instant RemoteClient::next_timeout() const {
+    if (!tunnel_) return std::min(session_.next_timeout(), forget_at_);
+    return std::min({session_.next_timeout(), tunnel_->rotation.next_timeout(), tunnel_->keepalive.next_timeout(),
+                     renew_token_at_});
+}
+
+void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
+    const bool first = stage_ == Stage::authenticating;
+    if (first) {
+        info_->peer_info = PeerInfo::parse(message.peer_info);
+        admitting_ = std::make_unique<Admitting>(Admitting{{info_->peer_info, message.options}});
+        push_wanted_ = info_->peer_info.offers(Feature::unrequested_push);
+        pulls_ = !state_.point_to_point() || push_wanted_;
+    }
+    identity_pending_ = true;
+    auto verdict = judge_handshake(state_, info_, first, session_.tls().peer(), message.login,
+                                   unix_time_at(now, state_.unix_time_at_boot));
+    if (const auto* refusal = std::get_if<Refusal>(&verdict)) return refuse(*refusal, now);
+    review_trust(now);
+    if (stage_ >= Stage::closing) return;
+    auto& question = std::get<server::CheckIdentity>(verdict);
+    if (question.token && !info_->user.empty()) token_session_ = question.token->session;
+    log::limited(log::Level::detail, "{}: has shaken hands", info_->label());
+    state_.events.push(std::move(question));
+}
+
+void RemoteClient::review_trust(Instant now) {
+    const bool introduced = stage_ != Stage::authenticating || identity_pending_;
+    if (!introduced || state_.keys->tls->still_trusts(info_->identity, session_.tls_context())) return;
+    // Not for good: a CA that was only issued again takes the client at its next handshake.
+    refuse_for_now("the reloaded configuration no longer trusts its key or certificate", "its keys have changed", now);
+}
+
+void RemoteClient::answer_identity(const std::optional<Refusal>& refusal, Instant now) {
+    if (!identity_pending_ || stage_ >= Stage::closing) return;
+    if (refusal) return refuse(*refusal, now);
+    // Our key message waits for the verdict, so a client never has a key that we would not yet receive with.
+    send_key_message();
+    if (tunnel_) {
+        tunnel_->rotation.install_next(now);
+        if (token_session_ && pulls_) renew_token_at_ = now;
+        return;
+    }
+    if (state_.config->server.username_as_common_name && !info_->user.empty()) info_->name = info_->user;
+    log::limited(log::Level::detail, "{}: is authenticated", info_->label());
+    stage_ = Stage::authenticated;
+}
+
+void RemoteClient::send_key_message() {
+    identity_pending_ = false;
+    const Config& config = *state_.config;
+    // A client too old to be pushed a cipher takes it from here.
+    const std::string cipher = admitting_ && pulls_
+                                   ? choose_terms(config.data.ciphers, config.data.cipher, admitting_->offer).cipher
+                                   : config.data.cipher;
+    session_.send_key_message(
+        {.options = options_string(config, session_.path().transport, cipher, config.data.framing),
+         .peer_info = pulls_ ? "" : PeerInfo::ours(config).serialize()});
+}
+
+void RemoteClient::handle_text(std::string_view text, Instant now) {
+    if (text == push_request) push_wanted_ = true;
+    if (text == "EXIT") close("it left", {}, now);
+}
+
+void RemoteClient::handle_notice(const Notice& notice, Instant now) {
+    if (!tunnel_) return;
+    tunnel_->rotation.handle_notice(notice, now);
+    log_traffic_fault(notice, info_->label());
+    if (notice.kind == Notice::Kind::mac_learnt) {
+        state_.events.push(server::MacLearnt{info_, fmt::format("{:02x}", fmt::join(notice.bytes, ":"))});
+    }
+    if (notice.kind == Notice::Kind::moved && state_.switchboard.move_peer(*tunnel_->peer, notice.path)) {
+        log::limited(log::Level::info, "{}: moved to {}", info_->label(), notice.path.remote);
+        session_.set_path(notice.path);
+        info_->path = notice.path;
+    }
+    if (is_occ_notice(notice, OccType::exit)) close("it left", {}, now);
+}
+
+void RemoteClient::watch_tunnel(Instant now) {
+    Tunnel& tunnel = tunnel_.value();
+    if (auto expiry = tunnel.keepalive.handle_timeout(*tunnel.peer, session_.last_heard(), state_.transmitter, now)) {
+        ends_tunnel_ = !expiry->reconnect && state_.point_to_point();
+        if (expiry->reconnect) return close(std::move(expiry->reason), {}, now);
+        const std::string restart = "RESTART," + expiry->reason;
+        return dismiss(std::move(expiry->reason), restart, now);
+    }
+    tunnel.rotation.handle_timeout(now);
+    if (push_wanted_ && !unsent_push_.empty()) {
+        if (token_session_) unsent_push_.push_back(token_option(now));
+        send_push(push_reply, std::exchange(unsent_push_, {}));
+    }
+    if (now >= renew_token_at_) {
+        renew_token_at_ = never;
+        if (unsent_push_.empty()) send_push(push_reply, {token_option(now)});
+    }
+}
+
+std::string RemoteClient::token_option(Instant now) {
+    Tokens& tokens = state_.tokens.value();
+    renew_token_at_ = deadline_after(now, tokens.renewal());
+    const UnixTime unix_now = unix_time_at(now, state_.unix_time_at_boot);
+    return std::string{"auth-token "}.append(tokens.issue(info_->user, token_session_.value(), unix_now));
+}
+
+void RemoteClient::send_push(std::string_view kind, const PushedOptions& options) {
+    for (const std::string& message : pack_push(kind, options)) session_.send_text(message);
+}
+
+void RemoteClient::refuse(const Refusal& refusal, Instant now) {
+    if (stage_ >= Stage::closing) return;
+    if (identity_pending_) send_key_message();  // no text can be read before it
+    close("AUTH_FAILED: " + refusal.reason,
+          refusal.for_client.empty() ? "AUTH_FAILED" : "AUTH_FAILED," + printable(refusal.for_client), now);
+}
+
+void RemoteClient::dismiss(std::string reason, std::string_view restart, Instant now) {
+    if (tunnel_ && !pulls_) send_exit_notice(*tunnel_->peer, 2, state_.transmitter, now);
+    close(std::move(reason), tunnel_ && pulls_ ? restart : "", now);
+}
+
+void RemoteClient::close(std::string reason, std::string_view farewell, Instant now) {
+    if (stage_ >= Stage::closing) return;
+    if (stage_ == Stage::running) {
+        log::info("{}: disconnected: {}", info_->label(), reason);
+    } else if (session_.remote_id()) {
+        log::limited(log::Level::warning, "{}: {}", info_->label(), reason);
+    }
+    if (identity_pending_) state_.events.push(server::Abandoned{info_});
+    if (stage_ >= Stage::awaiting_settings) {
+        const Traffic traffic = tunnel_ ? tunnel_->peer->stats().traffic : Traffic{};
+        state_.events.push(server::Left{info_, traffic, std::move(reason), ends_tunnel_});
+    }
+    release_resources();
+    if (!farewell.empty()) session_.send_text(farewell);
+    stage_ = Stage::closing;
+    forget_at_ = now + farewell_time;
+}
+
+}  // namespace vpn

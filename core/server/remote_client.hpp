@@ -1,0 +1,121 @@
+#pragma once
+
+#include "core/peering/keepalive.hpp"
+#include "core/peering/key_rotation.hpp"
+#include "core/peering/push_messages.hpp"
+#include "core/server/authentication.hpp"
+#include "core/server/gate.hpp"
+
+namespace vpn {
+
+/// One client of a server, from its first packet until it is forgotten. After each call, call advance().
+///
+/// The stages only ever move forward, and each answer counts only in the stage that asked for it. Data keys are
+/// installed, and options pushed, on the last step alone.
+class RemoteClient {
+public:
+    enum class Stage : std::uint8_t {
+        authenticating,
+        authenticated,  ///< the server decides whom it displaces, and whether there is room
+        awaiting_settings,
+        awaiting_connect,
+        awaiting_routes,
+        running,
+        closing,  ///< it has no tunnel; only our last message is still being delivered
+        closed,
+    };
+
+    RemoteClient(ServerState& state, ClientId id, Gate::Admission admission, Instant now);
+    ~RemoteClient();
+    RemoteClient(const RemoteClient&) = delete;
+    RemoteClient& operator=(const RemoteClient&) = delete;
+
+    /// Opens the session from our side.
+    void invite() { session_.open(); }
+    bool handle_packet(Bytes packet, Instant now) { return session_.handle_packet(packet, now); }
+    void handle_notice(const Notice& notice, Instant now);
+
+    void answer_identity(const std::optional<Refusal>& refusal, Instant now);
+    void admit(Instant now);
+    void answer_settings(ClientSettings settings, Instant now);
+    void answer_connect(ClientSettings settings, Instant now);
+    void answer_routes(const std::vector<Network>& approved, Instant now);
+    void update_settings(const ClientSettings& settings, Instant now);
+    /// Another client comes with this fixed address, which we have.
+    void yield_address(const IpAddress& address, const ClientInfo& claimant, Instant now);
+    /// Drops a client that the keys of a reload would not let in. Its own session would go on accepting it.
+    void review_trust(Instant now);
+
+    void refuse(const Refusal& refusal, Instant now);
+    /// The client is to try again in a while.
+    void refuse_for_now(std::string reason, std::string_view for_client, Instant now);
+    /// Ends the tunnel at once. `farewell`, if there is one, is then delivered for a few seconds at most.
+    void close(std::string reason, std::string_view farewell, Instant now);
+    /// Tells it to connect again, in the way that it understands.
+    void dismiss(std::string reason, std::string_view restart, Instant now);
+
+    void advance(Instant now);
+    [[nodiscard]] Instant next_timeout() const;
+
+    [[nodiscard]] Stage stage() const { return stage_; }
+    [[nodiscard]] const ClientInfo& info() const { return *info_; }
+    [[nodiscard]] const Session& session() const { return session_; }
+    /// Null unless it is running.
+    [[nodiscard]] const Peer* peer() const { return tunnel_ ? tunnel_->peer.get() : nullptr; }
+
+private:
+    struct Tunnel {
+        Tunnel(Session& session, std::shared_ptr<Peer> added, const Config& config, const Terms& terms,
+               const LivenessConfig& liveness, Instant now);
+
+        std::shared_ptr<Peer> peer;
+        KeyRotation rotation;
+        Keepalive keepalive;
+    };
+    /// What is needed only until the push.
+    struct Admitting {
+        Offer offer;
+        ClientSettings settings;
+    };
+
+    // remote_client.cpp: the session and the running tunnel
+    void handle_key_message(const KeyMessage& message, Instant now);
+    void handle_text(std::string_view text, Instant now);
+    void send_key_message();
+    std::string token_option(Instant now);
+    void send_push(std::string_view kind, const PushedOptions& options);
+    void watch_tunnel(Instant now);
+    void release_resources();
+
+    // admission.cpp: from authentication to the push
+    bool take_settings(ClientSettings settings, Instant now);
+    void file_addresses(bool held);
+    bool agree_terms(Instant now);
+    void start_tunnel(Instant now);
+    void set_routes(const std::vector<Network>& routes);
+    [[nodiscard]] std::vector<Network> wanted_routes(const ClientSettings& settings) const;
+    void remember_pushes(const std::vector<std::string>& pushes);
+
+    ServerState& state_;
+    std::shared_ptr<ClientInfo> info_;
+    Session session_;
+    Stage stage_ = Stage::authenticating;
+    bool identity_pending_ = false;
+    bool pulls_ = true;
+    bool push_wanted_ = false;
+    bool ends_tunnel_ = false;
+
+    std::unique_ptr<Admitting> admitting_;
+    Terms terms_;
+    Assignment ipv4_;
+    Assignment ipv6_;
+    std::optional<std::uint32_t> peer_id_;
+    PushedOptions unsent_push_;
+    std::shared_ptr<const PushedOptions> configured_pushes_;
+    std::optional<TokenSession> token_session_;
+    Instant renew_token_at_ = never;
+    std::optional<Tunnel> tunnel_;
+    Instant forget_at_ = never;
+};
+
+}  // namespace vpn

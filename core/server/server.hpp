@@ -1,0 +1,111 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "core/server/remote_client.hpp"
+#include "core/server/waiting_room.hpp"
+
+namespace vpn {
+
+/// A TLS server's control plane, for many clients or for one point-to-point peer: it finds the client that each
+/// packet, notice, answer or deadline concerns, without ever visiting the others.
+/// After every call, drain poll_event() and re-arm the timer from next_timeout().
+class Server {
+public:
+    /// The switchboard and the transmitter must outlive the server.
+    Server(std::shared_ptr<const Config> config, std::shared_ptr<const Keys> keys, Switchboard& switchboard,
+           Transmitter& transmitter, UnixTime unix_time_at_boot);
+
+    /// A listener accepted a TCP connection.
+    void handle_accepted(const Path& path, Instant now);
+    /// A point-to-point server has dialled its `remote`.
+    void handle_dialled(const Path& path, Instant now);
+    void handle_link_down(LinkId link, Instant now);
+    void handle_packet(const Path& path, Bytes packet, Instant now);
+    void handle_notice(const Notice& notice, Instant now);
+    void handle_timeout(Instant now);
+
+    // Answers to the questions of events.hpp. One that comes late, or twice, is passed over.
+    void answer_identity(ClientId id, const std::optional<Refusal>& refusal, Instant now);
+    void answer_settings(ClientId id, ClientSettings settings, Instant now);
+    void answer_connect(ClientId id, ClientSettings settings, Instant now);
+    void answer_routes(ClientId id, const std::vector<Network>& approved, Instant now);
+    /// In place of any answer.
+    void refuse(ClientId id, const Refusal& refusal, Instant now);
+
+    /// For clients that connect from now on; addresses stay as they are. Those connected keep the server
+    /// certificate that they know, since OpenVPN refuses a new one in mid-session.
+    void reconfigure(std::shared_ptr<const Config> config, std::shared_ptr<const Keys> keys);
+    /// Changes a running client's networks, and its pushed options if it can take an update.
+    void update_settings(ClientId id, const ClientSettings& settings, Instant now);
+    /// The wall clock may have been set. Tokens go by it, since other servers and later runs must agree on their age.
+    void follow_wall_clock(UnixTime unix_time_at_boot);
+    /// Call it when the revocation lists have changed, and after reconfigure().
+    void drop_revoked(Instant now);
+    void kick(ClientId id, Instant now, bool halt = false);
+    /// Tells every client to reconnect, and admits no more.
+    void shut_down(Instant now);
+
+    std::optional<server::Event> poll_event() { return state_.events.pop(); }
+    [[nodiscard]] Instant next_timeout() const;
+
+    /// Those that carry traffic, oldest first.
+    void for_each_client(const std::function<void(const ClientInfo&, const Peer&)>& visit) const;
+    [[nodiscard]] std::size_t client_count() const { return by_peer_.size(); }
+    /// Handshakes and farewells too.
+    [[nodiscard]] std::size_t session_count() const { return clients_.size(); }
+    Addressing& addressing() { return state_.addressing; }
+
+private:
+    struct SessionKey {
+        LinkId link;
+        Endpoint remote;
+        SessionId session;  ///< the client's; zeros while our invitation is unanswered
+        friend auto operator<=>(const SessionKey&, const SessionKey&) = default;
+    };
+    /// A client, with what it is filed under.
+    struct Entry {
+        std::unique_ptr<RemoteClient> client;
+        std::optional<SessionKey> key;
+        std::optional<std::string> seat;
+        PeerHandle peer = 0;
+        Instant deadline = never;
+    };
+
+    /// Applies an action to a client, if it is still there, then lets it act and files it anew.
+    template <typename Action>
+    void with_client(ClientId id, Instant now, Action action);
+    void settle(ClientId id, Entry& entry, Instant now);
+    void refile(ClientId id, Entry& entry);
+    void forget(ClientId id);
+
+    void meet_stranger(const Path& path, Bytes packet, Instant now);
+    ClientId add_client(Gate::Admission admission, Instant now);
+    void seat(ClientId id, Entry& entry, Instant now);
+    void displace(ClientId former, const ClientInfo& successor, Instant now);
+    void recall_fixed_addresses(ClientId id, const ClientSettings& settings, Instant now);
+    [[nodiscard]] std::vector<ClientId> sessions_on(LinkId link, const std::optional<Endpoint>& remote) const;
+    [[nodiscard]] std::vector<ClientId> all_clients() const;
+    void close_silent_link(LinkId link);
+
+    ServerState state_;
+    Gate gate_;
+    std::optional<Throttle> new_sessions_;
+    std::optional<Path> dialled_;
+    crypto::KeyBlock own_token_secret_;  ///< for want of a configured one; it outlasts reloads, as tokens must
+    bool stopping_ = false;
+
+    ClientId next_id_ = 0;
+    std::map<ClientId, Entry> clients_;
+    std::map<SessionKey, ClientId> by_session_;
+    std::unordered_map<PeerHandle, ClientId> by_peer_;
+    std::map<std::string, ClientId> seats_;  ///< of authenticated clients; a newcomer displaces whoever has its seat
+    std::set<std::pair<Instant, ClientId>> deadlines_;
+    WaitingRoom handshakes_;
+    WaitingRoom silent_links_;  ///< TCP connections that have yet to send a good first packet
+};
+
+}  // namespace vpn

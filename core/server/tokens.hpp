@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "core/config/config.hpp"
+#include "crypto/digest.hpp"
+#include "crypto/secret.hpp"
+
+namespace vpn {
+
+/// What a chain of tokens has in common: it began with one real login.
+struct TokenSession {
+    std::array<std::uint8_t, 12> id{};
+    UnixTime began = 0;
+};
+
+/// auth-gen-token: signed stand-ins for a password, so that a one-time code is asked for once.
+class Tokens {
+public:
+    enum class State : std::uint8_t { absent, valid, expired, invalid };
+    struct Verdict {
+        State state;
+        TokenSession session;  ///< the token's own, or a new one if it is absent or invalid
+    };
+
+    Tokens(const TokenConfig& config, Seconds renegotiate_after, const crypto::KeyBlock& secret);
+
+    crypto::SecretText issue(std::string_view user, const TokenSession& session, UnixTime now);
+    Verdict check(const Login& login, UnixTime now);
+    /// How often a connected client needs a new token; zero for never.
+    [[nodiscard]] Seconds renewal() const { return renewal_; }
+
+private:
+    Seconds lifetime_;
+    Seconds renewal_;
+    crypto::Hmac signer_;
+};
+
+}  // namespace vpn

@@ -1,0 +1,153 @@
+#include "core/status/management.hpp"
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+#include "core/status/management_dialogue.hpp"
+#include "core/status/status_file.hpp"
+
+namespace vpn {
+namespace {
+
+constexpr std::string_view hold_notice = ">HOLD:Waiting for hold release:0";
+
+std::string_view management_state_name(TunnelState state) {
+    switch (state) {
+        case TunnelState::starting: return "CONNECTING";
+        case TunnelState::resolving: return "RESOLVE";
+        case TunnelState::dialing: return "TCP_CONNECT";
+        case TunnelState::waiting: return "WAIT";
+        case TunnelState::authenticating: return "AUTH";
+        case TunnelState::auth_pending: return "AUTH_PENDING";
+        case TunnelState::connected: return "CONNECTED";
+        case TunnelState::reconnecting: return "RECONNECTING";
+        case TunnelState::stopping: break;
+    }
+    return "EXITING";
+}
+
+std::string_view management_log_flag(log::Level level) {
+    switch (level) {
+        case log::Level::error: return "N";
+        case log::Level::warning: return "W";
+        case log::Level::info: return "I";
+        case log::Level::detail: return "";
+        case log::Level::debug: break;
+    }
+    return "D";
+}
+
+std::string first_address_of(const TunnelReport& report, Family family) {
+    const auto found = std::ranges::find(report.addresses, family, [](const Network& n) { return n.address.family; });
+    return found == report.addresses.end() ? "" : found->address.to_string();
+}
+
+/// TIME,STATE,DESCRIPTION,TUN_IP,PEER_IP,PEER_PORT,LOCAL_IP,LOCAL_PORT,TUN_IPV6
+std::string management_state_line(const TunnelReport& report) {
+    const std::string start = fmt::format("{},{}", report.state_since, management_state_name(report.state));
+    if (report.state != TunnelState::connected) {
+        return fmt::format("{},{},,,,,", start, report.reason.empty() ? "" : status_field(report.reason));
+    }
+    const std::string peer = report.peer ? fmt::format("{},{}", report.peer->address, report.peer->port) : ",";
+    const std::string ipv6 = first_address_of(report, Family::v6);
+    return fmt::format("{},SUCCESS,{},{},,{}{}", start, first_address_of(report, Family::v4), peer,
+                       ipv6.empty() ? "" : ",", ipv6);
+}
+
+}  // namespace
+
+Management::Management(ControlledProcess& process, const ManagementConfig& config, int status_format)
+    : process_{process}, password_{config.password}, status_format_{status_format}, hold_{config.hold} {}
+
+std::string_view Management::name_of(PasswordRequest::Realm realm) {
+    switch (realm) {
+        case PasswordRequest::Realm::auth: return "Auth";
+        case PasswordRequest::Realm::private_key: return "Private Key";
+        case PasswordRequest::Realm::challenge: return "Challenge";
+        case PasswordRequest::Realm::http_proxy: break;
+    }
+    return "HTTP Proxy";
+}
+
+void Management::state_changed() {
+    record(states_, management_state_line(process_.report(false)));
+}
+
+void Management::logged(log::Level level, std::string_view text) {
+    record(log_, fmt::format("{},{},{}", process_.unix_now(), management_log_flag(level), printable(text)));
+}
+
+void Management::show_info(std::string_view message) {
+    announce(">INFOMSG:" + printable(message));
+}
+
+void Management::tick() {
+    for (ManagementDialogue* dialogue : dialogues_) dialogue->tick();
+}
+
+void Management::record(History& history, std::string line) {
+    for (ManagementDialogue* dialogue : dialogues_) dialogue->recorded(history, line);
+    if (history.lines.size() == history.capacity) history.lines.pop_front();
+    history.lines.push_back(std::move(line));
+}
+
+void Management::announce(const std::string& notice) {
+    for (ManagementDialogue* dialogue : dialogues_) dialogue->notify(notice);
+}
+
+std::vector<std::string> Management::open_requests() const {
+    std::vector<std::string> notices;
+    if (on_release_) notices.emplace_back(hold_notice);
+    if (question_) notices.push_back(question_notice());
+    return notices;
+}
+
+void Management::hold(std::function<void()> proceed) {
+    if (!hold_) return proceed();
+    on_release_ = std::move(proceed);
+    announce(std::string{hold_notice});
+}
+
+void Management::release_hold() {
+    if (on_release_) std::exchange(on_release_, nullptr)();
+}
+
+void Management::ask_password(PasswordRequest request, PasswordHandler handler) {
+    using Realm = PasswordRequest::Realm;
+    const bool needs_username = request.realm == Realm::auth || request.realm == Realm::http_proxy;
+    question_ = Question{std::move(request), std::move(handler)};
+    if (!needs_username) question_->username = "";
+    announce(question_notice());
+}
+
+std::string Management::question_notice() const {
+    const PasswordRequest& request = question_.value().request;
+    if (request.realm == PasswordRequest::Realm::challenge) {
+        return fmt::format(">INFOMSG:CR_TEXT:{}R:{}", request.echo_challenge ? "E," : "",
+                           printable(request.static_challenge));
+    }
+    std::string notice =
+        fmt::format(">PASSWORD:Need '{}' {}", name_of(request.realm),
+                    request.realm == PasswordRequest::Realm::private_key ? "password" : "username/password");
+    if (!request.static_challenge.empty()) {
+        notice += fmt::format(" SC:{:d},{}", request.echo_challenge, printable(request.static_challenge));
+    }
+    return notice;
+}
+
+void Management::deliver_answer_if_complete() {
+    if (!question_ || !question_->username || !question_->password) return;
+    // The handler may ask the next question.
+    std::string username = std::move(*question_->username);
+    crypto::SecretText password = std::move(*question_->password);
+    const PasswordHandler handler = std::move(question_->handler);
+    question_.reset();
+    handler(std::move(username), std::move(password));
+}
+
+void Management::password_rejected(PasswordRequest::Realm realm, std::string_view challenge) {
+    announce(fmt::format(">PASSWORD:Verification Failed: '{}'{}", name_of(realm),
+                         challenge.empty() ? "" : fmt::format(" ['{}']", printable(challenge))));
+}
+
+}  // namespace vpn

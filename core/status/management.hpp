@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/log.hpp"
+#include "core/config/model/process.hpp"
+#include "core/status/dialogue.hpp"
+#include "core/status/password_request.hpp"
+
+namespace vpn {
+
+class ManagementDialogue;
+
+/// OpenVPN's management interface: what outlasts a connection, and what every connected front end is told.
+/// Each connection is a ManagementDialogue, and must end before this does.
+class Management {
+public:
+    Management(ControlledProcess& process, const ManagementConfig& config, int status_format);
+
+    /// Records the state that the process now reports.
+    void state_changed();
+    void logged(log::Level level, std::string_view text);
+    void show_info(std::string_view message);
+    /// Call once a second while has_callers(), for `bytecount`.
+    void tick();
+    [[nodiscard]] bool has_callers() const { return !dialogues_.empty(); }
+
+    /// Whether a start must wait for `hold release`.
+    [[nodiscard]] bool holds() const { return hold_; }
+    /// Calls `proceed` at once unless holds().
+    void hold(std::function<void()> proceed);
+
+    void ask_password(PasswordRequest request, PasswordHandler handler);
+    void password_rejected(PasswordRequest::Realm realm, std::string_view challenge);
+    void cancel_question() { question_.reset(); }
+
+private:
+    friend class ManagementDialogue;
+
+    /// The last lines of a kind, for `state all` and `log all`.
+    struct History {
+        std::string_view tag;
+        std::size_t capacity;
+        std::deque<std::string> lines;
+    };
+    struct Question {
+        PasswordRequest request;
+        PasswordHandler handler;
+        std::optional<std::string> username;
+        std::optional<crypto::SecretText> password;
+    };
+
+    static std::string_view name_of(PasswordRequest::Realm realm);
+
+    void record(History& history, std::string line);
+    void announce(const std::string& notice);
+    /// What a front end that has just arrived must know: the hold and the open question.
+    [[nodiscard]] std::vector<std::string> open_requests() const;
+    [[nodiscard]] std::string question_notice() const;
+    void release_hold();
+    void deliver_answer_if_complete();
+
+    ControlledProcess& process_;
+    std::optional<crypto::SecretText> password_;
+    int status_format_;
+    std::vector<ManagementDialogue*> dialogues_;
+    History states_{"STATE", 100};
+    History log_{"LOG", 250};
+    bool hold_;
+    std::function<void()> on_release_;
+    std::optional<Question> question_;
+};
+
+}  // namespace vpn

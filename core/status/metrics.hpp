@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "core/status/dialogue.hpp"
+
+namespace vpn {
+
+/// Prometheus' text format. No label comes from a peer, so the number of series does not grow with the clients.
+std::string format_metrics(const TunnelReport& report);
+
+/// Answers one HTTP request for /metrics.
+class MetricsDialogue final : public Dialogue {
+public:
+    MetricsDialogue(const TunnelControl& tunnel, Caller& caller) : tunnel_{tunnel}, caller_{caller} {}
+
+    void handle_line(std::string_view line) override;
+
+private:
+    void answer();
+    void respond(std::string_view status, std::string_view body);
+
+    const TunnelControl& tunnel_;
+    Caller& caller_;
+    std::string request_line_;
+    int lines_ = 0;
+};
+
+}  // namespace vpn

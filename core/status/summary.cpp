@@ -1,0 +1,117 @@
+#include "core/status/summary.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+#include "core/status/status_file.hpp"
+
+namespace vpn {
+namespace {
+
+constexpr UnixTime summary_day = UnixTime{24} * 3600;
+constexpr UnixTime expiry_notice = 30 * summary_day;
+
+std::string rounded_size(std::uint64_t bytes) {
+    if (bytes < 1024) return fmt::format("{} B", bytes);
+    constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double size = static_cast<double>(bytes) / 1024;
+    std::size_t unit = 0;
+    for (; size >= 1024; ++unit) size /= 1024;
+    return fmt::format("{:.1f} {}", size, units.at(unit));
+}
+
+std::string rounded_period(UnixTime seconds) {
+    if (seconds < 60) return fmt::format("{}s", std::max<UnixTime>(seconds, 0));
+    if (seconds < 3600) return fmt::format("{}m {}s", seconds / 60, seconds % 60);
+    if (seconds < summary_day) return fmt::format("{}h {}m", seconds / 3600, seconds % 3600 / 60);
+    return fmt::format("{}d {}h", seconds / summary_day, seconds % summary_day / 3600);
+}
+
+std::string listed_or_none(const std::vector<std::string>& items) {
+    return items.empty() ? "none" : join(items, ", ");
+}
+
+std::string drop_list(const TunnelReport& report) {
+    std::vector<std::string> items;
+    for (const DropCount& drop : report.all_drops()) {
+        if (drop.packets > 0) items.push_back(fmt::format("{} {}", drop.packets, drop.reason));
+    }
+    return listed_or_none(items);
+}
+
+using ClientRow = std::array<std::string, 7>;
+
+ClientRow client_row(const ClientReport& client, UnixTime now) {
+    std::vector<std::string> addresses;
+    if (client.ipv4) addresses.push_back(client.ipv4->to_string());
+    if (client.ipv6) addresses.push_back(client.ipv6->to_string());
+    return {status_field(client.name),
+            client.remote.to_string(),
+            listed_or_none(addresses),
+            client.cipher,
+            rounded_size(client.traffic.bytes_in),
+            rounded_size(client.traffic.bytes_out),
+            rounded_period(now - client.connected_since)};
+}
+
+std::string client_table(const std::vector<ClientReport>& clients, UnixTime now) {
+    std::vector<ClientRow> rows{{"NAME", "FROM", "ADDRESSES", "CIPHER", "RECEIVED", "SENT", "AGE"}};
+    for (const ClientReport& client : clients) rows.push_back(client_row(client, now));
+
+    // One long name must not stretch every row.
+    constexpr std::size_t widest_column = 64;
+    std::array<std::size_t, std::tuple_size_v<ClientRow>> widths{};
+    for (const ClientRow& row : rows) {
+        for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+            widths[column] = std::clamp(row[column].size(), widths[column], widest_column);
+        }
+    }
+    std::string text;
+    for (const ClientRow& row : rows) {
+        text += "  ";
+        for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+            text += fmt::format("  {:{}}", row[column], widths[column]);
+        }
+        text += fmt::format("  {}\n", row.back());
+    }
+    return text;
+}
+
+}  // namespace
+
+std::string format_summary(const TunnelReport& report, UnixTime now) {
+    std::string text = fmt::format("{}: {}, {} for {} (pid {})\n", printable(report.name), name_of(report.kind),
+                                   name_of(report.state), rounded_period(now - report.state_since), report.pid);
+    const auto field = [&text](std::string_view label, std::string_view value) {
+        if (!value.empty()) text += fmt::format("  {:<11}{}\n", label, printable(value));
+    };
+    field("reason", report.reason);
+    if (report.peer) field("peer", fmt::format("{} over {}", *report.peer, transport_label(report.transport)));
+    field("device", report.device);
+    field("addresses", fmt::format("{}", fmt::join(report.addresses, ", ")));
+    field("cipher", report.cipher);
+    field("offloads", listed_or_none(report.offloads));
+    field("traffic", fmt::format("{} received, {} sent", rounded_size(report.traffic.bytes_in),
+                                 rounded_size(report.traffic.bytes_out)));
+    field("drops", drop_list(report));
+    for (const std::string& warning : expiry_warnings(report, now)) field("warning", warning);
+    if (report.kind == TunnelKind::server) field("clients", std::to_string(report.client_count));
+    if (!report.clients.empty()) text += client_table(report.clients, now);
+    return text;
+}
+
+std::vector<std::string> expiry_warnings(const TunnelReport& report, UnixTime now) {
+    std::vector<std::string> warnings;
+    for (const crypto::Expiry& expiry : report.expiries) {
+        if (expiry.when <= now) {
+            warnings.push_back(fmt::format("{} expired {} ago", expiry.what, rounded_period(now - expiry.when)));
+        } else if (expiry.when - now <= expiry_notice) {
+            warnings.push_back(fmt::format("{} expires in {}", expiry.what, rounded_period(expiry.when - now)));
+        }
+    }
+    return warnings;
+}
+
+}  // namespace vpn

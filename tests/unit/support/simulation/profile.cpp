@@ -1,0 +1,60 @@
+#include "core/base/text.hpp"
+#include "core/config/load.hpp"
+#include "core/config/syntax/words.hpp"
+#include "crypto/key_file.hpp"
+#include "tests/unit/support/simulation/network.hpp"
+#include "tests/unit/support/test_pki.hpp"
+
+namespace vpn::test {
+namespace {
+
+struct SimulatedDisk {
+    SimulatedDisk() {
+        const TestPki other{"Other CA"};
+        credentials = {{"server", pki.server()},
+                       {"gateway", pki.server("gateway")},
+                       {"alice", pki.client("alice")},
+                       {"bob", pki.client("bob")},
+                       {"expired", pki.issue("expired", TestPki::Purpose::client, -10, -1)},
+                       {"stranger", other.client("stranger")}};
+        for (const auto& [name, credential] : credentials) {
+            files["/" + name + ".crt"] = credential.certificate;
+            files["/" + name + ".key"] = credential.key;
+        }
+        files["/ca.crt"] = pki.ca();
+        files["/key"] = crypto::generate_static_key();
+        files["/other-key"] = crypto::generate_static_key();
+        files["/login"] = "carol\nhunter2\n";
+        files["/v2-server.key"] = crypto::generate_v2_server_key();
+        files["/v2-client.key"] = crypto::generate_v2_client_key(
+            *crypto::parse_v2_server_key(input_file(files["/v2-server.key"])), crypto::timestamp_metadata(0));
+    }
+
+    TestPki pki;
+    std::map<std::string, crypto::Credential> credentials;
+    std::map<std::string, crypto::SecretText> files;
+};
+
+const SimulatedDisk& simulated_disk() {
+    static const SimulatedDisk disk;
+    return disk;
+}
+
+}  // namespace
+
+Profile::Profile(std::string_view flags) {
+    const FileReader files{"/", [](const std::string& path) { return simulated_disk().files.at(path); }};
+    config = std::make_shared<const Config>(load_config(split_words(flags), files));
+    keys = std::make_shared<const Keys>(load_keys(*config));
+}
+
+std::string tls_client(std::string_view name) {
+    return fmt::format("--client --remote 192.0.2.1 --ca ca.crt --cert {0}.crt --key {0}.key --remote-cert-tls server ",
+                       name);
+}
+
+crypto::Revocations revocation_of(const std::string& name) {
+    return simulated_disk().pki.revocations({simulated_disk().credentials.at(name)});
+}
+
+}  // namespace vpn::test

@@ -1,0 +1,73 @@
+#include "tests/unit/support/test_pki.hpp"
+
+#include <ctime>
+
+#include "crypto/kdf.hpp"
+
+namespace vpn::test {
+namespace {
+
+UnixTime days_from_today(int days) {
+    return std::time(nullptr) + days * crypto::seconds_per_day;
+}
+
+}  // namespace
+
+crypto::InputFile input_file(std::string_view content, std::string_view path) {
+    return {"test.conf:1", std::string{path}, crypto::SecretText{content}};
+}
+
+TestPki::TestPki(const std::string& name)
+    : ca_{crypto::self_sign({name, Purpose::authority, days_from_today(-100), days_from_today(3650)})},
+      authority_{input_file(ca_.certificate), input_file(ca_.key)} {}
+
+crypto::Credential TestPki::issue(const std::string& name, Purpose purpose, int from_day, int to_day) const {
+    return authority_.issue({name, purpose, days_from_today(from_day), days_from_today(to_day)});
+}
+
+crypto::Credential TestPki::server(const std::string& name) const {
+    return issue(name, Purpose::server);
+}
+
+crypto::Credential TestPki::client(const std::string& name) const {
+    return issue(name, Purpose::client);
+}
+
+std::string TestPki::crl(const std::vector<crypto::Credential>& revoked, int to_day) const {
+    std::vector<crypto::RevokedSerial> serials;
+    serials.reserve(revoked.size());
+    for (const crypto::Credential& credential : revoked) {
+        serials.push_back(
+            {crypto::describe_certificates(input_file(credential.certificate))[0].serial, days_from_today(0)});
+    }
+    return authority_.sign_crl(serials, days_from_today(-100), days_from_today(to_day));
+}
+
+crypto::Revocations TestPki::revocations(const std::vector<crypto::Credential>& revoked) const {
+    return {.lists = {input_file(crl(revoked), "crl.pem")}};
+}
+
+crypto::TlsSettings TestPki::settings(crypto::TlsRole role, const crypto::Credential& own) const {
+    crypto::TlsSettings settings;
+    settings.role = role;
+    settings.ca = input_file(ca(), "ca.crt");
+    settings.cert = input_file(own.certificate, "own.crt");
+    settings.key = input_file(own.key, "own.key");
+    settings.remote_cert_tls = opposite(role);
+    return settings;
+}
+
+std::shared_ptr<crypto::TlsContext> TestPki::server_context(const std::string& name) const {
+    return std::make_shared<crypto::TlsContext>(settings(crypto::TlsRole::server, server(name)));
+}
+
+std::shared_ptr<crypto::TlsContext> TestPki::client_context(const std::string& name) const {
+    return std::make_shared<crypto::TlsContext>(settings(crypto::TlsRole::client, client(name)));
+}
+
+std::shared_ptr<crypto::TlsContext> psk_context(crypto::TlsRole role, const crypto::KeyBlock& static_key) {
+    return std::make_shared<crypto::TlsContext>(
+        crypto::TlsSettings{.role = role, .psk = crypto::derive_psk(static_key)});
+}
+
+}  // namespace vpn::test
