@@ -1,0 +1,310 @@
+#include "platform/files.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <ftw.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <climits>
+#include <cstdlib>
+#include <memory>
+#include <system_error>
+
+namespace vpn::platform {
+namespace {
+
+constexpr std::string_view draft_pattern = ".vpn-XXXXXX";
+
+std::string_view usual_fix(int error) {
+    switch (error) {
+        case ENOENT:
+        case ENOTDIR: return "check the path";
+        case EISDIR: return "name a file, not a folder";
+        case EACCES:
+        case EPERM: return "check the permissions, or run with sudo";
+        case EEXIST: return "remove it first, or choose another name";
+        case ENOSPC:
+        case EDQUOT: return "free some disk space";
+        case EROFS: return "choose a place that can be written to";
+        case EMFILE:
+        case ENFILE: return "raise the limit on open files (ulimit -n, or LimitNOFILE)";
+        default: return {};
+    }
+}
+
+void sync_folder_of(const std::string& path) {
+    const Fd folder{::open(folder_of(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (folder) ::fsync(folder.get());
+}
+
+/// A file beside its destination that is removed unless it has been moved there.
+class DraftFile {
+public:
+    explicit DraftFile(const std::string& destination)
+        : destination_{destination}, path_{fmt::format("{}/{}", folder_of(destination), draft_pattern)} {
+        fd_ = Fd{::mkostemp(path_.data(), O_CLOEXEC)};
+        if (!fd_) throw os_error("write " + destination);
+    }
+    DraftFile(const DraftFile&) = delete;
+    DraftFile& operator=(const DraftFile&) = delete;
+    ~DraftFile() { ::unlink(path_.c_str()); }
+
+    void fill(std::string_view content, mode_t mode, Durability durability) {
+        write_all(fd_.get(), content, destination_);
+        if (::fchmod(fd_.get(), mode) != 0 || (durability == Durability::synced && ::fsync(fd_.get()) != 0)) {
+            throw os_error("write " + destination_);
+        }
+    }
+    [[nodiscard]] const char* path() const { return path_.c_str(); }
+
+private:
+    std::string destination_;
+    std::string path_;
+    Fd fd_;
+};
+
+Fd take_file_lock(const std::string& path, int operation) {
+    Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+    if (!fd && errno == ENOENT) fd = Fd{::open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, private_file)};
+    if (!fd) throw os_error("lock " + path);
+    while (::flock(fd.get(), operation) != 0) {
+        if (errno == EWOULDBLOCK) return {};
+        if (errno != EINTR) throw os_error("lock " + path);
+    }
+    return fd;
+}
+
+/// The kernel reuses a namespace's inode number at once, but never its cookie (Linux 5.14).
+std::uint64_t network_namespace_id() {
+    constexpr int netns_cookie_option = 71;
+    const Fd probe{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+    std::uint64_t cookie = 0;
+    socklen_t size = sizeof cookie;
+    if (::getsockopt(probe.get(), SOL_SOCKET, netns_cookie_option, &cookie, &size) == 0) return cookie;
+    struct stat status {};
+    return ::stat("/proc/self/ns/net", &status) == 0 ? status.st_ino : 0;
+}
+
+std::string runtime_root() {
+    if (const char* chosen = ::secure_getenv("VPN_RUNTIME_DIR"); chosen && *chosen) return absolute_path(chosen);
+    // Root of a user namespace does not own /run.
+    struct stat run {};
+    if (::geteuid() == 0 && ::stat("/run", &run) == 0 && run.st_uid == 0) return "/run/vpn";
+    const char* session = ::secure_getenv("XDG_RUNTIME_DIR");
+    if (session && *session == '/' && ::access(session, W_OK) == 0) return std::string{session} + "/vpn";
+    return fmt::format("/tmp/vpn-{}", ::geteuid());
+}
+
+void require_own_folder(const std::string& path) {
+    struct stat status {};
+    if (::lstat(path.c_str(), &status) != 0) throw os_error("use " + path);
+    const bool others_can_swap = (status.st_mode & S_IWOTH) != 0 && (status.st_mode & S_ISVTX) == 0;
+    if (!S_ISDIR(status.st_mode) || (status.st_uid != ::geteuid() && status.st_uid != 0) || others_can_swap) {
+        throw Error{fmt::format("cannot use {}: it is not a folder that only this user controls", path),
+                    "remove it, or name another in VPN_RUNTIME_DIR"};
+    }
+}
+
+}  // namespace
+
+std::string describe_errno(int error) {
+    std::string text = std::generic_category().message(error);
+    if (!text.empty() && text[0] >= 'A' && text[0] <= 'Z') text[0] += 'a' - 'A';
+    return text;
+}
+
+Error os_error(std::string_view action, int error, std::string_view fix) {
+    return Error{fmt::format("cannot {}: {}", action, describe_errno(error)), fix.empty() ? usual_fix(error) : fix,
+                 error == EPERM || error == EACCES ? ExitCode::no_privilege : ExitCode::failure};
+}
+
+Error file_too_large(std::string_view name, std::size_t limit) {
+    return Error{fmt::format("cannot read {}: it is larger than {} KiB", name, limit / 1024),
+                 "check that it is the right file"};
+}
+
+Fd open_for_reading(const std::string& path) {
+    Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)};
+    if (!fd) throw os_error("read " + path);
+    return fd;
+}
+
+Fd open_for_writing(const std::string& path, bool append, mode_t mode) {
+    Fd fd{::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (append ? O_APPEND : O_TRUNC), mode)};
+    if (!fd) throw os_error("write " + path);
+    return fd;
+}
+
+std::size_t read_some(int fd, MutableBytes out, std::string_view name) {
+    std::size_t filled = 0;
+    while (filled < out.size()) {
+        const ssize_t count = ::read(fd, out.data() + filled, out.size() - filled);
+        if (count == 0) break;
+        if (count > 0) filled += static_cast<std::size_t>(count);
+        if (count < 0 && errno != EINTR) throw os_error(fmt::format("read {}", name));
+    }
+    return filled;
+}
+
+void write_all(int fd, std::string_view content, std::string_view name) {
+    while (!content.empty()) {
+        const ssize_t count = ::write(fd, content.data(), content.size());
+        if (count > 0) content.remove_prefix(static_cast<std::size_t>(count));
+        if (count < 0 && errno != EINTR) throw os_error(fmt::format("write {}", name));
+    }
+}
+
+std::optional<std::string> try_read_file(const std::string& path, std::size_t limit) {
+    try {
+        return read_file(path, limit);
+    } catch (const Error&) {
+        return std::nullopt;
+    }
+}
+
+void replace_file(const std::string& path, std::string_view content, mode_t mode, Durability durability) {
+    DraftFile draft{path};
+    draft.fill(content, mode, durability);
+    if (::rename(draft.path(), path.c_str()) != 0) throw os_error("write " + path);
+    if (durability == Durability::synced) sync_folder_of(path);
+}
+
+void create_file(const std::string& path, std::string_view content, mode_t mode) {
+    DraftFile draft{path};
+    draft.fill(content, mode, Durability::synced);
+    // NFS lacks the first way, and FAT the second.
+    const bool placed = ::renameat2(AT_FDCWD, draft.path(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) == 0 ||
+                        (errno != EEXIST && ::link(draft.path(), path.c_str()) == 0);
+    if (!placed) throw os_error("create " + path);
+    sync_folder_of(path);
+}
+
+void overwrite_file(const std::string& path, std::string_view content, Links links) {
+    const int flags =
+        O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | (links == Links::refuse ? O_NOFOLLOW : 0);
+    // Cut to length after writing, so that no reader finds it empty.
+    const Fd fd{::open(path.c_str(), flags, public_file)};
+    if (!fd) throw os_error("write " + path);
+    write_all(fd.get(), content, path);
+    const auto size = static_cast<off_t>(content.size());
+    if (stamp_of(fd.get()).size > size && ::ftruncate(fd.get(), size) != 0) throw os_error("write " + path);
+}
+
+void rename_file(const std::string& from, const std::string& to) {
+    if (::rename(from.c_str(), to.c_str()) != 0) throw os_error(fmt::format("move {} to {}", from, to));
+    sync_folder_of(to);
+}
+
+bool is_draft_name(std::string_view name) {
+    return name.size() == draft_pattern.size() && name.starts_with(draft_pattern.substr(0, draft_pattern.find('X')));
+}
+
+void remove_drafts(const std::string& folder) {
+    for (const std::string& name : list_directory(folder)) {
+        if (is_draft_name(name)) remove_file(absolute_path(name, folder));
+    }
+}
+
+bool remove_file(const std::string& path) {
+    if (::unlink(path.c_str()) == 0) return true;
+    if (errno == ENOENT) return false;
+    throw os_error("remove " + path);
+}
+
+bool file_exists(const std::string& path) {
+    return ::access(path.c_str(), F_OK) == 0;
+}
+
+void make_directories(const std::string& path, mode_t mode) {
+    if (file_exists(path)) return;
+    if (const std::string parent = folder_of(path); parent != path) make_directories(parent, mode);
+    if (::mkdir(path.c_str(), mode) != 0 && errno != EEXIST) throw os_error("create the folder " + path);
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+    const std::unique_ptr<DIR, int (*)(DIR*)> folder{::opendir(path.c_str()), ::closedir};
+    if (!folder && errno == ENOENT) return {};
+    if (!folder) throw os_error("list " + path);
+    std::vector<std::string> names;
+    while (const dirent* entry = ::readdir(folder.get())) {
+        const std::string_view name = entry->d_name;
+        if (name != "." && name != "..") names.emplace_back(name);
+    }
+    std::sort(names.begin(), names.end());
+    return names;
+}
+
+std::string current_directory() {
+    std::array<char, PATH_MAX> path{};
+    return ::getcwd(path.data(), path.size()) ? path.data() : "/";
+}
+
+std::string real_path(const std::string& path) {
+    std::array<char, PATH_MAX> target{};
+    if (::realpath(path.c_str(), target.data()) == nullptr) throw os_error("find " + path);
+    return target.data();
+}
+
+std::string folder_of(const std::string& path) {
+    const std::size_t slash = path.rfind('/');
+    return slash == std::string::npos ? "." : path.substr(0, std::max<std::size_t>(slash, 1));
+}
+
+std::string absolute_path(const std::string& path, const std::string& directory) {
+    if (path.starts_with('/') || directory.empty()) return path;
+    return directory + (directory.ends_with('/') ? "" : "/") + path;
+}
+
+TemporaryFolder::TemporaryFolder(const std::string& parent)
+    : path_{(parent.empty() ? "/tmp" : parent) + "/vpn-XXXXXX"} {
+    if (::mkdtemp(path_.data()) == nullptr) throw os_error("create a folder in " + folder_of(path_));
+}
+
+TemporaryFolder::~TemporaryFolder() {
+    remove_folder(path_);
+}
+
+void remove_folder(const std::string& folder) noexcept {
+    constexpr int open_folders = 8;
+    const auto remove = [](const char* path, const struct stat*, int, FTW*) {
+        ::remove(path);
+        return 0;
+    };
+    ::nftw(folder.c_str(), remove, open_folders, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+Fd lock_file(const std::string& path) {
+    return take_file_lock(path, LOCK_EX);
+}
+
+Fd try_lock_file(const std::string& path) {
+    return take_file_lock(path, LOCK_EX | LOCK_NB);
+}
+
+FileStamp stamp_of(int fd) {
+    struct stat status {};
+    if (::fstat(fd, &status) != 0) return {};
+    return {status.st_ino, status.st_size, status.st_ctim.tv_sec * 1'000'000'000LL + status.st_ctim.tv_nsec};
+}
+
+std::string runtime_directory() {
+    return fmt::format("{}/net{}", runtime_root(), network_namespace_id());
+}
+
+std::string make_runtime_directory() {
+    std::string path = runtime_directory();
+    try {
+        make_directories(folder_of(path), 0700);
+    } catch (const Error& error) {
+        throw Error{error.what(), "or name another in VPN_RUNTIME_DIR", error.code()};
+    }
+    require_own_folder(folder_of(path));
+    make_directories(path, 0700);
+    require_own_folder(path);
+    return path;
+}
+
+}  // namespace vpn::platform

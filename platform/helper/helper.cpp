@@ -1,0 +1,261 @@
+#include "platform/helper/helper.hpp"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <set>
+
+#include "platform/helper/checks.hpp"
+#include "platform/helper/script_queue.hpp"
+#include "platform/host/changes/kill_switch.hpp"
+#include "platform/host/changes/network_setup.hpp"
+#include "platform/host/leftovers.hpp"
+#include "platform/net/sockets.hpp"
+
+namespace vpn::platform {
+namespace {
+
+/// A folder's descriptor would lead out of a chroot, and a device's to who knows what.
+Fd open_plain_file(const std::string& path) {
+    Fd file{::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
+    if (!file && (errno == ENOENT || errno == ENAMETOOLONG)) return {};
+    struct stat status {};
+    if (!file || ::fstat(file.get(), &status) != 0) throw os_error("read " + path);
+    if (!S_ISREG(status.st_mode) && path != "/dev/null") {
+        throw Error{fmt::format("cannot read {} again: it is not a plain file", path), "name one"};
+    }
+    return file;
+}
+
+void write_in_place_or_replace(const std::string& path, std::string_view content, mode_t mode) {
+    struct statx old {};
+    const bool exists = ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, &old) == 0;
+    // The folder is often the unprivileged user's, who could otherwise have root overwrite any file.
+    const bool is_link = exists && S_ISLNK(old.stx_mode);
+    if (is_link && old.stx_uid != 0 && old.stx_uid != ::geteuid()) {
+        throw Error{fmt::format("cannot write {}: it is a symbolic link of another user", path), "remove the link"};
+    }
+    if (exists && (!S_ISREG(old.stx_mode) || (old.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)) {
+        return overwrite_file(path, content, is_link ? Links::follow : Links::refuse);
+    }
+    replace_file(path, content, exists ? old.stx_mode & 0666 : mode, Durability::cached);
+}
+
+class Helper {
+public:
+    Helper(Channel& requests, const Channel& doorbell, const HelperSetup& setup)
+        : requests_{requests}, doorbell_{doorbell}, setup_{setup} {}
+
+    void serve() {
+        log::set_level(log::Level::debug);
+        log::set_sink([this](const log::Line& line) { log_.push_back({line.level, std::string{line.text}}); });
+        while (!finished_) {
+            ring_for_results();
+            std::array<pollfd, 2> watched{
+                {{requests_.fd(), POLLIN, 0}, {network_ ? network_->dns_watch() : -1, POLLIN, 0}}};
+            scripts_.wait(watched);
+            if (watched[1].revents != 0) network().keep_dns();
+            if (watched[0].revents == 0) continue;
+            std::optional<Message> message = requests_.receive();
+            if (!message || !requests_.send(reply_to(std::move(*message)))) break;
+        }
+        // With nobody left to pass the log to, only the worst is written, where scripts write.
+        log::set_level(log::Level::warning);
+        log::set_sink([](const log::Line& line) {
+            const std::string text = fmt::format("vpn helper: {}\n", line.text);
+            std::ignore = ::write(STDERR_FILENO, text.data(), text.size());
+        });
+        if (!finished_) clean_up();
+    }
+
+private:
+    void ring_for_results() {
+        if (rung_ || !scripts_.has_results()) return;
+        ::send(doorbell_.fd(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        rung_ = true;
+    }
+
+    Message reply_to(Message message) {
+        incoming_ = std::move(message.fds);
+        Answer answer;
+        try {
+            const std::optional<Request> request = decode_request(message.bytes);
+            if (!request) throw Error{"the helper refuses a malformed request", ""};
+            // Or the sender would choose what a path such as /dev/fd/63 leads to.
+            if (!incoming_.empty() && !std::holds_alternative<request::ShareOutput>(*request)) {
+                throw Error{"the helper refuses descriptors with this request", ""};
+            }
+            check_request(*request, policy_);
+            std::visit([&](const auto& known) { answer = this->answer_to(known); }, *request);
+        } catch (const Error& error) {
+            answer = Refusal{error.what(), error.code()};
+        } catch (const std::exception& error) {
+            answer = Refusal{error.what()};
+        }
+        incoming_.clear();
+        const auto descriptors = static_cast<std::uint32_t>(outgoing_.size());
+        return {encode_reply({std::move(answer), descriptors, std::exchange(log_, {})}), std::exchange(outgoing_, {})};
+    }
+
+    template <typename Known>
+    Answer answer_to(const Known& request) {
+        if constexpr (std::is_void_v<decltype(handle(request))>) {
+            handle(request);
+            return {};
+        } else {
+            return handle(request);
+        }
+    }
+
+    // Requests reach these only after check_request, so there is a policy, and a network_ if it names a device.
+    const Policy& policy() { return policy_.value(); }    // NOLINT(bugprone-unchecked-optional-access)
+    NetworkSetup& network() { return network_.value(); }  // NOLINT(bugprone-unchecked-optional-access)
+    std::string locate(const std::string& path) { return absolute_path(path, policy().working_directory); }
+
+    void adopt(Policy fresh) {
+        if (fresh.device && !has_net_admin()) {
+            throw Error{"a tunnel needs the privilege to configure the network",
+                        "run it with sudo, or grant CAP_NET_ADMIN", ExitCode::no_privilege};
+        }
+        if (fresh.device && !network_) network_.emplace(setup_.private_folder);
+        if (network_) network_->journal().set_mark(fresh.mark);
+        if (!policy_ && fresh.device && !fresh.kill_switch && kill_switch_servers(fresh.name)) {
+            log::warning("the kill switch of an earlier run is still on; lift it with 'vpn down {}'", fresh.name);
+        }
+        if (policy_) fresh.name = policy_->name;
+        former_policy_ = std::exchange(policy_, std::move(fresh));
+    }
+
+    void handle(const request::SetPolicy& set) { adopt(set.policy); }
+    void handle(const request::ReloadPolicy&) {
+        // The child reads the keys along with the rest, and takes them with it.
+        const Message made =
+            compute_in_child([&] { return Message{encode_request(request::SetPolicy{setup_.policy_source()})}; });
+        adopt(std::get<request::SetPolicy>(decode_request(made.bytes).value_or(request::Finish{})).policy);
+    }
+    void handle(const request::RestorePolicy&) {
+        if (!former_policy_) throw Error{"the helper has no earlier policy to go back to", ""};
+        adopt(std::move(*former_policy_));
+        former_policy_.reset();
+    }
+    void handle(const request::ShareOutput&) {
+        if (incoming_.size() != 2) throw Error{"the helper needs two descriptors for its output", ""};
+        ::dup2(incoming_[0].get(), STDOUT_FILENO);
+        ::dup2(incoming_[1].get(), STDERR_FILENO);
+    }
+
+    void handle(const request::OpenFile& file) {
+        if (Fd opened = open_plain_file(locate(file.path))) outgoing_.push_back(std::move(opened));
+    }
+    std::vector<std::string> handle(const request::ListFolder& folder) {
+        if (!file_exists(locate(folder.path))) throw os_error("list '" + folder.path + "'", ENOENT);
+        return list_directory(locate(folder.path));
+    }
+    void handle(const request::WriteFile& file) {
+        write_in_place_or_replace(locate(file.path), file.content, file.world_readable ? public_file : private_file);
+    }
+    void handle(const request::RemoveAtExit& file) { files_to_remove_.insert(locate(file.path)); }
+
+    void handle(const request::OpenSockets& open) {
+        const std::uint32_t mark = network_ ? network_->journal().mark() : policy().mark;
+        outgoing_ = make_sockets(open.socket, {mark, policy().bind_device});
+    }
+    void handle(const request::ListenUnix& socket) {
+        const std::string path = locate(socket.path);
+        // Whoever may use the control socket may stop the tunnel, whatever the main process asks for.
+        const bool is_control = path.starts_with(runtime_directory() + "/");
+        if (is_control) make_runtime_directory();
+        outgoing_.push_back(make_unix_listener(path, socket.world_writable && !is_control));
+        files_to_remove_.insert(path);
+    }
+
+    OpenedDevice handle(const request::OpenDevice& open) {
+        Device device = network().open_device(policy(), open.queues, open.settings);
+        outgoing_ = std::move(device.queues);
+        return {device.name, device.index};
+    }
+    void handle(const request::ReleaseDevice&) {
+        if (network_) network_->release_device();
+    }
+    void handle(const request::SetLink& set) { network().set_link(set.settings); }
+    std::uint64_t handle(const request::DeviceDrops&) { return network_ ? network_->device_drops() : 0; }
+    void handle(const request::SetAddresses& set) { network().set_addresses(set.addresses); }
+    void handle(const request::SetRoutes& set) { network().set_routes(set.routes); }
+    void handle(const request::SetDns& set) { network().set_dns(set.settings); }
+    void handle(const request::SetNat& set) { network().set_nat(set.networks); }
+    static std::optional<Gateway> handle(const request::DefaultGateway& ask) {
+        return find_default_gateway(ask.family);
+    }
+
+    void handle(const request::EngageKillSwitch& engage) {
+        engage_kill_switch(policy().name, network().journal().outer_marks(), engage.servers);
+        engaged_ = true;
+    }
+    void handle(const request::LiftKillSwitch&) {
+        if (std::exchange(engaged_, false) || policy().kill_switch) lift_kill_switch(policy().name);
+    }
+    std::optional<std::vector<KnownServer>> handle(const request::InheritedServers&) {
+        return kill_switch_servers(policy().name);
+    }
+
+    void handle(const request::RunScript& run) { scripts_.add(run.id, run.script, policy()); }
+    void handle(const request::CancelScript& cancel) { scripts_.cancel(cancel.id); }
+    std::vector<FinishedScript> handle(const request::RunScriptAndWait& run) {
+        return {{0, scripts_.run_and_wait(run.script, policy())}};
+    }
+    void handle(const request::SetPartingScripts& parting) { parting_scripts_ = parting.scripts; }
+    std::vector<FinishedScript> handle(const request::CollectScripts&) {
+        rung_ = false;
+        return scripts_.take_results();
+    }
+
+    void handle(const request::Finish&) {
+        finished_ = true;
+        clean_up();
+    }
+
+    /// The network comes first: until it is undone, the host is cut off and no script could reach anything.
+    void clean_up() {
+        network_.reset();
+        for (const std::string& path : files_to_remove_) {
+            struct stat status {};
+            const bool ours =
+                ::lstat(path.c_str(), &status) == 0 && (S_ISREG(status.st_mode) || S_ISSOCK(status.st_mode));
+            if (ours) ::unlink(path.c_str());
+        }
+        if (setup_.private_folder) remove_folder(*setup_.private_folder);
+        if (!policy_) return;
+        scripts_.wind_down(policy_->script_time_limit);
+        for (const Script& script : parting_scripts_) {
+            const ScriptResult result = scripts_.run_and_wait(script, *policy_);
+            if (!result.success) log::warning("the {} script {}", script_type(script.hook), result.problem);
+        }
+    }
+
+    Channel& requests_;
+    const Channel& doorbell_;
+    const HelperSetup& setup_;
+
+    std::optional<Policy> policy_;
+    std::optional<Policy> former_policy_;
+    std::optional<NetworkSetup> network_;
+    ScriptQueue scripts_;
+    std::vector<Script> parting_scripts_;
+    bool engaged_ = false;  ///< we have a kill switch, which a reload may no longer want
+    std::set<std::string> files_to_remove_;
+
+    std::vector<Fd> incoming_;
+    std::vector<Fd> outgoing_;
+    std::vector<LoggedLine> log_;
+    bool rung_ = false;
+    bool finished_ = false;
+};
+
+}  // namespace
+
+void serve_requests(Channel& requests, const Channel& doorbell, const HelperSetup& setup) {
+    Helper{requests, doorbell, setup}.serve();
+}
+
+}  // namespace vpn::platform

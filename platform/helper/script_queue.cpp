@@ -1,0 +1,160 @@
+#include "platform/helper/script_queue.hpp"
+
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+#include "core/base/text.hpp"
+#include "platform/clock.hpp"
+#include "platform/helper/checks.hpp"
+
+namespace vpn::platform {
+namespace {
+
+constexpr std::size_t most_queued_bytes = std::size_t{64} << 20;
+constexpr std::size_t most_result_bytes_at_once = std::size_t{4} << 20;
+constexpr std::size_t most_results_at_once = 1024;
+constexpr Duration task_retry_interval = 50ms;
+
+std::size_t allowed_tasks() {
+    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+    ::getrlimit(RLIMIT_NPROC, &limit);
+    std::size_t tasks = limit.rlim_cur;
+    const std::string groups = try_read_file("/proc/self/cgroup").value_or("");
+    for (const std::string_view line : split(groups, '\n')) {
+        if (!line.starts_with("0::")) continue;
+        const std::string most = try_read_file(fmt::format("/sys/fs/cgroup{}/pids.max", line.substr(3))).value_or("");
+        tasks = std::min(tasks, parse_number<std::size_t>(trim(most)).value_or(tasks));
+    }
+    return tasks;
+}
+
+/// Debian's units allow 10 tasks. The tunnel takes up to six, and a script is a shell and the command that it runs.
+std::size_t scripts_at_once() {
+    constexpr std::size_t own_tasks = 6;
+    constexpr std::size_t plenty = 32;
+    return std::clamp<std::size_t>((std::max(allowed_tasks(), own_tasks) - own_tasks) / 2, 1, plenty);
+}
+
+ScriptRun::Order script_order(const Script& script, const Policy& policy) {
+    const std::string& folder = policy.temporary_directory;
+    return {script.hook, script_command(script, policy), script.input_file,
+            folder.empty() ? folder : absolute_path(folder, policy.working_directory), policy.script_time_limit};
+}
+
+std::size_t result_size(const FinishedScript& script) {
+    return sizeof script + script.result.problem.size() + script.result.output.size();
+}
+
+}  // namespace
+
+ScriptQueue::Job::Job(std::uint64_t job_id, const Script& script, const Policy& policy)
+    : id{job_id}, size{script_size(script)}, run{script_order(script, policy)} {}
+
+ScriptQueue::ScriptQueue() : most_processes_{scripts_at_once()} {
+    sigset_t exits{};
+    sigemptyset(&exits);
+    sigaddset(&exits, SIGCHLD);
+    ::sigprocmask(SIG_BLOCK, &exits, nullptr);
+    child_exits_ = Fd{::signalfd(-1, &exits, SFD_NONBLOCK | SFD_CLOEXEC)};
+    if (!child_exits_) throw os_error("watch for scripts");
+}
+
+void ScriptQueue::add(std::uint64_t id, const Script& script, const Policy& policy) {
+    if (bytes_held_ > most_queued_bytes) throw Error{"too many scripts are waiting", "make them faster"};
+    bytes_held_ += waiting_.emplace_back(id, script, policy).size;
+}
+
+void ScriptQueue::cancel(std::uint64_t id) {
+    const auto job = std::ranges::find(waiting_, id, &Job::id);
+    if (job == waiting_.end()) return;
+    finish(*job, {false, "is no longer wanted"});
+    waiting_.erase(job);
+}
+
+ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& policy) {
+    ScriptRun run{script_order(script, policy)};
+    const Instant patience = deadline_after(now(), policy.script_time_limit);
+    while (!run.start(now())) {
+        if (now() >= patience) return {false, "did not start: the limit on tasks has been reached"};
+        sleep(now() + task_retry_interval);
+        advance();
+    }
+    for (;;) {
+        if (std::optional<ScriptResult> result = run.verdict(now())) return std::move(*result);
+        sleep(run.next_check(now()));
+        advance();
+    }
+}
+
+void ScriptQueue::wind_down(Duration limit) {
+    const auto is_pointless = [](const Job& job) {
+        const Hook hook = job.run.hook();
+        return hook != Hook::down && hook != Hook::route_pre_down && hook != Hook::client_disconnect &&
+               hook != Hook::learn_address;
+    };
+    waiting_.remove_if(is_pointless);
+    started_.remove_if(is_pointless);
+    const Instant deadline = deadline_after(now(), limit);
+    for (advance(); (!waiting_.empty() || !started_.empty()) && now() < deadline; advance()) sleep(deadline);
+    waiting_.clear();
+    started_.clear();
+}
+
+void ScriptQueue::wait(std::span<pollfd> others) {
+    const std::size_t results = finished_.size();
+    for (advance(); finished_.size() == results; advance()) {
+        if (sleep(never, others)) return;
+    }
+}
+
+std::vector<FinishedScript> ScriptQueue::take_results() {
+    std::vector<FinishedScript> results;
+    std::size_t size = 0;
+    while (!finished_.empty() && size < most_result_bytes_at_once && results.size() < most_results_at_once) {
+        size += result_size(finished_.front());
+        results.push_back(std::move(finished_.front()));
+        finished_.pop_front();
+    }
+    bytes_held_ -= size;
+    return results;
+}
+
+void ScriptQueue::finish(const Job& job, ScriptResult result) {
+    finished_.push_back({job.id, std::move(result)});
+    bytes_held_ += result_size(finished_.back()) - job.size;
+}
+
+void ScriptQueue::advance() {
+    started_.remove_if([&](Job& job) {
+        std::optional<ScriptResult> result = job.run.verdict(now());
+        if (result) finish(job, std::move(*result));
+        return result.has_value();
+    });
+    start_waiting_jobs();
+}
+
+void ScriptQueue::start_waiting_jobs() {
+    const auto has_process = [](const Job& job) { return job.run.has_process(); };
+    auto processes = static_cast<std::size_t>(std::count_if(started_.begin(), started_.end(), has_process));
+    for (; !waiting_.empty() && processes < most_processes_ && waiting_.front().run.start(now()); ++processes) {
+        started_.splice(started_.end(), waiting_, waiting_.begin());
+    }
+}
+
+bool ScriptQueue::sleep(Instant deadline, std::span<pollfd> others) {
+    const Instant start = now();
+    for (const Job& job : started_) deadline = std::min(deadline, job.run.next_check(start));
+    if (!waiting_.empty()) deadline = std::min(deadline, start + task_retry_interval);
+
+    std::vector<pollfd> watched{others.begin(), others.end()};
+    watched.push_back({child_exits_.get(), POLLIN, 0});
+    ::poll(watched.data(), watched.size(), poll_timeout(deadline));
+    signalfd_siginfo signal{};
+    while (::read(child_exits_.get(), &signal, sizeof signal) > 0) continue;
+    std::copy_n(watched.begin(), others.size(), others.begin());
+    return std::any_of(others.begin(), others.end(), [](const pollfd& other) { return other.revents != 0; });
+}
+
+}  // namespace vpn::platform

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+
+#include "platform/fd.hpp"
+#include "platform/host/settings.hpp"
+
+namespace vpn::platform {
+
+inline constexpr const char* system_resolv_conf = "/etc/resolv.conf";
+
+enum class DnsBackEnd : std::uint8_t { resolved, resolvconf, file };
+
+std::string_view name_of(DnsBackEnd back_end);
+/// Whatever is in charge of /etc/resolv.conf.
+DnsBackEnd find_dns_back_end();
+
+/// Where one tunnel's DNS settings have been put.
+struct DnsEntry {
+    DnsBackEnd back_end = DnsBackEnd::file;
+    std::string device;
+    int device_index = 0;
+    std::string file;
+    std::string owner;  ///< a file that is locked for as long as the tunnel lives
+
+    friend bool operator==(const DnsEntry&, const DnsEntry&) = default;
+};
+
+/// Replaces what the entry held before. Both throw if the back end refuses.
+void apply_dns(const DnsEntry& entry, const DnsSettings& settings);
+void remove_dns(const DnsEntry& entry);
+
+/// Becomes readable when the file may have been rewritten, as DHCP clients do on every new network.
+Fd watch_resolv_conf(const std::string& file);
+/// Puts a file entry back if it has gone.
+void restore_dns(const DnsEntry& entry, const DnsSettings& settings);
+
+/// Removes the blocks of tunnels that no longer run, as after a power cut. Does nothing without the right to.
+void repair_resolv_conf(const std::string& file);
+
+/// Whether the text is safe to hand to a resolver as a domain.
+bool is_domain_name(std::string_view text);
+
+}  // namespace vpn::platform

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "platform/net/nftables.hpp"
+
+/// The nftables tables that a tunnel may add.
+namespace vpn::platform {
+
+/// The device group of every tunnel's device. A kill switch names this rather than one device, so it holds for the
+/// next device after a reconnect and for a tunnel inside the tunnel, and never for a stranger that takes the name.
+inline constexpr std::uint32_t tunnel_device_group = 11940;
+
+/// Lets out only what goes into a tunnel, what carries one of `marks`, and what it takes to join a network.
+std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks);
+
+std::vector<nft::Chain> masquerade_chains(const std::vector<Network>& networks, int device);
+
+/// Drops packets for the tunnel's addresses that arrive outside it, with which a neighbour could learn of its
+/// connections and inject into them.
+std::vector<nft::Chain> address_guard_chains(const std::vector<IpAddress>& addresses, int device);
+
+/// Our accepting a packet cannot overrule another table's dropping it.
+void warn_of_forwarding_firewalls(const std::string& device);
+
+}  // namespace vpn::platform

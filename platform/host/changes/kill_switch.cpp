@@ -1,0 +1,55 @@
+#include "platform/host/changes/kill_switch.hpp"
+
+#include "platform/files.hpp"
+#include "platform/host/changes/firewall.hpp"
+#include "platform/host/leftovers.hpp"
+#include "platform/host/settings_codec.hpp"
+
+namespace vpn::platform {
+namespace {
+
+constexpr std::string_view kill_switch_prefix = "vpn-kill-switch-";
+
+std::string kill_switch_table(const std::string& tunnel) {
+    return std::string{kill_switch_prefix} + tunnel;
+}
+
+std::string kill_switch_note(const std::string& tunnel) {
+    return runtime_directory() + "/" + kill_switch_table(tunnel);
+}
+
+}  // namespace
+
+void engage_kill_switch(const std::string& tunnel, const std::vector<std::uint32_t>& marks,
+                        const std::vector<KnownServer>& servers) {
+    replace_file(kill_switch_note(tunnel), text_of(codec::encode(servers)), private_file, Durability::cached);
+    if (const int error = nft::replace_table(kill_switch_table(tunnel), kill_switch_chains(marks))) {
+        throw os_error("engage the kill switch", error, "it needs a kernel with nftables, and root");
+    }
+}
+
+std::optional<std::vector<KnownServer>> kill_switch_servers(const std::string& tunnel) {
+    // The note comes first, since asking nftables anything loads its modules.
+    const std::optional<std::string> note = try_read_file(kill_switch_note(tunnel));
+    if (!note) return std::nullopt;
+    const std::vector<std::string> tables = nft::list_tables();
+    if (std::find(tables.begin(), tables.end(), kill_switch_table(tunnel)) == tables.end()) return std::nullopt;
+    return codec::decode<std::vector<KnownServer>>(bytes_of(*note));
+}
+
+std::vector<std::string> engaged_kill_switches() {
+    std::vector<std::string> tunnels;
+    for (const std::string& table : nft::list_tables()) {
+        if (table.starts_with(kill_switch_prefix)) tunnels.push_back(table.substr(kill_switch_prefix.size()));
+    }
+    return tunnels;
+}
+
+bool lift_kill_switch(const std::string& tunnel) {
+    const int error = nft::delete_table(kill_switch_table(tunnel));
+    if (error == EPERM) throw os_error("lift the kill switch", error, "run with sudo");
+    if (error == 0) remove_file(kill_switch_note(tunnel));
+    return error == 0;
+}
+
+}  // namespace vpn::platform

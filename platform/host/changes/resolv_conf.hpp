@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "platform/host/settings.hpp"
+
+/// Editing resolv.conf. The file is its own undo record: each tunnel adds a marked block at the top, and whatever the
+/// newest block overrides is commented out with a mark. So the edit can be undone after a reboot and in any order,
+/// and a file that somebody else has rewritten is left as they wrote it.
+namespace vpn::platform {
+
+/// `nameserver` and `search` lines for these settings alone.
+std::string resolver_lines(const DnsSettings& settings);
+
+/// Whether the text has a `nameserver` line for anything but the loopback.
+bool names_remote_server(std::string_view text);
+
+/// Replaces any earlier block of that owner. The host's search domains stay, and with split domains its servers too,
+/// behind ours.
+std::string add_resolver_block(std::string_view text, const std::string& owner, const DnsSettings& settings);
+/// With the last block gone, the file is as it was, byte for byte.
+std::string remove_resolver_blocks(std::string_view text,
+                                   const std::function<bool(const std::string& owner)>& unwanted);
+
+}  // namespace vpn::platform

@@ -1,0 +1,33 @@
+#include "platform/io/socket_buffers.hpp"
+
+#include <sys/socket.h>
+
+namespace vpn::platform {
+namespace {
+
+// Large enough for a fast link, a dead neighbour's packets, and our time off the CPU. SendBacklog, not the size of the
+// send buffer, keeps the delay short on a slow link.
+constexpr SocketBuffers udp_default_buffers{.send = 2 << 20, .receive = 4 << 20};
+
+int size_socket_buffer(int socket, int option, int forcing_option, int size) {
+    if (size > 0 && ::setsockopt(socket, SOL_SOCKET, forcing_option, &size, sizeof size) != 0) {
+        ::setsockopt(socket, SOL_SOCKET, option, &size, sizeof size);
+    }
+    int doubled = 0;  // the kernel adds as much again for its own bookkeeping
+    socklen_t length = sizeof doubled;
+    ::getsockopt(socket, SOL_SOCKET, option, &doubled, &length);
+    return doubled / 2;
+}
+
+}  // namespace
+
+SocketBuffers size_socket_buffers(int socket, Transport transport, SocketBuffers wanted) {
+    if (transport == Transport::udp) {
+        if (wanted.send == 0) wanted.send = udp_default_buffers.send;
+        if (wanted.receive == 0) wanted.receive = udp_default_buffers.receive;
+    }
+    return {.send = size_socket_buffer(socket, SO_SNDBUF, SO_SNDBUFFORCE, wanted.send),
+            .receive = size_socket_buffer(socket, SO_RCVBUF, SO_RCVBUFFORCE, wanted.receive)};
+}
+
+}  // namespace vpn::platform

@@ -1,0 +1,129 @@
+#include "platform/net/netlink.hpp"
+
+#include <linux/netlink.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+namespace vpn::platform {
+namespace {
+
+/// The kernel never puts more in one datagram.
+constexpr std::size_t largest_netlink_datagram = 32768;
+
+constexpr std::size_t netlink_aligned(std::size_t size) {
+    return (size + 3) & ~std::size_t{3};
+}
+
+}  // namespace
+
+NetlinkRequest::NetlinkRequest(int type, int flags) {
+    append(bytes_of_value(nlmsghdr{.nlmsg_type = static_cast<std::uint16_t>(type),
+                                   .nlmsg_flags = static_cast<std::uint16_t>(flags | NLM_F_REQUEST)}));
+}
+
+NetlinkRequest& NetlinkRequest::append(Bytes raw) {
+    Writer{message_}.bytes(raw);
+    message_.resize(netlink_aligned(message_.size()));
+    const auto length = static_cast<std::uint32_t>(message_.size());
+    std::memcpy(message_.data(), &length, sizeof length);
+    return *this;
+}
+
+NetlinkRequest& NetlinkRequest::bytes(int type, Bytes value) {
+    const nlattr header{static_cast<std::uint16_t>(sizeof(nlattr) + value.size()), static_cast<std::uint16_t>(type)};
+    return append(bytes_of_value(header)).append(value);
+}
+
+NetlinkRequest& NetlinkRequest::text(int type, const std::string& value) {
+    return bytes(type, bytes_of({value.c_str(), value.size() + 1}));
+}
+
+NetlinkRequest& NetlinkRequest::be32(int type, std::uint32_t value) {
+    std::array<std::uint8_t, 4> field{};
+    store32(field.data(), value);
+    return bytes(type, field);
+}
+
+NetlinkRequest& NetlinkRequest::nest(int type) {
+    open_nests_.push_back(message_.size());
+    return bytes(type | NLA_F_NESTED, {});
+}
+
+NetlinkRequest& NetlinkRequest::end() {
+    const auto length = static_cast<std::uint16_t>(message_.size() - open_nests_.back());
+    std::memcpy(&message_[open_nests_.back()], &length, sizeof length);
+    open_nests_.pop_back();
+    return *this;
+}
+
+Bytes NetlinkAttributes::find(int type) const {
+    for (Bytes rest = bytes_; rest.size() >= sizeof(nlattr);) {
+        const auto header = value_of_bytes<nlattr>(rest);
+        if (header.nla_len < sizeof header || header.nla_len > rest.size()) break;
+        if ((header.nla_type & NLA_TYPE_MASK) == type) return rest.first(header.nla_len).subspan(sizeof header);
+        rest = rest.subspan(std::min(netlink_aligned(header.nla_len), rest.size()));
+    }
+    return {};
+}
+
+std::string NetlinkAttributes::text(int type) const {
+    const std::string_view value = text_of(find(type));
+    return std::string{value.substr(0, value.find('\0'))};
+}
+
+std::optional<IpAddress> NetlinkAttributes::address(int type) const {
+    const Bytes value = find(type);
+    if (value.size() != 4 && value.size() != 16) return std::nullopt;
+    return IpAddress::from_bytes(value);
+}
+
+void split_netlink_messages(Bytes datagram, const NetlinkHandler& handler) {
+    while (datagram.size() >= sizeof(nlmsghdr)) {
+        const auto header = value_of_bytes<nlmsghdr>(datagram);
+        if (header.nlmsg_len < sizeof header || header.nlmsg_len > datagram.size()) return;
+        handler({header.nlmsg_type, datagram.first(header.nlmsg_len).subspan(sizeof header)});
+        datagram = datagram.subspan(std::min(netlink_aligned(header.nlmsg_len), datagram.size()));
+    }
+}
+
+Netlink::Netlink(int protocol) : socket_{::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol)} {
+    if (!socket_) open_error_ = errno;
+}
+
+int Netlink::ask(NetlinkRequest request, const NetlinkHandler& handler) {
+    return send_together({&request, 1}, handler);
+}
+
+int Netlink::send_together(std::span<NetlinkRequest> requests, const NetlinkHandler& handler) {
+    if (!socket_) return open_error_;
+    Buffer datagram;
+    for (const NetlinkRequest& request : requests) Writer{datagram}.bytes(request.message_);
+    if (::send(socket_.get(), datagram.data(), datagram.size(), 0) < 0) return errno;
+    return receive_answers(handler);
+}
+
+// The kernel handles a request inside send(), and queues the next part of a dump inside recv(). So an empty queue
+// means that all has been said, and no refusal means success.
+int Netlink::receive_answers(const NetlinkHandler& handler) {
+    Buffer datagram(largest_netlink_datagram);
+    int refusal = 0;
+    for (;;) {
+        const ssize_t size = ::recv(socket_.get(), datagram.data(), datagram.size(), MSG_DONTWAIT);
+        if (size < 0) return refusal != 0 || errno == EAGAIN ? refusal : errno;
+        split_netlink_messages(Bytes{datagram}.first(static_cast<std::size_t>(size)),
+                               [&](const NetlinkMessage& answer) {
+                                   if (answer.type == NLMSG_ERROR || answer.type == NLMSG_DONE) {
+                                       if (refusal == 0) refusal = -value_of_bytes<int>(answer.payload);
+                                   } else if (handler) {
+                                       handler(answer);
+                                   }
+                               });
+    }
+}
+
+int ask_kernel(NetlinkRequest request, const NetlinkHandler& handler) {
+    return Netlink{NETLINK_ROUTE}.ask(std::move(request), handler);
+}
+
+}  // namespace vpn::platform

@@ -1,0 +1,101 @@
+#include "platform/net/network_watcher.hpp"
+
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+
+#include <limits>
+
+#include "platform/clock.hpp"
+#include "platform/files.hpp"
+#include "platform/net/netlink.hpp"
+#include "platform/net/routing.hpp"
+
+namespace vpn::platform {
+namespace {
+
+/// Longer than the two clocks can seem apart because we were preempted between reading them.
+constexpr Duration shortest_sleep = 500ms;
+
+Duration time_spent_asleep() {
+    const auto awake = std::chrono::steady_clock::now().time_since_epoch();
+    return now().time_since_epoch() - std::chrono::duration_cast<Duration>(awake);
+}
+
+/// A wall-clock timer that never expires, but is cancelled when that clock jumps against the monotonic one, as it
+/// does on resume.
+bool arm_clock_watch(const Fd& timer) {
+    const itimerspec far_future{.it_value = {std::numeric_limits<time_t>::max(), 0}};
+    return ::timerfd_settime(timer.get(), TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &far_future, nullptr) == 0;
+}
+
+bool is_network_news(const NetlinkMessage& message, int ignored_device) {
+    if (message.type == RTM_NEWROUTE || message.type == RTM_DELROUTE) {
+        const auto [header, attributes] = message.parse<rtmsg>();
+        const bool own_device = ignored_device != 0 && static_cast<int>(attributes.u32(RTA_OIF)) == ignored_device;
+        return !own_device && header.rtm_protocol != routing_tag && header.rtm_table != RT_TABLE_LOCAL &&
+               header.rtm_protocol != RTPROT_KERNEL && (header.rtm_flags & RTM_F_CLONED) == 0;
+    }
+    if (message.type != RTM_NEWADDR && message.type != RTM_DELADDR) return false;
+    const ifaddrmsg header = message.parse<ifaddrmsg>().first;
+    return static_cast<int>(header.ifa_index) != ignored_device && header.ifa_scope < RT_SCOPE_LINK;
+}
+
+bool undoes_tunnel_setup(const NetlinkMessage& message, int own_device) {
+    if (message.type == RTM_DELRULE) return true;
+    if (message.type == RTM_DELROUTE) return message.parse<rtmsg>().first.rtm_protocol == routing_tag;
+    if (message.type == RTM_DELADDR) return static_cast<int>(message.parse<ifaddrmsg>().first.ifa_index) == own_device;
+    if (message.type != RTM_NEWLINK) return false;
+    // A device that goes down loses its IPv4 routes without a word. They can return once it is up.
+    const ifinfomsg link = message.parse<ifinfomsg>().first;
+    return link.ifi_index == own_device && (link.ifi_change & link.ifi_flags & IFF_UP) != 0;
+}
+
+}  // namespace
+
+NetworkWatcher::NetworkWatcher()
+    : netlink_{::socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE)},
+      clock_{::timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC)},
+      poller_{::epoll_create1(EPOLL_CLOEXEC)},
+      time_asleep_{time_spent_asleep()} {
+    sockaddr_nl groups{.nl_family = AF_NETLINK};
+    for (const unsigned group : {RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV4_ROUTE,
+                                 RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_RULE}) {
+        groups.nl_groups |= 1U << (group - 1);
+    }
+    epoll_event readable{.events = EPOLLIN};
+    if (::bind(netlink_.get(), reinterpret_cast<const sockaddr*>(&groups), sizeof groups) != 0 ||
+        !arm_clock_watch(clock_) || ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, netlink_.get(), &readable) != 0 ||
+        ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, clock_.get(), &readable) != 0) {
+        throw os_error("watch the network for changes");
+    }
+}
+
+NetworkWatcher::Changes NetworkWatcher::read() {
+    Changes changes{.resumed = read_clock()};
+    std::array<std::uint8_t, 8192> datagram{};
+    for (;;) {
+        const ssize_t size = ::recv(netlink_.get(), datagram.data(), datagram.size(), 0);
+        if (size < 0 && errno != ENOBUFS) return changes;
+        if (size < 0) {
+            changes.network = true;  // messages were lost, and might have said anything
+            continue;
+        }
+        split_netlink_messages(Bytes{datagram}.first(static_cast<std::size_t>(size)),
+                               [&](const NetlinkMessage& message) {
+                                   changes.network |= is_network_news(message, ignored_device_);
+                                   changes.setup_undone |= undoes_tunnel_setup(message, ignored_device_);
+                               });
+    }
+}
+
+bool NetworkWatcher::read_clock() {
+    std::uint64_t expirations = 0;
+    if (::read(clock_.get(), &expirations, sizeof expirations) < 0 && errno == ECANCELED) arm_clock_watch(clock_);
+    const Duration before = std::exchange(time_asleep_, time_spent_asleep());
+    return time_asleep_ - before > shortest_sleep;
+}
+
+}  // namespace vpn::platform

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/base/address.hpp"
+
+/// As much of nftables as a tunnel needs, spoken over netlink: no library to load, and no text to inject into.
+/// Every table is of the `inet` family. Functions that return an int return 0 or an errno.
+namespace vpn::platform::nft {
+
+/// One comparison. A Match is a few of them that belong together.
+struct Test {
+    enum class Source : std::uint8_t { meta, network_header, transport_header };
+
+    Source source = Source::meta;
+    std::uint32_t place = 0;  ///< the meta key, or the offset into the header
+    Buffer value;
+    Buffer mask;  ///< empty for all bits
+    bool equal = true;
+};
+using Match = std::vector<Test>;
+
+Match input_device(int index);
+Match output_device(int index);
+Match input_group(std::uint32_t group);
+Match output_group(std::uint32_t group);
+Match mark(std::uint32_t value);
+Match source(const Network& network);
+Match destination(const Network& network);
+Match udp_ports(std::uint16_t from, std::uint16_t to);
+Match icmpv6_type(std::uint8_t type);
+/// The opposite of a device, group or mark match.
+Match other_than(Match match);
+
+enum class Action : std::uint8_t { accept, drop, masquerade };
+
+struct Rule {
+    std::vector<Match> matches;
+    Action action = Action::accept;
+};
+
+struct Chain {
+    /// Also the chain's name. `postrouting` makes a NAT chain, and the others filters.
+    enum class Hook : std::uint8_t { prerouting, forward, output, postrouting };
+
+    Hook hook = Hook::output;
+    bool drop_by_default = false;
+    std::vector<Rule> rules;
+};
+
+/// In one transaction, so that no packet meets the host between the old table and the new.
+[[nodiscard]] int replace_table(const std::string& name, const std::vector<Chain>& chains);
+int delete_table(const std::string& name);
+std::vector<std::string> list_tables();
+
+struct ForwardChain {
+    std::string table;
+    std::string name;
+    bool drop_by_default = false;
+};
+/// Those of the ip and ip6 families too, where iptables keeps its own.
+std::vector<ForwardChain> list_forward_chains();
+
+}  // namespace vpn::platform::nft

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+namespace vpn::platform {
+
+/// The `user`, `group` and `chroot` directives; empty where not given.
+struct SandboxSettings {
+    std::string user;  ///< root becomes `nobody` by default; anybody else stays who they are
+    std::string group;
+    std::string chroot;
+};
+
+/// Gives up root, every capability and all the system calls that a tunnel does not need (they fail with EPERM).
+/// Threads, name resolution and reading files still work; starting programs and creating files do not.
+/// Call it once, before any thread exists: capabilities belong to each thread. Returns a few words for the log.
+std::string enter_sandbox(const SandboxSettings& settings);
+
+}  // namespace vpn::platform

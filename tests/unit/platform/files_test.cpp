@@ -1,0 +1,78 @@
+#include "platform/files.hpp"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "platform/process/child.hpp"
+#include "tests/unit/platform/host/support.hpp"
+
+namespace vpn::platform {
+using test::fails_with;
+
+TEST_CASE("a created file has its mode and is never overwritten") {
+    const TemporaryFolder folder;
+    const std::string path = folder.file("key");
+    create_file(path, "first", private_file);
+    CHECK(fails_with("exists", [&] { create_file(path, "second", private_file); }));
+    CHECK(read_file(path) == "first");
+    struct stat status {};
+    REQUIRE(::stat(path.c_str(), &status) == 0);
+    CHECK((status.st_mode & 0777) == private_file);
+    CHECK(list_directory(folder.path()) == std::vector<std::string>{"key"});
+}
+
+TEST_CASE("a write that fails half way leaves the old file and no draft") {
+    const TemporaryFolder folder;
+    const std::string path = folder.file("status");
+    replace_file(path, "old", public_file);
+    CHECK(fails_with("too large", [&] {
+        compute_in_child([&] {
+            ::signal(SIGXFSZ, SIG_IGN);
+            const rlimit tiny{100, 100};
+            ::setrlimit(RLIMIT_FSIZE, &tiny);
+            replace_file(path, std::string(1000, 'x'), public_file);
+            return Message{};
+        });
+    }));
+    CHECK(read_file(path) == "old");
+    CHECK(list_directory(folder.path()).size() == 1);
+}
+
+TEST_CASE("reading stops at the limit, also where the file has no end") {
+    const TemporaryFolder folder;
+    overwrite_file(folder.file("a"), std::string(9000, 'x'));
+    CHECK(read_file(folder.file("a"), 9000).size() == 9000);
+    CHECK(fails_with("larger than", [&] { read_file(folder.file("a"), 8999); }));
+    CHECK(fails_with("larger than", [] { read_file("/dev/zero", 65536); }));
+    CHECK(fails_with("not a folder", [&] { read_file(folder.path()); }));
+    overwrite_file(folder.file("a"), "short");
+    CHECK(read_file(folder.file("a")) == "short");
+}
+
+TEST_CASE("a lock excludes others until it is closed") {
+    const TemporaryFolder folder;
+    Fd lock = lock_file(folder.file("lock"));
+    CHECK_FALSE(try_lock_file(folder.file("lock")));
+    lock = {};
+    CHECK(try_lock_file(folder.file("lock")));
+}
+
+TEST_CASE("a runtime folder that others could tamper with is refused") {
+    const TemporaryFolder folder;
+    const auto make_in = [](const std::string& root) {
+        compute_in_child([&] {
+            ::setenv("VPN_RUNTIME_DIR", root.c_str(), 1);
+            make_runtime_directory();
+            return Message{};
+        });
+    };
+    CHECK_NOTHROW(make_in(folder.file("run")));
+    REQUIRE(::symlink("run", folder.file("link").c_str()) == 0);
+    CHECK(fails_with("only this user controls", [&] { make_in(folder.file("link")); }));
+    REQUIRE(::chmod(folder.file("run").c_str(), 0777) == 0);
+    CHECK(fails_with("only this user controls", [&] { make_in(folder.file("run")); }));
+}
+
+}  // namespace vpn::platform

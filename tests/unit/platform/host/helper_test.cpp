@@ -1,0 +1,186 @@
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "platform/files.hpp"
+#include "platform/helper/helper.hpp"
+#include "platform/helper/protocol.hpp"
+#include "platform/host/host.hpp"
+#include "platform/net/links.hpp"
+#include "platform/net/namespaces.hpp"
+#include "platform/net/network_watcher.hpp"
+#include "platform/net/routing.hpp"
+#include "platform/process/child.hpp"
+#include "platform/socket_address.hpp"
+#include "tests/unit/platform/host/support.hpp"
+
+namespace vpn::platform {
+namespace {
+
+using test::fails_with;
+using test::ip;
+using test::net;
+
+doctest::skip needs_namespaces() {
+    return doctest::skip(!can_make_namespaces());
+}
+
+/// The helper sees the variable, and this process keeps its own.
+std::unique_ptr<Host> start_helper_keeping_records_in(const TemporaryFolder& folder) {
+    ::setenv("VPN_RUNTIME_DIR", folder.path().c_str(), 1);
+    std::unique_ptr<Host> host = start_helper({});
+    ::unsetenv("VPN_RUNTIME_DIR");
+    return host;
+}
+
+}  // namespace
+
+TEST_CASE("the helper reads and writes the policy's files, and follows a reload") {
+    const TemporaryFolder folder;
+    const std::unique_ptr<Host> host =
+        start_helper([&] { return Policy{.readable_files = {read_file(folder.file("config"))}}; });
+    make_directories(folder.file("ccd/inner"), 0700);
+    host->set_policy({.working_directory = folder.path(), .readable_folders = {"ccd"}, .writable_files = {"status"}});
+
+    host->write_file("status", std::string(1 << 20, 's'), false);
+    CHECK(read_all(host->open_file("status").get(), "status").size() == 1 << 20);
+    CHECK_FALSE(host->open_file("ccd/nobody"));
+    CHECK(fails_with("not a plain file", [&] { host->open_file("ccd/inner"); }));
+    CHECK(fails_with("refuses", [&] { host->open_file(folder.file("config")); }));
+
+    CHECK(fails_with("no such file", [&] { host->reload_policy(); }));
+    CHECK(host->open_file("status"));
+    overwrite_file(folder.file("config"), folder.file("config"));
+    host->reload_policy();
+    CHECK(host->open_file(folder.file("config")));
+    CHECK(fails_with("refuses", [&] { host->open_file("status"); }));
+
+    host->restore_policy();
+    CHECK(host->open_file("status"));
+    CHECK(fails_with("refuses", [&] { host->open_file(folder.file("config")); }));
+    CHECK(fails_with("no earlier policy", [&] { host->restore_policy(); }));
+}
+
+TEST_CASE("the helper writes through a link of its own user, and not through another's" *
+          doctest::skip(::geteuid() != 0)) {
+    const TemporaryFolder folder;
+    const std::string link = folder.file("status");
+    const std::string target = folder.file("target");
+    const std::unique_ptr<Host> host = start_helper({});
+    host->set_policy({.writable_files = {link}});
+    REQUIRE(::symlink(target.c_str(), link.c_str()) == 0);
+    host->write_file(link, "first", false);
+    REQUIRE(::lchown(link.c_str(), 65534, 65534) == 0);
+    CHECK(fails_with("another user", [&] { host->write_file(link, "second", false); }));
+    CHECK(read_file(target) == "first");
+}
+
+TEST_CASE("the helper answers nonsense with a refusal and carries on") {
+    auto requests = Channel::make_pair();
+    const auto doorbell = Channel::make_pair();
+    const pid_t helper = fork_child([&] {
+        requests.first.close();
+        serve_requests(requests.second, doorbell.second, {});
+        return 0;
+    });
+    const auto refuses = [&](const Message& message) {
+        REQUIRE(requests.first.send(message));
+        const std::optional<Reply> reply = decode_reply(requests.first.receive().value_or(Message{}).bytes);
+        return std::holds_alternative<Refusal>(reply.value_or(Reply{}).answer);
+    };
+    for (const Buffer& bytes : {Buffer{}, Buffer{255}, encode_request(request::ShareOutput{})}) CHECK(refuses({bytes}));
+
+    // A descriptor that comes along could stand in for a file that the policy names as /dev/fd/N.
+    REQUIRE_FALSE(refuses({encode_request(request::SetPolicy{{.readable_files = {"/dev/null"}}})}));
+    Message with_descriptor{encode_request(request::OpenFile{"/dev/null"})};
+    CHECK_FALSE(refuses({with_descriptor.bytes}));
+    with_descriptor.fds.emplace_back(::dup(STDERR_FILENO));
+    CHECK(refuses(with_descriptor));
+    requests.first.close();
+    CHECK(reap(helper) == 0);
+}
+
+TEST_CASE("a Unix socket is private, is not taken from the living, and goes at the end") {
+    const TemporaryFolder folder;
+    const std::string path = folder.file("socket");
+    std::unique_ptr<Host> host = start_helper({});
+    host->set_policy({.unix_sockets = {path}});
+    Fd listener = host->listen_unix(path, false);
+    struct stat status {};
+    REQUIRE(::stat(path.c_str(), &status) == 0);
+    CHECK((status.st_mode & 0777) == 0600);
+    CHECK(fails_with("a running program has it", [&] { host->listen_unix(path, false); }));
+    listener = {};
+    CHECK(host->listen_unix(path, false));
+    host.reset();
+    CHECK_FALSE(file_exists(path));
+}
+
+TEST_CASE("a group of sockets does not share a port with another group" * needs_namespaces()) {
+    NetworkNamespace{}.run([] {
+        const std::unique_ptr<Host> host = start_helper({});
+        host->set_policy({.ports = {1194}});
+        const SocketRequest group{.local = {.port = 1194}, .count = 2};
+        const std::vector<Fd> first = host->open_sockets(group);
+        CHECK(first.size() == 2);
+        CHECK(fails_with("UDP port 1194: it is in use", [&] { host->open_sockets(group); }));
+    });
+}
+
+TEST_CASE("the device takes its settings, counts its drops, and is left without a trace" * needs_namespaces()) {
+    const TemporaryFolder records;
+    NetworkNamespace{}.run([&] {
+        const std::vector<std::uint32_t> usual_rules = list_rule_priorities();
+        std::unique_ptr<Host> host = start_helper_keeping_records_in(records);
+        host->set_policy({.device = true, .tap = true, .routes = true});
+        const LinkSettings settings{1400, 3, 30000, 20, MacAddress{2, 0, 0, 0, 0, 7}};
+        const Device device = host->open_device(1, settings);
+        CHECK(find_link(device.name).value_or(LinkReport{}).state.settings == settings);
+
+        host->set_addresses({{net("10.8.0.2/24")}, {net("fd00:8::2/64")}});
+        host->set_addresses({{net("10.8.0.3/24")}});
+        CHECK(list_addresses() == std::vector<LinkAddress>{{device.index, {net("10.8.0.3/24")}}});
+
+        const Fd sender{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+        const int on = 1;
+        ::setsockopt(sender.get(), SOL_SOCKET, SO_BROADCAST, &on, sizeof on);
+        const SocketAddress everyone{{ip("10.8.0.255"), 9}};
+        for (int i = 0; i < 10; ++i) ::sendto(sender.get(), "x", 1, 0, everyone.get(), everyone.size());
+        CHECK(host->device_drops() > 0);
+
+        host->set_routes({.redirect_ipv4 = true, .gateway_ipv4 = ip("10.8.0.1")});
+        CHECK(list_rule_priorities() != usual_rules);
+        host->set_routes({});
+        CHECK(list_rule_priorities() == usual_rules);
+        host->set_routes({.redirect_ipv4 = true});
+        host.reset();
+        CHECK(list_rule_priorities() == usual_rules);
+        CHECK(list_addresses().empty());
+    });
+}
+
+TEST_CASE("the watcher reports the host's changes but not a tunnel's" * needs_namespaces()) {
+    const NetworkNamespace here;
+    const NetworkNamespace there;
+    here.run([&] {
+        NetworkWatcher watcher;
+        CHECK_FALSE(watcher.read().network);
+        here.connect(net("192.0.2.1/24"), there, net("192.0.2.2/24"));
+        pollfd news{watcher.fd(), POLLIN, 0};
+        CHECK(::poll(&news, 1, 0) == 1);
+        const NetworkWatcher::Changes changes = watcher.read();
+        CHECK(changes.network);
+        CHECK_FALSE(changes.resumed);
+
+        here.add_route(net("0.0.0.0/0"), ip("192.0.2.2"));
+        here.shape("wire", 1'000'000, 10'000);
+        CHECK_FALSE(watcher.read().network);
+
+        const int wire = find_link("wire").value_or(LinkReport{}).state.index;
+        watcher.ignore_device(wire);
+        REQUIRE(add_address({wire, {net("198.51.100.1/24")}}) == 0);
+        CHECK_FALSE(watcher.read().network);
+    });
+}
+
+}  // namespace vpn::platform
