@@ -1,0 +1,77 @@
+cmake_minimum_required(VERSION 3.25)
+project(vpn VERSION 0.1.0 DESCRIPTION "A fast userspace VPN that speaks OpenVPN's protocol" LANGUAGES CXX)
+
+option(VPN_TESTS "Build the tests" OFF)
+option(VPN_FUZZ "Link the fuzz targets with libFuzzer (needs clang)" OFF)
+option(VPN_WERROR "Treat warnings as errors" OFF)
+option(VPN_WITH_IPSEC_MB "Use Intel IPsec-MB where it is installed" ON)
+option(VPN_WITH_LZO "Use liblzo2, which is GPL, where it is installed" ON)
+option(VPN_PORTABLE "Link all but the C library statically" OFF)
+set(VPN_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${VPN_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC 12's optimiser sees these faults in the standard library's own string, vector and optional.
+    set(false_alarms -Wno-stringop-overflow -Wno-stringop-overread -Wno-restrict -Wno-maybe-uninitialized)
+    add_compile_options("$<$<NOT:$<CONFIG:Debug>>:${false_alarms}>")
+    # A unity build includes source files, which GCC then takes for headers.
+    add_compile_options($<$<BOOL:${CMAKE_UNITY_BUILD}>:-Wno-subobject-linkage>)
+endif()
+
+# Hardening, in every build.
+include(CheckPIESupported)
+check_pie_supported()
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+add_compile_options(-fstack-protector-strong "$<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE;-D_FORTIFY_SOURCE=2>")
+add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
+
+if(VPN_SANITIZE)
+    add_compile_options(-fsanitize=${VPN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${VPN_SANITIZE})
+endif()
+if(VPN_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+if(VPN_PORTABLE)
+    set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+    set(OPENSSL_USE_STATIC_LIBS ON)
+    add_link_options(-static-libstdc++ -static-libgcc -s LINKER:--gc-sections)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+
+# One library per layer, made of the sources under the calling folder.
+function(vpn_layer name)
+    cmake_parse_arguments(LAYER "" "EXCEPT" "" ${ARGN})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+    if(LAYER_EXCEPT)
+        list(FILTER sources EXCLUDE REGEX ${LAYER_EXCEPT})
+    endif()
+    add_library(${name} STATIC ${sources})
+endfunction()
+
+add_subdirectory(core/base)
+add_subdirectory(crypto)
+add_subdirectory(core)
+add_subdirectory(platform)
+add_subdirectory(app)
+
+if(VPN_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

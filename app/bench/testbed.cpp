@@ -1,0 +1,83 @@
+#include "app/bench/testbed.hpp"
+
+#include <netinet/tcp.h>
+
+#include "crypto/key_file.hpp"
+#include "platform/files.hpp"
+#include "platform/socket_address.hpp"
+
+namespace vpn::app::bench {
+namespace {
+
+constexpr IpAddress bench_server_ip{Family::v4, {192, 0, 2, 1}};
+constexpr IpAddress bench_client_ip{Family::v4, {192, 0, 2, 2}};
+constexpr IpAddress bench_gateway_ip{Family::v4, {198, 51, 100, 1}};
+constexpr IpAddress bench_beyond_ip{Family::v4, {198, 51, 100, 2}};
+constexpr IpAddress bench_inner_ip{Family::v4, {10, 8, 0, 1}};
+
+platform::Fd bench_socket(const platform::NetworkNamespace& host) {
+    platform::Fd socket;
+    host.run([&] { socket = platform::Fd{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)}; });
+    // Linux's usual default. BBR's pacing makes short runs erratic.
+    constexpr std::string_view congestion = "cubic";
+    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, congestion.data(), congestion.size());
+    const timeval patience{.tv_sec = 10};
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    return socket;
+}
+
+}  // namespace
+
+Testbed::Testbed(const Case& what) : target_{what.tunnel == Tunnel::none ? bench_server_ip : bench_inner_ip} {
+    server_.connect({bench_server_ip, 24}, client_, {bench_client_ip, 24}, "wire");
+    if (what.link_mbit > 0) {
+        constexpr std::uint32_t queue_bytes = 64 << 10;
+        for (const auto* host : {&server_, &client_}) host->shape("wire", what.link_mbit * 1'000'000ULL, queue_bytes);
+    }
+    if (what.target != Target::server) add_host_beyond(what.target == Target::beyond_server);
+    if (what.tunnel != Tunnel::none) start_tunnel(what);
+}
+
+void Testbed::add_host_beyond(bool needs_route_back) {
+    beyond_.emplace();
+    server_.connect({bench_gateway_ip, 24}, *beyond_, {bench_beyond_ip, 24}, "lan");
+    target_ = bench_beyond_ip;
+    if (!needs_route_back) return;
+    beyond_->add_route(Network{bench_inner_ip, 24}.base(), bench_gateway_ip);
+    server_.run([] { platform::overwrite_file("/proc/sys/net/ipv4/ip_forward", "1"); });
+}
+
+void Testbed::start_tunnel(const Case& what) {
+    std::string server_flags = what.flags;
+    std::string client_flags = fmt::format("--remote {} {}", bench_server_ip, what.flags);
+    if (what.tunnel == Tunnel::classic) {
+        server_flags += fmt::format(" --ifconfig {} {}", bench_inner_ip, bench_inner_ip.plus(1));
+        client_flags += fmt::format(" --ifconfig {} {}", bench_inner_ip.plus(1), bench_inner_ip);
+    }
+    if (what.target == Target::beyond_nat) server_flags += " --nat";
+    if (what.target != Target::server) client_flags += fmt::format(" --route {}", bench_beyond_ip);
+
+    const auto key_file = crypto::generate_static_key();
+    server_end_.emplace(server_, server_flags, key_file);
+    server_end_->wait_for("listening on");
+    client_end_.emplace(client_, client_flags, key_file);
+    for (auto* end : {&client_end_, &server_end_}) (*end)->wait_for("Initialization Sequence Completed");
+}
+
+SocketPair Testbed::connect() const {
+    const platform::Fd listener = bench_socket(beyond_ ? *beyond_ : server_);
+    platform::SocketAddress address{Endpoint{target_}};
+    socklen_t size = address.size();
+    SocketPair sockets{bench_socket(client_)};
+    if (::bind(listener.get(), address.get(), size) == 0 && ::listen(listener.get(), 1) == 0 &&
+        ::getsockname(listener.get(), address.get(), &size) == 0 &&
+        ::connect(sockets.near.get(), address.get(), size) == 0) {
+        sockets.far = platform::Fd{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
+    }
+    if (!sockets.far)
+        throw platform::os_error(fmt::format("connect to {}", target_), errno == EINPROGRESS ? ETIMEDOUT : errno);
+    return sockets;
+}
+
+}  // namespace vpn::app::bench

@@ -1,0 +1,60 @@
+#include "app/cli/check.hpp"
+
+#include "app/cli/information.hpp"
+#include "app/tunnel/check_paths.hpp"
+#include "app/tunnel/setup.hpp"
+#include "core/base/log.hpp"
+#include "core/config/keys.hpp"
+#include "core/config/summary.hpp"
+#include "crypto/tls/context.hpp"
+#include "platform/clock.hpp"
+#include "platform/files.hpp"
+#include "platform/process/account.hpp"
+
+namespace vpn::app {
+namespace {
+
+void check_keys(const Config& config) {
+    try {
+        const Keys keys = load_keys(config);
+        if (!keys.tls) return;
+        for (const std::string& warning : keys.tls->warnings(platform::unix_now())) log::warning("{}", warning);
+    } catch (const crypto::PassphraseError& error) {
+        if (error.was_given()) throw;
+        log::warning("the private key is encrypted, so it was not checked; add --askpass FILE to check it too");
+    }
+}
+
+/// Only a warning: a profile is often checked on another machine than the one that will run it.
+void check_account(const ProcessConfig& process) {
+    try {
+        platform::find_account(process.user, process.group);
+    } catch (const Error& error) {
+        log::warning("{}", error.what());
+    }
+}
+
+/// Only a warning: a service manager may make the folder just before it starts the tunnel.
+void check_output_folders(const Config& config) {
+    const auto& status = config.process.status_file;
+    for (const std::string& path :
+         {config.log.file, config.process.pid_file, config.server.pool_file, status ? status->path : ""}) {
+        if (path.empty() || platform::file_exists(platform::folder_of(path))) continue;
+        log::warning("'{}' cannot be written while its folder is missing", path);
+    }
+}
+
+}  // namespace
+
+void run_check(const std::vector<std::string>& arguments) {
+    const Config config = load_config(arguments, local_files());
+    check_paths(config);
+    check_keys(config);
+    check_account(config.process);
+    check_output_folders(config);
+    for (const std::string& note : config.notes) log::info("{}", note);
+    for (const std::string& warning : config.warnings) log::warning("{}", warning);
+    print(summarise(config) + "The configuration is valid.\n");
+}
+
+}  // namespace vpn::app

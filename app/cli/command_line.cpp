@@ -1,0 +1,106 @@
+#include "app/cli/command_line.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "app/cli/check.hpp"
+#include "app/cli/genkey.hpp"
+#include "app/cli/information.hpp"
+#include "app/cli/persistent_device.hpp"
+#include "app/cli/subcommands.hpp"
+#include "app/ops/logging.hpp"
+#include "app/tunnel/run_tunnel.hpp"
+#include "core/base/error.hpp"
+#include "core/base/log.hpp"
+#include "core/config/syntax/suggest.hpp"
+#include "platform/files.hpp"
+
+namespace vpn::app {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+bool has_flag(const Arguments& arguments, std::string_view flag) {
+    return std::find(arguments.begin(), arguments.end(), flag) != arguments.end();
+}
+
+/// The word after the flag is left where it is, so `vpn --check work.ovpn` comes to `vpn work.ovpn`.
+Arguments without_flag(Arguments arguments, std::string_view flag) {
+    const auto at = std::find(arguments.begin(), arguments.end(), flag);
+    const bool names_file = at + 1 != arguments.end() && !at[1].starts_with('-');
+    if (names_file) *at = "--config";
+    std::erase(arguments, flag);
+    return arguments;
+}
+
+std::string help_topic(const Arguments& arguments) {
+    if (arguments.size() != 2) return "";
+    const std::string& other =
+        arguments[arguments[0] == "--help" || arguments[0] == "-h" || arguments[0] == "help" ? 1 : 0];
+    return other.substr(other.starts_with("--") ? 2 : 0);
+}
+
+/// A first bare word is a configuration file, unless there is no such file and it is nearly a command.
+void refuse_misspelt_command(const std::string& word) {
+    if (word.starts_with('-') || platform::file_exists(word)) return;
+    if (const auto command = nearest_word(word, subcommand_names())) {
+        throw ConfigError{word, "there is no such command or file", fmt::format("did you mean vpn {}?", *command)};
+    }
+}
+
+/// If we were started with one of them closed, a socket would take its place and be read or written as that.
+void fill_standard_descriptors() {
+    for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);  // so that writing still fails
+    }
+}
+
+int dispatch(const Arguments& arguments) {
+    if (arguments.empty()) throw Error{"nothing to do", "see vpn --help", ExitCode::bad_config};
+    if (has_flag(subcommand_names(), arguments.front())) return run_subcommand(arguments);
+
+    if (has_flag(arguments, "--help") || arguments.front() == "-h" || arguments.front() == "help") {
+        const std::string topic = help_topic(arguments);
+        if (arguments.front() == "help" && has_flag(subcommand_names(), topic))
+            return run_subcommand({topic, "--help"});
+        print_help(topic);
+    } else if (has_flag(arguments, "--version")) {
+        print_version();
+    } else if (has_flag(arguments, "--show-ciphers")) {
+        print_ciphers();
+    } else if (has_flag(arguments, "--show-digests")) {
+        print_digests();
+    } else if (has_flag(arguments, "--genkey")) {
+        generate_key(arguments);
+    } else if (has_flag(arguments, "--mktun")) {
+        make_device(without_flag(arguments, "--mktun"));
+    } else if (has_flag(arguments, "--rmtun")) {
+        remove_device(without_flag(arguments, "--rmtun"));
+    } else if (has_flag(arguments, "--check")) {
+        run_check(without_flag(arguments, "--check"));
+    } else {
+        refuse_misspelt_command(arguments.front());
+        return run_tunnel(arguments);
+    }
+    return static_cast<int>(ExitCode::success);
+}
+
+}  // namespace
+
+int run_command_line(const std::vector<std::string>& arguments) {
+    fill_standard_descriptors();
+    log_to_stderr();
+    try {
+        return dispatch(arguments);
+    } catch (const Error& error) {
+        log::error("{}", error.what());
+        return static_cast<int>(error.code());
+    } catch (const std::exception& error) {
+        log::error("unexpected failure: {}", error.what());
+        return static_cast<int>(ExitCode::failure);
+    }
+}
+
+}  // namespace vpn::app

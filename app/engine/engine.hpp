@@ -1,0 +1,111 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/data/path.hpp"
+#include "platform/fd.hpp"
+#include "platform/io/offloads.hpp"
+
+namespace asio {
+class io_context;
+}
+
+namespace vpn {
+class Switchboard;
+struct Notice;
+}  // namespace vpn
+
+namespace vpn::platform {
+class Kernel;
+}
+
+namespace vpn::app {
+
+/// Called on the control thread, never from inside a call to the engine. Any may be left empty, and any may call the
+/// engine or destroy it. Nothing is reported about a link after close_link() or link_down.
+struct EngineHandlers {
+    std::function<void(const Path&, Bytes packet)> control_packet;
+    std::function<void(const Notice&)> notice;
+    /// A listener accepted a connection. Close it if it does not authenticate in time.
+    std::function<void(const Path&)> link_up;
+    /// A TCP connection ended and is closed already. The reason reads like "connection reset by peer".
+    std::function<void(LinkId, const std::string& reason)> link_down;
+    /// ICMP says that nothing listens where a dialling UDP link sends. Anyone can forge that: it is only a hint.
+    std::function<void(LinkId)> port_closed;
+    /// Someone deleted the device. It is detached already.
+    std::function<void()> device_lost;
+};
+
+struct EngineOptions {
+    std::size_t threads = 1;
+    platform::Offloads offloads;  ///< those that may be used
+    /// For a tunnel with one peer: stop reading the device while a TCP link is backed up. Otherwise each link's
+    /// queue is bounded, and what does not fit is dropped.
+    bool single_peer = false;
+    /// A TCP connection that announces a longer packet is closed. It bounds what a stalled one can make us keep.
+    std::size_t largest_tcp_packet = 65535;
+    platform::Kernel* kernel = nullptr;  ///< for tests; null is the real one
+};
+
+enum class UdpRole : std::uint8_t {
+    dial,    ///< paths have no local address, so sending follows the host's addresses; closed ports are reported
+    listen,  ///< paths carry the address that was reached, and replies leave from it
+};
+
+/// Packets lost outside the protocol, since the engine started.
+struct EngineDrops {
+    std::uint64_t link_send = 0;     ///< a full buffer or queue, no route, a firewall
+    std::uint64_t link_receive = 0;  ///< the socket's buffer overflowed, or a datagram was cut short
+    std::uint64_t device_write = 0;
+    std::uint64_t control_queue = 0;  ///< control packets that came faster than the control thread took them
+};
+
+/// Moves packets between the device and the links on worker threads, which run from construction to destruction.
+/// Call it from the control thread only. The context and the switchboard must outlive it.
+class Engine {
+public:
+    Engine(asio::io_context& control, Switchboard& switchboard, const EngineOptions& options, EngineHandlers handlers);
+    Engine(const Engine&) = delete;
+    Engine& operator=(const Engine&) = delete;
+    ~Engine();
+
+    /// The number of workers for a server that was given no --threads.
+    static std::size_t automatic_threads();
+
+    /// Takes the queues of platform::open_tun, at most one per worker, and switches the offloads on.
+    /// Replaces any device attached before.
+    void attach_device(std::vector<platform::Fd> queues);
+    /// Returns once the queues are closed.
+    void detach_device();
+
+    /// Takes unconnected sockets: one, or one per worker bound to the same port with SO_REUSEPORT.
+    /// Packets from a peer of a dialling link come with Path{link, Transport::udp, remote}.
+    LinkId add_udp(std::vector<platform::Fd> sockets, UdpRole role);
+    /// Takes a connected socket, and any bytes of the tunnel that were read from it already (after a proxy's reply).
+    /// Returns the path that its packets will come with.
+    Path add_tcp(platform::Fd socket, Bytes leftover = {});
+    /// Takes a listening socket. Closing it leaves the connections that it accepted.
+    LinkId add_tcp_listener(platform::Fd socket);
+    /// A UDP socket or a listener is closed on return. A connection is first given a moment to send what it has
+    /// queued. An unknown id is ignored.
+    void close_link(LinkId link);
+
+    /// Gives the system what past bursts left in the workers' receive buffers, and what the heap has free.
+    void shed_memory();
+
+    /// Sends at once, from any thread. What is sent to a closed link is dropped.
+    Transmitter& transmitter();
+
+    /// Those in force now, for the device and the UDP links that are attached.
+    [[nodiscard]] platform::Offloads offloads() const;
+    [[nodiscard]] EngineDrops drops() const;
+
+private:
+    class Parts;
+    std::shared_ptr<Parts> parts_;
+};
+
+}  // namespace vpn::app

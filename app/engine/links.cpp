@@ -1,0 +1,117 @@
+#include "app/engine/links.hpp"
+
+namespace vpn::app {
+namespace {
+
+constexpr std::size_t runs_per_call = 64;
+
+std::size_t packets_in(std::span<const Run> runs) {
+    std::size_t count = 0;
+    for (const Run& run : runs) count += run.packets();
+    return count;
+}
+
+}  // namespace
+
+std::uint64_t UdpLink::receive_drops() const {
+    std::uint64_t drops = 0;
+    for (const auto& socket : sockets_) drops += socket->receive_drops();
+    return drops;
+}
+
+SendResult UdpLink::send(std::size_t sender, const Path& path, std::span<const Run> runs) {
+    platform::UdpSocket& socket = *sockets_[sender < sockets_.size() ? sender : 0];
+    std::array<platform::Datagrams, runs_per_call> storage;
+    SendResult result;
+    while (!runs.empty()) {
+        const auto some = std::span{storage}.first(std::min(runs.size(), storage.size()));
+        for (std::size_t i = 0; i < some.size(); ++i) some[i] = {runs[i].data, runs[i].stride};
+        if (sender != control_sender && socket.should_shed(some)) return {result.dropped + packets_in(runs)};
+        const auto sent = socket.send(path.remote, path.local, some);
+        result = {result.dropped + sent.dropped, std::max(result.path_mtu, sent.path_mtu)};
+        runs = runs.subspan(some.size());
+    }
+    return result;
+}
+
+TcpLink::TcpLink(LinkId id, platform::TcpStream stream, DeviceGate* gate, std::function<void()> needs_flush)
+    : stream_{std::move(stream)},
+      path_{id, Transport::tcp, stream_.remote(), stream_.local().address},
+      gate_{gate},
+      needs_flush_{std::move(needs_flush)} {}
+
+SendResult TcpLink::send(std::size_t sender, const Path& /*path*/, std::span<const Run> runs) {
+    const bool from_control = sender == control_sender;
+    const std::size_t limit =
+        (gate_ != nullptr ? gated_queue_limit : queue_limit) + (from_control ? control_reserve : 0);
+    std::array<Bytes, runs_per_call> storage;
+
+    const std::lock_guard lock{mutex_};
+    if (shut_) return {.dropped = packets_in(runs)};
+    while (!runs.empty()) {
+        const auto some = std::span{storage}.first(std::min(runs.size(), storage.size()));
+        for (std::size_t i = 0; i < some.size(); ++i) some[i] = runs[i].data;
+        const std::size_t taken = stream_.write(some, limit);
+        runs = runs.subspan(taken);
+        if (taken < some.size()) break;
+    }
+    // Only tunnel traffic closes the gate. Otherwise a stranger could, by never reading our handshake.
+    if (stream_.queued() > 0 && !from_control) set_holding(true);
+    if ((stream_.queued() > 0 || stream_.write_error() != 0) && !std::exchange(flush_asked_, true)) needs_flush_();
+    return {.dropped = packets_in(runs)};
+}
+
+TcpLink::Flushed TcpLink::flush() {
+    const std::lock_guard lock{mutex_};
+    stream_.flush();
+    if (stream_.queued() > 0) return {};
+    flush_asked_ = false;
+    set_holding(false);
+    return {.all = true, .error = stream_.write_error()};
+}
+
+void TcpLink::shut() {
+    const std::lock_guard lock{mutex_};
+    shut_ = true;
+    set_holding(false);
+}
+
+void TcpLink::set_holding(bool holding) {
+    if (gate_ == nullptr || std::exchange(holding_, holding) == holding) return;
+    if (holding) {
+        gate_->hold();
+    } else {
+        gate_->release();
+    }
+}
+
+void LinkTable::add(LinkId id, std::shared_ptr<Link> link) {
+    const std::lock_guard lock{mutex_};
+    links_.emplace(id, std::move(link));
+}
+
+std::shared_ptr<Link> LinkTable::remove(LinkId id) {
+    const std::lock_guard lock{mutex_};
+    auto node = links_.extract(id);
+    return node ? std::move(node.mapped()) : nullptr;
+}
+
+std::shared_ptr<Link> LinkTable::find(LinkId id) const {
+    const std::lock_guard lock{mutex_};
+    const auto found = links_.find(id);
+    return found == links_.end() ? nullptr : found->second;
+}
+
+void LinkTable::clear() {
+    const std::lock_guard lock{mutex_};
+    links_.clear();
+}
+
+SendResult LinkTransmitter::send(const Path& path, std::span<const Run> runs) {
+    const std::shared_ptr<Link> link = links_.find(path.link);
+    const SendResult result = link ? link->send(sender_, path, runs) : SendResult{.dropped = packets_in(runs)};
+    if (result.dropped > 0) dropped_.fetch_add(result.dropped, std::memory_order_relaxed);
+    return result;
+}
+
+}  // namespace vpn::app

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "app/engine/timer.hpp"
+#include "app/engine/watch.hpp"
+#include "platform/fd.hpp"
+#include "platform/io/first_failure.hpp"
+#include "platform/io/kernel.hpp"
+
+namespace vpn::app {
+
+/// Accepts connections, one a turn. When descriptors or memory run out it leaves them waiting and tries again soon.
+class Listener {
+public:
+    /// `accepted` may destroy the listener.
+    Listener(asio::io_context& context, platform::Fd socket, platform::Kernel& kernel,
+             std::function<void(platform::Fd)> accepted);
+
+private:
+    Watch::Next accept_one(platform::Kernel& kernel, const std::function<void(platform::Fd)>& accepted);
+
+    platform::Fd socket_;
+    platform::FirstFailure first_failure_;
+    Watch watch_;
+    Timer retry_;
+};
+
+}  // namespace vpn::app

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/time.hpp"
+#include "platform/net/namespaces.hpp"
+#include "platform/process/channel.hpp"
+
+namespace vpn::app {
+
+/// An ordinary tunnel in a child process, whose sockets are the host's but whose device is in `network`.
+/// It is stopped, and waited for, when this is destroyed.
+class PrivateTunnel {
+public:
+    PrivateTunnel(const std::vector<std::string>& arguments, const platform::NetworkNamespace& network,
+                  const std::string& folder);
+    PrivateTunnel(const PrivateTunnel&) = delete;
+    PrivateTunnel& operator=(const PrivateTunnel&) = delete;
+    ~PrivateTunnel();
+
+    /// Becomes readable when read_news() has something to read.
+    [[nodiscard]] int news_fd() const { return news_.first.fd(); }
+    /// Never blocks.
+    void read_news();
+    [[nodiscard]] bool connected() const { return connected_; }
+    /// When --wait runs out.
+    [[nodiscard]] Instant deadline() const { return deadline_; }
+    /// As waitpid gives it; nothing while the tunnel runs.
+    std::optional<int> exit_status();
+
+    /// Once it has no more passwords to ask for: Ctrl-C and Ctrl-Z are then the command's alone.
+    void leave_terminal() const;
+
+private:
+    std::pair<platform::Channel, platform::Channel> news_ = platform::Channel::make_pair();
+    pid_t process_ = 0;
+    bool connected_ = false;
+    Instant deadline_ = never;
+    std::optional<int> exit_status_;
+};
+
+}  // namespace vpn::app

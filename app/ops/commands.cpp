@@ -1,0 +1,120 @@
+#include "app/ops/commands.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "app/ops/control_client.hpp"
+#include "core/base/text.hpp"
+#include "core/config/tunnel_name.hpp"
+#include "core/status/report.hpp"
+#include "core/status/status_json.hpp"
+#include "platform/files.hpp"
+#include "platform/host/leftovers.hpp"
+
+namespace vpn::app {
+namespace {
+
+using Tunnels = std::vector<RunningTunnel>;
+
+/// The text comes from a process that reads the network, and may be bound for root's terminal.
+void print_tunnel_text(std::string_view text) {
+    std::string safe;
+    for (const std::string_view line : split(text, '\n')) safe += printable(line) + '\n';
+    platform::write_all(STDOUT_FILENO, safe, "stdout");
+}
+
+Tunnels tunnels_called(Tunnels tunnels, const std::string& name) {
+    std::erase_if(tunnels, [&](const RunningTunnel& tunnel) { return !name.empty() && !tunnel.is_called(name); });
+    return tunnels;
+}
+
+/// Those that are on with no tunnel to lift them, and that go by `name` if that is given.
+std::vector<std::string> left_kill_switches(const Tunnels& running, const std::string& name) {
+    std::vector<std::string> left = platform::engaged_kill_switches();
+    std::erase_if(left, [&](const std::string& owner) {
+        return (!name.empty() && owner != tunnel_name_for(name)) ||
+               std::ranges::find(running, owner, &RunningTunnel::name) != running.end();
+    });
+    return left;
+}
+
+std::string_view hint_about_other_users() {
+    return ::geteuid() == 0 ? "" : "use sudo to reach those that root started";
+}
+
+Error no_such_tunnel(const std::string& name, std::string_view kind = "tunnel") {
+    if (name.empty()) return {fmt::format("no {} is running", kind), hint_about_other_users()};
+    return {fmt::format("no {} named '{}' is running", kind, name),
+            ::geteuid() == 0 ? "`vpn status` lists them" : hint_about_other_users()};
+}
+
+const RunningTunnel& only_tunnel(const Tunnels& tunnels, const std::string& name, std::string_view kind = "tunnel") {
+    if (tunnels.empty()) throw no_such_tunnel(name, kind);
+    if (tunnels.size() == 1) return tunnels.front();
+    std::vector<std::string> choices;
+    for (const RunningTunnel& tunnel : tunnels) choices.push_back(fmt::format("{} (pid {})", tunnel.name, tunnel.pid));
+    throw Error{fmt::format("several {}s are running: {}", kind, join(choices, ", ")),
+                "choose one by its name, device or pid", ExitCode::bad_config};
+}
+
+std::string ask_running_tunnel(const RunningTunnel& tunnel, std::string_view request) {
+    if (std::optional<std::string> answer = tunnel.ask(request)) return std::move(*answer);
+    throw Error{fmt::format("the tunnel '{}' has just stopped", tunnel.name), "see its log"};
+}
+
+}  // namespace
+
+void run_status(const StatusOptions& options) {
+    const Tunnels running = find_running_tunnels();
+    const std::vector<std::string> left = left_kill_switches(running, options.tunnel);
+    std::vector<std::string> parts;
+    for (const RunningTunnel& tunnel : tunnels_called(running, options.tunnel)) {
+        if (auto answer = tunnel.ask(options.json ? "json" : "summary")) parts.push_back(std::move(*answer));
+    }
+    if (options.json) {
+        print_tunnel_text(status_json(parts, left));
+    } else {
+        for (const std::string& part : parts) print_tunnel_text(part);
+        for (const std::string& name : left) {
+            print_tunnel_text(
+                fmt::format("{0}: not running, and its kill switch is on; `vpn down {0}` lifts it", name));
+        }
+        if (parts.empty() && left.empty() && options.tunnel.empty()) print_tunnel_text(no_such_tunnel("").what());
+    }
+    if (parts.empty() && !options.tunnel.empty()) throw no_such_tunnel(options.tunnel);
+}
+
+void run_down(const std::string& tunnel) {
+    const Tunnels running = find_running_tunnels();
+    const Tunnels chosen = tunnels_called(running, tunnel);
+    std::vector<std::string> to_lift = left_kill_switches(running, tunnel);
+    if (!chosen.empty()) {
+        const RunningTunnel& target = only_tunnel(chosen, tunnel);
+        // No answer means that it has stopped by itself.
+        static_cast<void>(target.ask("down"));
+        // Its own switch is still on if it died while stopping. Those of other tunnels stay.
+        to_lift = left_kill_switches(find_running_tunnels(), target.name);
+    }
+    platform::repair_host();
+    if (chosen.empty() && to_lift.empty()) throw no_such_tunnel(tunnel);
+    for (const std::string& name : to_lift) {
+        if (platform::lift_kill_switch(name)) print_tunnel_text(fmt::format("lifted the kill switch of {}", name));
+    }
+}
+
+void run_kick(const std::string& client, const std::string& tunnel) {
+    Tunnels servers = tunnels_called(find_running_tunnels(), tunnel);
+    std::erase_if(servers, [](const RunningTunnel& each) { return each.role != name_of(TunnelKind::server); });
+    // Escaped as a status shows it, which also keeps the request to one line.
+    print_tunnel_text(ask_running_tunnel(only_tunnel(servers, tunnel, "server"), "kick " + printable(client)));
+}
+
+void run_reload(const std::string& tunnel) {
+    const Tunnels chosen = tunnels_called(find_running_tunnels(), tunnel);
+    const RunningTunnel& target = only_tunnel(chosen, tunnel);
+    ask_running_tunnel(target, "reload");
+    print_tunnel_text(fmt::format("reloaded {}", target.name));
+}
+
+}  // namespace vpn::app

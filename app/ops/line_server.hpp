@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/status/dialogue.hpp"
+#include "platform/fd.hpp"
+
+namespace asio {
+class io_context;
+}
+
+namespace vpn::app {
+
+struct LineLimits {
+    /// When they are all taken, the oldest caller that may not stay makes room; failing that, the new one is refused.
+    std::size_t callers = 16;
+    std::size_t line_length = 8192;
+    /// Bytes waiting behind the text that is being sent. A caller that falls further behind is dropped.
+    std::size_t backlog = std::size_t{1} << 20;
+    /// For the whole of a visit, unless the caller is allowed to stay; then for each pause in taking our output.
+    Duration patience = 10s;
+};
+
+/// Serves a listening stream socket with a Dialogue for each caller. It never blocks, and handles a caller's next line
+/// only when the reply to the last has been taken.
+class LineServer {
+public:
+    using DialogueMaker = std::function<std::unique_ptr<Dialogue>(Caller&)>;
+    /// Returns whether the owner of that connected socket is welcome.
+    using Gate = std::function<bool(int socket)>;
+
+    LineServer(asio::io_context& io, platform::Fd listener, DialogueMaker make_dialogue, Gate gate = {},
+               LineLimits limits = {});
+    LineServer(const LineServer&) = delete;
+    LineServer& operator=(const LineServer&) = delete;
+    ~LineServer();
+
+private:
+    class Acceptor;
+    std::shared_ptr<Acceptor> acceptor_;
+};
+
+}  // namespace vpn::app

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+/// The subcommands that make and manage a site folder. Each prints its result, or throws Error.
+namespace vpn::app {
+
+inline constexpr int default_client_days = 3 * 365;
+inline constexpr int default_server_days = 10 * 365;
+
+/// As typed; run_init checks them.
+struct InitOptions {
+    std::string dir;
+    std::string host;                   ///< --host: the name or address that clients dial
+    std::uint16_t port = 1194;          ///< --port
+    std::string proto = "udp";          ///< --proto
+    std::vector<std::string> networks;  ///< --network CIDR, at most one for each family
+    std::vector<std::string> routes;    ///< --route CIDR
+    std::vector<std::string> dns;       ///< --dns ADDRESS
+    bool full_tunnel = false;           ///< --full-tunnel, which implies --nat
+    bool nat = false;                   ///< --nat
+};
+/// vpn init DIR --host HOST ...
+void run_init(const InitOptions& options);
+
+/// vpn client add|renew NAME [--dir DIR] [--days N]. Both print the profile.
+void run_client_add(const std::string& dir, const std::string& name, int days);
+void run_client_renew(const std::string& dir, const std::string& name, int days);
+/// vpn client show NAME [--dir DIR]. Prints the profile again.
+void run_client_show(const std::string& dir, const std::string& name);
+/// vpn client revoke NAME [--dir DIR]
+void run_client_revoke(const std::string& dir, const std::string& name);
+/// vpn client list [--dir DIR] [--json]
+void run_client_list(const std::string& dir, bool json);
+
+/// vpn server renew [--dir DIR] [--days N]
+void run_server_renew(const std::string& dir, int days);
+
+}  // namespace vpn::app

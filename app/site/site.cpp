@@ -1,0 +1,223 @@
+#include "app/site/site.hpp"
+
+#include <fmt/format.h>
+
+#include <cctype>
+
+#include "app/site/layout.hpp"
+#include "core/base/text.hpp"
+#include "core/config/syntax/words.hpp"
+#include "crypto/key_file.hpp"
+#include "platform/files.hpp"
+
+namespace vpn::app {
+namespace {
+
+using CertificatePurpose = crypto::CertificateRequest::Purpose;
+
+/// Safe as a file name, a common name and a word in a script. DEFAULT is taken in a client-config-dir.
+bool is_client_name(std::string_view name) {
+    constexpr std::size_t max_size = 64;
+    const auto is_allowed = [](unsigned char c) {
+        return std::isalnum(c) != 0 || c == '.' || c == '_' || c == '-' || c == '@';
+    };
+    return !name.empty() && name.size() <= max_size && std::isalnum(static_cast<unsigned char>(name.front())) != 0 &&
+           std::all_of(name.begin(), name.end(), is_allowed) && name != "DEFAULT";
+}
+
+std::string client_file_name(const std::string& name) {
+    if (!is_client_name(name)) {
+        throw ConfigError{"client", fmt::format("'{}' cannot be a name", printable(name)),
+                          "use up to 64 letters, digits and . _ - @, starting with a letter or digit, and not DEFAULT"};
+    }
+    return fmt::format("{}/{}{}", site_file::clients, name, site_file::client_suffix);
+}
+
+platform::Fd lock_site(const std::string& dir) {
+    if (platform::file_exists(site_path(dir, site_file::unfinished))) {
+        throw ConfigError{dir, "'vpn init' has not finished here", "run it again"};
+    }
+    // A folder that we may not enter is not missing: then locking it gives the true reason.
+    platform::Fd lock = platform::file_exists(dir) ? platform::lock_file(dir + "/.") : platform::Fd{};
+    const std::string format_path = site_path(dir, site_file::format);
+    if (!platform::file_exists(format_path)) {
+        throw ConfigError{dir, "this is not a site folder", "name one with --dir, or make one with 'vpn init'"};
+    }
+    if (const std::string format = platform::read_file(format_path); trim(format) != site_file::format_line) {
+        throw ConfigError{format_path,
+                          fmt::format("this version does not know the format '{:.40}'", printable(trim(format))),
+                          "use a newer vpn"};
+    }
+    return lock;
+}
+
+/// The blocks of a PEM file that have this label, in order, without their last line end. There is at least one.
+std::vector<std::string_view> pem_blocks(const crypto::InputFile& file, std::string_view label) {
+    const std::string begin = fmt::format("-----BEGIN {}-----", label);
+    const std::string end = fmt::format("-----END {}-----", label);
+    const std::string_view text = file.content;
+    std::vector<std::string_view> blocks;
+    for (std::size_t start = text.find(begin); start != std::string_view::npos; start = text.find(begin, start + 1)) {
+        const std::size_t stop = text.find(end, start);
+        if (stop != std::string_view::npos) blocks.push_back(text.substr(start, stop + end.size() - start));
+    }
+    if (blocks.empty()) throw file.error(fmt::format("holds no {}", label), "restore it from a backup");
+    return blocks;
+}
+
+}  // namespace
+
+std::string site_path(const std::string& dir, std::string_view name) {
+    return platform::absolute_path(std::string{name}, dir);
+}
+
+crypto::CertificateRequest site_request(const std::string& name, CertificatePurpose purpose, int days, UnixTime now) {
+    if (days < 1 || days > site_ca_days) {
+        throw ConfigError{"--days", fmt::format("{} is out of range", days), fmt::format("use 1 to {}", site_ca_days)};
+    }
+    return {name, purpose, now - crypto::seconds_per_day, now + days * crypto::seconds_per_day};
+}
+
+std::string sign_site_crl(const crypto::Authority& authority, UnixTime ca_start,
+                          const std::vector<crypto::RevokedSerial>& revoked) {
+    constexpr UnixTime end_of_9999 = 253'402'300'799;  // RFC 5280's date for "no expiry"
+    return authority.sign_crl(revoked, ca_start, end_of_9999);
+}
+
+Site::Site(std::string dir)
+    : dir_{std::move(dir)},
+      lock_{lock_site(dir_)},
+      ca_{crypto::describe_certificates(read(site_file::ca_certificate)).front()},
+      revoked_{crypto::read_own_crl(read(site_file::crl), read(site_file::ca_certificate))} {}
+
+void Site::add_client(const std::string& name, int days, UnixTime now) {
+    if (has_client(name) && !client(name).revoked) {
+        throw Error{fmt::format("the client {} exists already", name),
+                    fmt::format("'vpn client show {}' prints its profile again", name)};
+    }
+    issue_client(name, days, now);
+}
+
+void Site::renew_client(const std::string& name, int days, UnixTime now) {
+    require_unrevoked(name);
+    issue_client(name, days, now);
+}
+
+bool Site::revoke_client(const std::string& name, UnixTime now) {
+    std::vector<crypto::RevokedSerial> revoked = revoked_;
+    for (const crypto::CertificateInfo& certificate : crypto::describe_certificates(read_client(name))) {
+        if (!is_revoked(certificate)) revoked.push_back({certificate.serial, now});
+    }
+    if (revoked.size() == revoked_.size()) return false;
+    platform::replace_file(site_path(dir_, site_file::crl), sign_site_crl(authority(), ca_.not_before, revoked),
+                           platform::public_file);
+    revoked_ = std::move(revoked);
+    return true;
+}
+
+SiteClient Site::client(const std::string& name) const {
+    const crypto::CertificateInfo newest = crypto::describe_certificates(read_client(name)).front();
+    return {name, newest, is_revoked(newest)};
+}
+
+std::vector<SiteClient> Site::clients() const {
+    std::vector<SiteClient> clients;
+    for (const std::string& file : platform::list_directory(site_path(dir_, site_file::clients))) {
+        if (!file.ends_with(site_file::client_suffix)) continue;
+        const std::string name = file.substr(0, file.size() - site_file::client_suffix.size());
+        if (is_client_name(name)) clients.push_back(client(name));
+    }
+    std::sort(clients.begin(), clients.end(), [](const SiteClient& a, const SiteClient& b) { return a.name < b.name; });
+    return clients;
+}
+
+crypto::SecretText Site::profile(const std::string& name) const {
+    require_unrevoked(name);
+    crypto::SecretText text{fmt::format("# The profile of {}. It holds private keys: keep it secret.\n", name)};
+    text.append(trim(read(site_file::client_config).content)).append("\n");
+    const auto add_inline = [&](std::string_view tag, const crypto::InputFile& file, std::string_view label) {
+        text.append(fmt::format("<{}>\n", tag))
+            .append(pem_blocks(file, label).front())
+            .append(fmt::format("\n</{}>\n", tag));
+    };
+    const crypto::InputFile own = read_client(name);
+    add_inline("ca", read(site_file::ca_certificate), "CERTIFICATE");
+    add_inline("cert", own, "CERTIFICATE");
+    add_inline("key", own, "PRIVATE KEY");
+    add_inline("tls-crypt-v2", own, "OpenVPN tls-crypt-v2 client key");
+    return text;
+}
+
+UnixTime Site::renew_server(int days, UnixTime now) {
+    const std::string name = crypto::describe_certificates(read(site_file::server_certificate)).front().common_name;
+    const crypto::CertificateRequest request =
+        within_ca(site_request(name, CertificatePurpose::server, days, now), now);
+    platform::replace_file(site_path(dir_, site_file::server_certificate),
+                           authority().certify(request, read(site_file::server_key)), platform::public_file);
+    return request.not_after;
+}
+
+bool Site::is_named_by_its_config() const {
+    const std::string config = platform::try_read_file(site_path(dir_, site_file::server_config)).value_or("");
+    return config.find(quote_word(site_path(platform::real_path(dir_), site_file::crl))) != std::string::npos;
+}
+
+crypto::InputFile Site::read(std::string_view name) const {
+    const std::string path = site_path(dir_, name);
+    return {"site", path, platform::read_file<crypto::SecretText>(path)};
+}
+
+crypto::InputFile Site::read_client(const std::string& name) const {
+    if (!has_client(name)) throw Error{fmt::format("there is no client {}", name), "see 'vpn client list'"};
+    return read(client_file_name(name));
+}
+
+bool Site::has_client(const std::string& name) const {
+    return platform::file_exists(site_path(dir_, client_file_name(name)));
+}
+
+crypto::Authority Site::authority() const {
+    return {read(site_file::ca_certificate), read(site_file::ca_key)};
+}
+
+crypto::CertificateRequest Site::within_ca(crypto::CertificateRequest request, UnixTime now) const {
+    if (now < ca_.not_before || now >= ca_.not_after) {
+        throw Error{fmt::format("the site's CA is valid only from {} to {}", crypto::format_date(ca_.not_before),
+                                crypto::format_date(ca_.not_after)),
+                    "check this machine's clock, or make a new site"};
+    }
+    request.not_after = std::min(request.not_after, ca_.not_after);
+    return request;
+}
+
+bool Site::is_revoked(const crypto::CertificateInfo& certificate) const {
+    return std::any_of(revoked_.begin(), revoked_.end(),
+                       [&](const crypto::RevokedSerial& entry) { return entry.serial == certificate.serial; });
+}
+
+void Site::require_unrevoked(const std::string& name) const {
+    if (!client(name).revoked) return;
+    throw Error{fmt::format("the client {} is revoked", name),
+                fmt::format("'vpn client add {}' lets it in again", name)};
+}
+
+void Site::issue_client(const std::string& name, int days, UnixTime now) {
+    const crypto::Credential credential =
+        authority().issue(within_ca(site_request(name, CertificatePurpose::client, days, now), now));
+    const crypto::GuardedKey wrap_key = crypto::parse_v2_server_key(read(site_file::wrap_key));
+    crypto::SecretText content{credential.certificate};
+    content += credential.key;
+    content += crypto::generate_v2_client_key(*wrap_key, crypto::timestamp_metadata(now));
+    if (has_client(name)) {
+        // The earlier certificates stay on record, for revoking.
+        const crypto::InputFile earlier = read_client(name);
+        for (const std::string_view certificate : pem_blocks(earlier, "CERTIFICATE"))
+            content.append(certificate).append("\n");
+    }
+    const std::string folder = site_path(dir_, site_file::clients);
+    platform::make_directories(folder, site_folder_mode);
+    platform::remove_drafts(folder);
+    platform::replace_file(site_path(dir_, client_file_name(name)), content, platform::private_file);
+}
+
+}  // namespace vpn::app

@@ -1,0 +1,43 @@
+#include "app/tunnel/check_paths.hpp"
+
+#include <sys/stat.h>
+
+#include "core/config/config.hpp"
+#include "core/config/script_hooks.hpp"
+#include "platform/files.hpp"
+
+namespace vpn::app {
+namespace {
+
+/// Nothing if we may not look: the helper, which is root, may still get there.
+std::optional<mode_t> mode_of_path(const std::string& where, const std::string& path) {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) == 0) return status.st_mode;
+    if (errno == EACCES) return std::nullopt;
+    throw ConfigError{where, fmt::format("cannot find '{}': {}", path, platform::describe_errno(errno)),
+                      "check the path"};
+}
+
+void check_script(const ScriptCommand& command) {
+    const std::string& program = command.words.front();
+    const auto mode = mode_of_path(command.where, program);
+    if (mode && (!S_ISREG(*mode) || (*mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0)) {
+        throw ConfigError{command.where, fmt::format("'{}' is not an executable file", program), "run chmod +x on it"};
+    }
+}
+
+void check_folder(const std::string& where, const std::string& path) {
+    const auto mode = mode_of_path(where, path);
+    if (mode && !S_ISDIR(*mode)) throw ConfigError{where, fmt::format("'{}' is not a folder", path), "check the path"};
+}
+
+}  // namespace
+
+void check_paths(const Config& config) {
+    for (const auto hook : script_hooks) {
+        if (const auto& command = config.scripts.*hook) check_script(*command);
+    }
+    for (const auto& [where, path] : config.folders) check_folder(where, path);
+}
+
+}  // namespace vpn::app

@@ -1,0 +1,91 @@
+#include "app/tunnel/prompt/prompter.hpp"
+
+#include <fmt/format.h>
+
+#include "app/ops/operations.hpp"
+#include "core/base/error.hpp"
+#include "core/client/challenge.hpp"
+
+namespace vpn::app {
+
+bool Prompter::can_ask() const {
+    return operations_.asks_for_passwords() || terminal_.is_present();
+}
+
+void Prompter::ask_passphrase(AnswerHandler handler) {
+    if (operations_.asks_for_passwords()) {
+        return ask_management({.realm = PasswordRequest::Realm::private_key},
+                              [handler](Login login) { handler(std::move(login.password)); });
+    }
+    require_terminal("the private key's passphrase", "name a file that holds it with --askpass FILE");
+    terminal_.ask("Enter Private Key Password:", false, std::move(handler));
+}
+
+void Prompter::ask_login(const Login& known, const std::optional<StaticChallenge>& challenge, LoginHandler handler) {
+    if (operations_.asks_for_passwords()) {
+        return ask_management(
+            {PasswordRequest::Realm::auth, challenge ? challenge->prompt : "", challenge && challenge->echo},
+            std::move(handler));
+    }
+    if (known.password.empty()) {
+        require_terminal("the user name and password",
+                         "put them on two lines of a file, and use --auth-user-pass FILE");
+    }
+    if (!challenge) return type_login("Auth", known, std::move(handler));
+    type_login("Auth", known, [this, challenge, handler](const Login& login) {
+        ask_answer(challenge->prompt, challenge->echo, [challenge, handler, login](const crypto::SecretText& answer) {
+            handler({login.user, static_challenge_password(*challenge, login.password, answer)});
+        });
+    });
+}
+
+void Prompter::ask_proxy_login(const Login& known, LoginHandler handler) {
+    if (operations_.asks_for_passwords()) {
+        return ask_management({.realm = PasswordRequest::Realm::http_proxy}, std::move(handler));
+    }
+    require_terminal("the proxy's user name and password",
+                     "put them on two lines of a file, and name it after the port");
+    type_login("Proxy", known, std::move(handler));
+}
+
+void Prompter::ask_answer(const std::string& question, bool echo, AnswerHandler handler) {
+    if (operations_.asks_for_passwords()) {
+        return ask_management({PasswordRequest::Realm::challenge, question, echo},
+                              [handler](Login login) { handler(std::move(login.password)); });
+    }
+    require_terminal(fmt::format("the answer to '{}'", question),
+                     "start it from one, or use --management-query-passwords");
+    terminal_.ask("CHALLENGE: " + question, echo, std::move(handler));
+}
+
+void Prompter::cancel() {
+    ++question_;
+    terminal_.cancel();
+}
+
+void Prompter::require_terminal(std::string_view wanted, std::string_view fix) const {
+    if (terminal_.is_present()) return;
+    throw Error{fmt::format("there is no terminal on which to ask for {}", wanted), fix, ExitCode::bad_config};
+}
+
+void Prompter::type_login(std::string_view realm, const Login& known, LoginHandler handler) {
+    if (!known.password.empty()) return handler(known);
+    const auto type_password = [this, realm, handler](const std::string& user) {
+        terminal_.ask(fmt::format("Enter {} Password:", realm), false, [user, handler](crypto::SecretText password) {
+            handler({user, std::move(password)});
+        });
+    };
+    if (!known.user.empty()) return type_password(known.user);
+    terminal_.ask(fmt::format("Enter {} Username:", realm), true, [type_password](const crypto::SecretText& user) {
+        type_password({user.begin(), user.end()});
+    });
+}
+
+void Prompter::ask_management(PasswordRequest request, LoginHandler handler) {
+    operations_.ask_password(std::move(request),
+                             [this, asked = ++question_, handler](std::string user, crypto::SecretText password) {
+                                 if (asked == question_) handler({std::move(user), std::move(password)});
+                             });
+}
+
+}  // namespace vpn::app

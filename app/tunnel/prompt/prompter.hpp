@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "app/tunnel/prompt/terminal.hpp"
+#include "core/config/model/security.hpp"
+#include "core/status/password_request.hpp"
+
+namespace vpn::app {
+
+class Operations;
+
+/// Asks the user for secrets: through the management interface if that is to be asked, else on the terminal.
+/// With neither, the ask_ functions throw an Error that names the directive to use instead.
+/// One question is open at a time; a new one replaces it.
+class Prompter {
+public:
+    using LoginHandler = std::function<void(Login)>;
+    using AnswerHandler = Terminal::AnswerHandler;
+
+    Prompter(asio::io_context& io, const platform::Fd& terminal, Operations& operations)
+        : terminal_{io, terminal}, operations_{operations} {}
+
+    [[nodiscard]] bool can_ask() const;
+
+    void ask_passphrase(AnswerHandler handler);
+    /// Asks for what `known` lacks. The answer to a challenge comes folded into the password, as the server wants it.
+    void ask_login(const Login& known, const std::optional<StaticChallenge>& challenge, LoginHandler handler);
+    void ask_proxy_login(const Login& known, LoginHandler handler);
+    /// A question of the server's.
+    void ask_answer(const std::string& question, bool echo, AnswerHandler handler);
+    void cancel();
+
+private:
+    void require_terminal(std::string_view wanted, std::string_view fix) const;
+    void type_login(std::string_view realm, const Login& known, LoginHandler handler);
+    void ask_management(PasswordRequest request, LoginHandler handler);
+
+    Terminal terminal_;
+    Operations& operations_;
+    int question_ = 0;  ///< tells the open question's answer from that of a cancelled one
+};
+
+}  // namespace vpn::app

@@ -1,0 +1,168 @@
+#include "app/tunnel/setup.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "app/ops/operations.hpp"
+#include "core/base/text.hpp"
+#include "platform/files.hpp"
+#include "platform/host/host.hpp"
+
+namespace vpn::app {
+namespace {
+
+/// What a file of a command would run: a script without its comments.
+std::string working_text(std::string_view content) {
+    // A program such as the shell may name the resolver's files for reasons of its own.
+    constexpr std::string_view reads_options = "foreign_option";
+    if (content.starts_with("\177ELF"))
+        return std::string{content.find(reads_options) != content.npos ? reads_options : ""};
+    std::string text;
+    for (const std::string_view line : split(content, '\n')) {
+        if (!trim(line).starts_with('#')) text.append(line).push_back('\n');
+    }
+    return text;
+}
+
+/// Many up scripts have nothing to do with DNS, and the usual ones do nothing where their tool is not installed.
+/// Standing aside for those would send queries around the tunnel.
+bool script_sets_dns(const ScriptCommand& command, const FileReader& files, std::vector<std::string>& files_read) {
+    // Through `files`, so that a reload inside a chroot comes to the same answer.
+    const auto try_read = [&](const std::string& path) -> std::optional<crypto::SecretText> {
+        try {
+            crypto::SecretText content = files.read(path);
+            files_read.push_back(path);
+            return content;
+        } catch (const Error&) {
+            return std::nullopt;
+        }
+    };
+    std::string text = join(command.words, " ");
+    // The program, and the script that follows if the program is an interpreter.
+    for (const std::string& word : std::span{command.words}.first(std::min<std::size_t>(2, command.words.size()))) {
+        if (const auto content = word.starts_with('/') ? try_read(word) : std::nullopt) text += working_text(*content);
+    }
+    const auto mentions = [&](std::string_view sign) { return text.find(sign) != std::string::npos; };
+    const auto is_installed = [&](const std::string& tool) {
+        return std::ranges::any_of(std::array{"/sbin/", "/usr/sbin/", "/usr/bin/", "/usr/local/sbin/"},
+                                   [&](const char* folder) { return try_read(folder + tool).has_value(); });
+    };
+    const bool needs_resolvconf = mentions("resolvconf") || mentions("resolv-conf");
+    const bool needs_resolved = mentions("resolvectl") || mentions("systemd-resolve");
+    if (mentions("resolv.conf")) return true;
+    if (!needs_resolvconf && !needs_resolved) return mentions("foreign_option");
+    return (needs_resolvconf && is_installed("resolvconf")) || (needs_resolved && is_installed("resolvectl"));
+}
+
+void settle_dns_owner(Config& config, const FileReader& files) {
+    if (config.dns.apply != DnsConfig::Apply::unless_script) return;
+    if (!config.device.set_addresses) {
+        // Whoever sets the addresses, as NetworkManager does, sets the rest.
+        config.dns.apply = DnsConfig::Apply::off;
+        config.notes.emplace_back("ifconfig-noexec: DNS is left alone too; 'dns-updown force' overrides that");
+        return;
+    }
+    for (const auto& command : {config.scripts.up, config.scripts.route_up}) {
+        if (!command || !script_sets_dns(*command, files, config.files_read)) continue;
+        config.dns.apply = DnsConfig::Apply::off;
+        config.notes.push_back(command->where + ": DNS is left to this script; 'dns-updown force' overrides that");
+        return;
+    }
+}
+
+void allow_scripts(platform::Policy& policy, const Config& config) {
+    using platform::Hook;
+    const ScriptsConfig& scripts = config.scripts;
+    const auto allow = [&](Hook hook, const std::optional<ScriptCommand>& command) {
+        if (command) policy.scripts.push_back({hook, command->words});
+    };
+    allow(Hook::up, scripts.up);
+    allow(Hook::down, scripts.down);
+    allow(Hook::route_up, scripts.route_up);
+    allow(Hook::route_pre_down, scripts.route_pre_down);
+    allow(Hook::ipchange, scripts.ipchange);
+    allow(Hook::tls_verify, scripts.tls_verify);
+    allow(Hook::user_pass_verify, scripts.auth_user_pass_verify);
+    allow(Hook::client_connect, scripts.client_connect);
+    allow(Hook::client_disconnect, scripts.client_disconnect);
+    allow(Hook::learn_address, scripts.learn_address);
+
+    policy.script_environment.assign(scripts.environment.begin(), scripts.environment.end());
+    policy.script_time_limit = scripts.time_limit;
+    policy.temporary_directory = scripts.temporary_directory;
+    if (!config.process.user.empty() || !config.process.group.empty()) {
+        policy.script_account = platform::find_account(config.process.user, config.process.group);
+    }
+}
+
+void allow_network_changes(platform::Policy& policy, const Config& config) {
+    policy.device = config.device.type != DeviceType::null;
+    policy.tap = config.device.type == DeviceType::tap;
+    policy.device_name = config.device.name;
+    if (policy.device_name.empty()) policy.device_name = policy.tap ? "tap" : "tun";
+    policy.device_node = config.device.node;
+    policy.routes = policy.device;
+    policy.dns = policy.device && config.dns.apply != DnsConfig::Apply::off;
+    policy.nat = config.routing.nat;
+    policy.kill_switch = config.routing.kill_switch;
+}
+
+void allow_sockets(platform::Policy& policy, const Config& config) {
+    for (const ListenerConfig& listener : config.listeners) policy.ports.push_back(listener.port);
+    for (const ConnectionConfig& connection : config.connections) {
+        if (connection.bind) policy.ports.push_back(connection.bind->port);
+    }
+    policy.mark = config.socket.mark;
+    policy.bind_device = config.socket.bind_device;
+}
+
+void allow_files(platform::Policy& policy, const Config& config) {
+    policy.readable_files = config.files_read;
+    for (const crypto::InputFile& file : config.tls.settings.capath) {
+        policy.readable_folders.push_back(file.path.substr(0, file.path.rfind('/')));
+    }
+    if (config.tls.crl_is_directory) policy.readable_folders.push_back(config.tls.crl_path);
+    if (!config.server.client_config_dir.empty()) policy.readable_folders.push_back(config.server.client_config_dir);
+    if (!config.server.pool_file.empty()) {
+        const bool written = config.server.pool_file_interval > Seconds::zero();
+        (written ? policy.writable_files : policy.readable_files).push_back(config.server.pool_file);
+    }
+}
+
+}  // namespace
+
+FileReader local_files() {
+    return {platform::current_directory(),
+            [](const std::string& path) { return platform::read_file<crypto::SecretText>(path, max_input_file_size); },
+            platform::list_directory};
+}
+
+FileReader helper_files(platform::Host& host, std::string working_directory) {
+    const auto read = [&host](const std::string& path) {
+        const platform::Fd file = host.open_file(path);
+        if (!file) throw platform::os_error("read '" + path + "'", ENOENT);
+        return platform::read_all<crypto::SecretText>(file.get(), path, max_input_file_size);
+    };
+    return {std::move(working_directory), read, [&host](const std::string& path) { return host.list_folder(path); }};
+}
+
+Config ConfigSource::load(const FileReader& files) const {
+    Config config = load_config(arguments, files);
+    if (adjust) adjust(config);
+    settle_dns_owner(config, files);
+    return config;
+}
+
+platform::Policy policy_for(const Config& config) {
+    platform::Policy policy;
+    policy.name = config.process.name;
+    policy.working_directory = config.process.directory;
+    allow_network_changes(policy, config);
+    allow_sockets(policy, config);
+    allow_files(policy, config);
+    allow_scripts(policy, config);
+    allow_operations(policy, config);
+    return policy;
+}
+
+}  // namespace vpn::app

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/config/load.hpp"
+#include "platform/host/policy.hpp"
+
+namespace vpn::platform {
+class Host;
+}
+
+namespace vpn::app {
+
+/// Reads files with this process's own rights.
+FileReader local_files();
+/// Reads the files that the helper's policy names, which still works after privilege is gone.
+FileReader helper_files(platform::Host& host, std::string working_directory);
+
+/// Where a tunnel's configuration comes from, each time that it is read.
+struct ConfigSource {
+    std::vector<std::string> arguments;
+    std::function<void(Config&)> adjust;
+
+    /// Also settles whether DNS is ours to set or a script's. Throws ConfigError.
+    [[nodiscard]] Config load(const FileReader& files) const;
+};
+
+/// The least that the helper must allow for this configuration to run, in either role.
+platform::Policy policy_for(const Config& config);
+
+}  // namespace vpn::app

@@ -1,0 +1,16 @@
+# Each fuzz_NAME.cpp is one target. Without libFuzzer it becomes a program that replays corpus/NAME.
+add_library(fuzz_replay OBJECT replay.cpp)
+
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.cpp)
+foreach(source ${targets})
+    cmake_path(GET source STEM target)
+    string(REPLACE fuzz_ "" name ${target})
+    add_executable(${target} ${source})
+    target_link_libraries(${target} PRIVATE $<IF:$<STREQUAL:${name},helper>,vpn_platform,test_support>)
+    if(VPN_FUZZ)
+        target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+    else()
+        target_link_libraries(${target} PRIVATE fuzz_replay)
+        add_test(NAME ${target} COMMAND ${target} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
+    endif()
+endforeach()

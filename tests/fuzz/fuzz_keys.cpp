@@ -1,0 +1,73 @@
+// Every kind of key file, wrapped client keys, and the TLS stream of a stranger. The first byte picks the reader.
+
+#include <cstdlib>
+
+#include "crypto/key_file.hpp"
+#include "crypto/tls/session.hpp"
+#include "tests/unit/support/test_pki.hpp"
+
+namespace {
+
+using namespace vpn;
+using namespace vpn::crypto;
+
+const test::TestPki& pki() {
+    static const test::TestPki instance;
+    return instance;
+}
+
+void load_context(std::optional<InputFile> TlsSettings::*member, const InputFile& file) {
+    static const TlsSettings sound = pki().settings(TlsRole::server, pki().server());
+    TlsSettings settings = sound;
+    settings.*member = file;
+    static_cast<void>(TlsContext{settings}.warnings(0));
+}
+
+void load_crl(const InputFile& file) {
+    static const auto context = pki().server_context();
+    context->set_revocations({.lists = {file}});
+    static_cast<void>(context->warnings(0));
+}
+
+void unwrap(Bytes packet) {
+    const KeyBlock server_key;
+    if (unwrap_client_key(server_key, trailing_wrapped_key(packet))) std::abort();  // That would be a forgery.
+    const Buffer wrapped = wrap_client_key(server_key, KeyBlock{packet}, packet);
+    if (unwrap_client_key(server_key, wrapped).has_value() != (wrapped.size() <= max_wrapped_key_size)) std::abort();
+}
+
+void talk_tls(Bytes stream) {
+    static const std::array contexts{pki().server_context(), pki().client_context(),
+                                     test::psk_context(TlsRole::server, {}), test::psk_context(TlsRole::client, {})};
+    for (const auto& context : contexts) {
+        TlsSession session{context};
+        session.feed(stream);
+        if (session.state() == TlsSession::State::established) std::abort();
+    }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    if (size == 0) return 0;
+    const Bytes input{data + 1, size - 1};
+    const InputFile file = test::input_file(text_of(input));
+    try {
+        switch (data[0]) {
+            case 's': parse_static_key(file); break;
+            case 'v': parse_v2_server_key(file); break;
+            case 'V': parse_v2_client_key(file); break;
+            case 'a': load_context(&TlsSettings::ca, file); break;
+            case 'c': load_context(&TlsSettings::cert, file); break;
+            case 'k': load_context(&TlsSettings::key, file); break;
+            case 'p': load_context(&TlsSettings::pkcs12, file); break;
+            case 'd': load_context(&TlsSettings::dh, file); break;
+            case 'r': load_crl(file); break;
+            case 't': talk_tls(input); break;
+            default: unwrap(input);
+        }
+    } catch (const ConfigError&) {
+        return 0;  // A refusal is a right answer; any other exception is a finding.
+    }
+    return 0;
+}

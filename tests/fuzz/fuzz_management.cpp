@@ -1,0 +1,84 @@
+// Requests to the three local channels. The first line is a client's name, and each further line goes to all three.
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/base/text.hpp"
+#include "core/status/control_dialogue.hpp"
+#include "core/status/management_dialogue.hpp"
+#include "core/status/metrics.hpp"
+#include "core/status/status_file.hpp"
+#include "core/status/status_json.hpp"
+#include "tests/unit/support/fake_process.hpp"
+
+namespace vpn::test {
+namespace {
+
+void require(bool condition) {
+    if (!condition) std::abort();
+}
+
+void check_that_name_forges_nothing(const FakeProcess& process) {
+    static const FakeProcess honest;
+    for (const int format : {1, 2, 3}) {
+        const std::string text = format_status_file(process, format);
+        const std::string expected = format_status_file(honest, format);
+        for (const char letter : {',', '\t', '\n', '\r', '"'}) {
+            require(std::ranges::count(text, letter) == std::ranges::count(expected, letter));
+        }
+        require(text.find("\n>") == std::string::npos);
+    }
+    status_json({tunnel_json(process.tunnel, 0)}, {});  // throws unless the JSON parses
+}
+
+void check_management_lines(const std::string& output) {
+    require(std::ranges::count(output, '\n') == std::ranges::count(output, '\r'));
+    require(output.empty() || output.ends_with("\r\n"));
+}
+
+/// Each answer brings the next question, as a wrong password does.
+void keep_asking(Management& management, std::string_view challenge) {
+    management.ask_password({PasswordRequest::Realm::auth, std::string{challenge}},
+                            [&management, challenge](const std::string&, const crypto::SecretText&) {
+                                management.password_rejected(PasswordRequest::Realm::auth, challenge);
+                                keep_asking(management, challenge);
+                            });
+}
+
+void converse(std::string_view input) {
+    auto [name, rest] = cut(input, '\n');
+    FakeProcess process;
+    process.tunnel.clients[0].name = process.tunnel.clients[0].username = name;
+    check_that_name_forges_nothing(process);
+
+    Management management{process, {.hold = true}, 1};
+    RecordingCaller front_end;
+    RecordingCaller scraper;
+    ManagementDialogue managing{management, front_end};
+    MetricsDialogue scraping{process, scraper};
+    management.hold([&management, challenge = name] { keep_asking(management, challenge); });
+
+    constexpr int most_lines = 120;
+    for (int count = 0; count < most_lines && !rest.empty(); ++count) {
+        const auto [line, after] = cut(rest, '\n');
+        rest = after;
+        if (!front_end.hung_up) managing.handle_line(line);
+        management.logged(log::Level::info, line);
+        management.tick();
+        check_management_lines(front_end.take());
+        if (!scraper.hung_up) scraping.handle_line(line);
+
+        RecordingCaller command;
+        ControlDialogue{process, command}.handle_line(line);
+        const auto [head, body] = cut(command.received, '\n');
+        require(parse_number<std::size_t>(cut(head, ' ').second) == body.size());
+    }
+}
+
+}  // namespace
+}  // namespace vpn::test
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    vpn::test::converse(vpn::text_of({data, size}));
+    return 0;
+}
