@@ -1,0 +1,212 @@
+"""`vpn init`, `vpn client` and `vpn server` as file operations: what they write, refuse and survive."""
+
+import itertools
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from cryptography import x509
+
+INIT = "vpn init site --host vpn.example.com"
+FORMAT_1 = Path(__file__).parents[2] / "data/site-format-1"
+
+
+@pytest.fixture
+def admin(lab):
+    return lab.host("admin")
+
+
+@pytest.fixture
+def site(lab, admin):
+    admin.run(f"{INIT} && vpn client add alice --dir site >alice.ovpn")
+    return lab.dir / "site"
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def statuses(admin, folder="site"):
+    clients = json.loads(admin.run(f"vpn client list --dir {folder} --json").stdout)["clients"]
+    return {client["name"]: client["status"] for client in clients}
+
+
+def is_accepted(admin, profile, folder="site"):
+    """OpenSSL's own verdict on the certificate in a profile."""
+    verify = f"openssl verify -purpose sslclient -crl_check -CAfile {folder}/ca.crt -CRLfile {folder}/crl.pem"
+    return admin.run(f"sed -n '/<cert>/,$p' {profile} | {verify}", check=False).status == 0
+
+
+def test_a_new_site_is_sound_and_its_secrets_are_private(lab, admin, site):
+    modes = {name: (site / name).stat().st_mode & 0o777 for name in contents(site)}
+    assert modes == {"ca.key": 0o600, "server.key": 0o600, "tls-crypt-v2.key": 0o600, "clients/alice.pem": 0o600,
+                     "ca.crt": 0o644, "server.crt": 0o644, "crl.pem": 0o644, "format": 0o644, "server.conf": 0o644,
+                     "client.conf": 0o644}
+    assert (lab.dir / "alice.ovpn").stat().st_mode & 0o777 == 0o600
+    assert x509.load_pem_x509_crl((site / "crl.pem").read_bytes()).next_update.year == 9999
+    admin.run("openssl verify -x509_strict -purpose sslserver -CAfile site/ca.crt site/server.crt")
+    assert is_accepted(admin, "alice.ovpn")
+    checks = admin.run(f"cd / && vpn --check {site}/server.conf && vpn --check {lab.dir}/alice.ovpn")
+    assert "warning" not in checks.output.lower()
+
+
+def test_flags_reach_the_configurations_in_a_folder_with_an_awkward_name(lab, admin):
+    admin.run("""vpn init 'é "a" #b' --host 2001:db8::1 --port 443 --proto tcp --network 10.9.0.0/22 --full-tunnel \
+                 --network fd00:9::/64 --route 172.16.0.0/12 --route fd00:16::/32 --dns 10.9.0.1 --dns fd00:9::1
+                 cd é* && vpn --check server.conf && vpn client add a@b.c >a.ovpn && vpn --check a.ovpn""")
+    folder = lab.dir / 'é "a" #b'
+    assert set((folder / "server.conf").read_text().splitlines()) >= {
+        "port 443", "proto tcp6", "server 10.9.0.0 255.255.252.0", "server-ipv6 fd00:9::/64", "nat",
+        'push "redirect-gateway def1 ipv6"', 'push "route 172.16.0.0 255.240.0.0"', 'push "route-ipv6 fd00:16::/32"',
+        'push "dhcp-option DNS 10.9.0.1"', 'push "dhcp-option DNS fd00:9::1"'}
+    assert "\nremote 2001:db8::1 443 tcp\n" in (folder / "a.ovpn").read_text()
+
+
+def test_bad_flags_are_refused_before_anything_is_made(lab, admin):
+    for flags, advice in {
+        "": "--host", "--host ''": "--host", "--host a:1194": "no port", "--host $'a\\nup x'": "--host",
+        "--host 10.0.0.256": "--host", "--host a --port 0": "1 to 65535", "--host a --port 70000": "--port",
+        "--host a --proto sctp": "udp or tcp", "--host a --network 10.8.0.1/24": "use 10.8.0.0/24",
+        "--host a --network 10.0.0.0/8": "/16 to /29", "--host a --network 10.1.0.0/24 --network 10.2.0.0/24": "second",
+        "--host a --route lan": "not a network", "--host a --route 0.0.0.0/0": "--full-tunnel",
+        "--host a --route fd00::/8": "--network fd00", "--host a --dns dns.example": "not an IP address",
+        "--host a --network 127.0.0.0/24": "reserved", "--host a --network ff02::/64": "reserved",
+        "--host 10.8.0.5": "own network",
+    }.items():
+        result = admin.run(f"vpn init site {flags}", check=False)
+        assert result.status == 2 and advice in result.stderr, flags
+    assert "control characters" in admin.run("vpn init $'site\\nup x' --host a", check=False).stderr
+    assert not list(lab.dir.glob("site*"))
+
+
+def test_refusals_change_nothing(lab, admin, site):
+    before = contents(site)
+    refusals = {
+        INIT: "a site already", "vpn init site/clients --host a": "not empty",
+        "vpn client add alice --dir site": "vpn client show alice", "vpn client add bob": "not a site folder",
+        "vpn client add bob --dir site --days 0": "--days", "vpn server renew --dir site --days 99999": "--days",
+    }
+    refusals |= {f"vpn client {verb} bob --dir site": "no client bob" for verb in ("renew", "revoke", "show")}
+    refusals |= {f"vpn client add --dir site -- {name}": "cannot be a name"
+                 for name in ("../ca", "a/b", ".a", "-a", "'a b'", "$'a\\nb'", "a,b", "é", "''", "DEFAULT", "a" * 65)}
+    for command, reason in refusals.items():
+        result = admin.run(command, check=False)
+        assert result.status != 0 and reason in result.stderr and not result.stdout, command
+    assert contents(site) == before
+
+
+def test_a_damaged_or_newer_site_is_refused_by_name(lab, admin, site):
+    for name, content, reason in (("format", b"vpn site 2\n", "newer vpn"), ("crl.pem", b"", "holds no CRL"),
+                                  ("crl.pem", (lab.dir / "crl.pem").read_bytes(), "is not signed by"),
+                                  ("ca.key", (site / "server.key").read_bytes(), "does not match")):
+        sound = contents(site)
+        (site / name).write_bytes(content)
+        result = admin.run("vpn client revoke alice --dir site", check=False)
+        assert result.status == 2 and name in result.stderr and reason in result.stderr
+        assert contents(site) == sound | {name: content}
+        (site / name).write_bytes(sound[name])
+
+
+def test_a_client_is_renewed_revoked_and_let_in_again(lab, admin, site):
+    admin.run("cd site && vpn client add bob --days 7 >../bob.ovpn && vpn client renew alice >../alice2.ovpn")
+    assert admin.run("vpn client show alice --dir site").stdout == (lab.dir / "alice2.ovpn").read_text()
+    assert re.fullmatch(r"NAME +STATUS +EXPIRES\nalice +valid +\d{4}-.*\nbob +expiring +\d{4}-.*\n",
+                        admin.run("vpn client list --dir site").stdout)
+    assert "expires on" in admin.run("vpn --check bob.ovpn").output
+    assert is_accepted(admin, "alice.ovpn") and is_accepted(admin, "alice2.ovpn")
+
+    assert not admin.run("vpn client revoke alice --dir site").stderr
+    assert "already" in admin.run("vpn client revoke alice --dir site").stdout
+    assert statuses(admin) == {"alice": "revoked", "bob": "expiring"}
+    for verb in ("renew", "show"):
+        assert "is revoked" in admin.run(f"vpn client {verb} alice --dir site", check=False).stderr
+
+    admin.run("vpn client add alice --dir site >alice3.ovpn")
+    assert [is_accepted(admin, f"{name}.ovpn") for name in ("alice", "alice2", "alice3", "bob")] == [0, 0, 1, 1]
+
+
+def test_revoking_in_a_copy_warns_that_the_server_reads_the_original(admin, site):
+    assert "moved or copied" in admin.run("cp -r site copy && vpn client revoke alice --dir copy").stderr
+
+
+def test_a_site_of_format_1_still_works(lab, admin):
+    shutil.copytree(FORMAT_1, lab.dir / "site")
+    assert statuses(admin) == {"alice": "valid", "lapsed": "expired", "mallory": "revoked"}
+    admin.run("""vpn client show alice --dir site >old.ovpn && vpn client add bob --dir site --days 10950 >bob.ovpn &&
+                 vpn --check old.ovpn && vpn client revoke alice --dir site && vpn server renew --dir site""")
+    assert statuses(admin) == {"alice": "revoked", "bob": "valid", "lapsed": "expired", "mallory": "revoked"}
+    assert is_accepted(admin, "bob.ovpn") and not is_accepted(admin, "old.ovpn")
+    ends = [x509.load_pem_x509_certificate((lab.dir / "site" / name).read_bytes()).not_valid_after
+            for name in ("ca.crt", "clients/bob.pem")]
+    assert ends[0] == ends[1], "no certificate outlasts the CA"
+
+
+def test_concurrent_commands_lose_nothing(lab, admin):
+    def successes(*commands):
+        script = "".join(f"({command} >/dev/null && echo ok) & " for command in commands)
+        return admin.run(script + "wait").stdout.count("ok")
+
+    assert successes(*[INIT] * 4) == 1
+    assert successes(*["vpn client add alice --dir site"] * 4) == 1
+    names = [f"c{number}" for number in range(8)]
+    assert successes(*(f"vpn client add {name} --dir site" for name in names)) == len(names)
+    assert successes(*(f"vpn client revoke {name} --dir site" for name in names)) == len(names)
+    assert statuses(admin) == {"alice": "valid"} | dict.fromkeys(names, "revoked")
+
+
+def test_a_full_disk_loses_nothing(lab, admin):
+    admin.run("mkdir disk && mount -t tmpfs -o size=16k tmpfs disk")
+    disk = admin.path(f"{lab.dir}/disk")
+    result = admin.run("vpn init disk --host a", check=False)
+    assert result.status == 1 and "free some disk space" in result.stderr
+    assert contents(disk) == {}
+
+    admin.run("mount -o remount,size=1m disk && vpn init disk --host a && vpn client add alice --dir disk")
+    admin.run("! cat /dev/zero >disk/filler")
+    before = contents(disk)
+    for command in ("client add bob", "client renew alice", "client revoke alice", "server renew"):
+        result = admin.run(f"vpn {command} --dir disk", check=False)
+        assert result.status == 1 and "free some disk space" in result.stderr and not result.stdout
+        assert contents(disk) == before
+
+    result = admin.run("rm disk/filler && vpn client add bob --dir disk >/dev/full", check=False)
+    assert result.status == 1 and "vpn client show bob" in result.stderr
+    admin.run("vpn client show bob --dir disk >bob.ovpn && vpn --check bob.ovpn")
+
+
+def kills(admin, command):
+    """Runs the command again and again, killed as it enters each of its writes and renames in turn."""
+    for call in ("write", "/^rename"):
+        for count in itertools.count(1):
+            inject = f"strace -o /dev/null -e trace={call} -e inject={call}:signal=KILL:when={count}"
+            # The leak checker does not work under strace.
+            status = admin.run(f"{inject} {command} >/dev/null; echo $?", env={"ASAN_OPTIONS": "detect_leaks=0"}).stdout
+            assert status == "137\n" or (status == "0\n" and count > 1)
+            yield
+            if status == "0\n":
+                break
+
+
+def test_a_kill_during_init_leaves_a_whole_site_or_room_for_another_try(lab, admin):
+    for _ in kills(admin, INIT):
+        if not (lab.dir / "site/format").exists():
+            admin.run(f"! vpn client add alice --dir site && {INIT}")
+        assert len(contents(lab.dir / "site")) == 9
+        admin.run("vpn --check site/server.conf && rm -r site")
+
+
+@pytest.mark.parametrize("command, changed", [
+    ("client add bob", "clients/bob.pem"), ("client renew alice", "clients/alice.pem"),
+    ("client revoke alice", "crl.pem"), ("server renew", "server.crt")])
+def test_a_kill_during_a_change_leaves_the_old_state_or_the_new(admin, site, command, changed):
+    admin.run("cp -a site original")
+    before = contents(site)
+    outcomes = set()
+    for _ in kills(admin, f"vpn {command} --dir site"):
+        after = {name: content for name, content in contents(site).items() if ".vpn-" not in name}
+        outcomes.add(frozenset(name for name, _ in after.items() ^ before.items()))
+        admin.run("""vpn --check site/server.conf && vpn client list --dir site && vpn client add carol --dir site &&
+                     ! ls site/clients/.vpn-* && rm -r site && cp -a original site""")
+    assert outcomes == {frozenset(), frozenset({changed})}

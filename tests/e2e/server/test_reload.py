@@ -1,0 +1,164 @@
+"""Changing a running server: vpn reload, SIGHUP and revocation."""
+
+import signal
+
+import pytest
+
+from harness import READY, Pinger, ping, pki, transfer, wait_for_ping, wait_until
+from harness.tunnel import INNER_IP
+from operations.tools import SERVER, client_flags, clients_of, connect, write_config
+
+
+@pytest.fixture
+def listener(lab, server):
+    write_config(lab, "office.conf", SERVER, "crl-verify crl.pem")
+    return server.start("vpn office.conf").wait_ready()
+
+
+@pytest.mark.usefixtures("listener")
+def test_a_reload_under_traffic_loses_nothing_and_applies_to_newcomers(lab, server, client):
+    stock = connect(client, "alice", "--reneg-sec 2", "openvpn")
+    renewed = pki.issue("renewed", pki.identities()["ca"], "server")
+    for name, content in renewed.files("server").items():
+        lab.write(name, content, 0o600)
+    lab.write("ccd/bob", "ifconfig-push 10.8.0.77 255.255.255.0\n")
+    write_config(lab, "office.conf", SERVER, "client-config-dir ccd", 'push "route 10.1.0.0 255.255.0.0"')
+    before = clients_of(server)["alice"]["id"]
+
+    with Pinger(client, INNER_IP, interval=0.005) as pinger:
+        for _ in range(5):
+            server.run("vpn reload")
+            transfer(client, server, INNER_IP, 100_000)
+        other = lab.behind(server, "other", 1)
+        connect(other, "bob", "--verify-x509-name renewed name")
+    assert pinger.lost == 0 and stock.count_in_log(READY) == 1 and clients_of(server)["alice"]["id"] == before
+    assert other.addresses("tun0") == ["10.8.0.77"] and "10.1.0.0/16" in other.run("ip route").stdout
+
+
+@pytest.mark.parametrize("line, said", [
+    ("psuh x", "office.conf:9"), ("cert missing.crt", "missing.crt"), ("key alice.key", "alice.key"),
+    ("port 1195", "restart"), ("no-offload gro", "restart"), ("mark 7", "restart"),
+    ("status elsewhere", "restart"), ("client-config-dir ccd", "ccd/alice:1")])
+def test_a_bad_reload_is_reported_and_changes_nothing(lab, server, client, listener, line, said):
+    connect(client, "alice")
+    lab.write("ccd/alice", "iroute nonsense")
+    write_config(lab, "office.conf", SERVER, 'push "route 10.1.0.0 255.255.0.0"', line)
+    result = server.run("vpn reload", check=False)
+    assert result.status == 2 and said in result.stderr and said in listener.log
+    assert ping(client, INNER_IP) and "10.1.0.0/16" not in client.run("ip route").stdout
+
+    lab.write("crl.pem", pki.revocation_list("alice"))
+    wait_until(lambda: not clients_of(server), "the old configuration's CRL to be watched still")
+
+
+@pytest.mark.usefixtures("listener")
+def test_a_reload_reaches_connected_clients(lab, server, client):
+    alice = connect(client, "alice")
+    bob = connect(lab.behind(server, "other", 1), "bob")
+    lab.write("ccd/alice", "iroute 172.16.9.0 255.255.255.0")
+    lab.write("ccd/bob", "disable")
+    write_config(lab, "office.conf", SERVER, "client-config-dir ccd", 'push "route 10.1.0.0 255.255.0.0"')
+    before = clients_of(server)["alice"]["id"]
+    with Pinger(client, INNER_IP, interval=0.005) as pinger:
+        server.run("vpn reload")
+        wait_until(lambda: "10.1.0.0/16" in client.run("ip route").stdout, "the new route")
+    [after] = clients_of(server).values()
+    assert (after["id"], after["routes"], pinger.lost) == (before, ["172.16.9.0/24"], 0)
+    assert bob.wait() == 3 and alice.running
+
+
+def test_a_reload_changes_routes_nat_and_scripts_on_the_same_device(lab, server, client):
+    lab.script("note", 'echo "$script_type" >>calls')
+    write_config(lab, "office.conf", SERVER, "script-security 2", "up note", "route-pre-down note")
+    listener = server.start("vpn office.conf").wait_ready()
+    connect(client)
+    write_config(lab, "office.conf", SERVER, "script-security 2", "up note", "down note", "nat", "route 10.1.0.0/16")
+    with Pinger(client, INNER_IP, interval=0.005) as pinger:
+        server.run("vpn reload")
+    assert pinger.lost == 0
+    assert "10.1.0.0/16" in server.run("ip route").stdout and "masquerade" in server.run("nft list ruleset").stdout
+
+    write_config(lab, "office.conf", SERVER, "script-security 2", "down note")
+    server.run("vpn reload")
+    assert "masquerade" not in server.run("nft list ruleset").stdout
+    assert listener.stop() == 0 and (lab.dir / "calls").read_text().split() == ["up", "down"]
+
+
+@pytest.mark.usefixtures("listener")
+def test_a_client_reloads_by_starting_afresh(lab, client):
+    write_config(lab, "work.conf", client_flags())
+    dialer = client.start("vpn work.conf").wait_ready()
+    write_config(lab, "work.conf", client_flags(), "rout 10.1.0.0 255.255.0.0")
+    assert client.run("vpn reload", check=False).status == 2 and ping(client, INNER_IP)
+    write_config(lab, "work.conf", client_flags(), "route 10.1.0.0 255.255.0.0")
+    client.run("vpn reload work")
+    dialer.wait_ready(2)
+    assert "10.1.0.0/16" in client.run("ip route").stdout
+
+
+def test_sighup_starts_afresh_with_the_new_file(lab, server, client, listener):
+    dialer = connect(client)
+    write_config(lab, "office.conf", SERVER.replace("10.8.0.0", "10.9.0.0"), "metrics 9176")
+    listener.signal(signal.SIGHUP)
+    dialer.wait_ready(2)
+    wait_for_ping(client, "10.9.0.1")
+    assert clients_of(server)["client"]["ipv4"] == "10.9.0.2"
+    assert "only when the process is restarted" in listener.log
+
+
+@pytest.mark.parametrize("how", ["cp new.pem crl.pem", "mv new.pem crl.pem"])
+def test_a_changed_crl_drops_that_client_and_no_other(lab, server, client, listener, how):
+    other = lab.behind(server, "other", 1)
+    connect(client, "alice", program="openvpn")
+    bob = connect(other, "bob")
+    lab.write("new.pem", pki.revocation_list("alice"))
+    with Pinger(other, INNER_IP) as pinger:
+        server.run(how)
+        listener.wait_for_log("alice.*revoked", timeout=5)
+        assert not ping(client, INNER_IP, timeout=0.3)
+    assert pinger.lost == 0 and bob.count_in_log(READY) == 1 and list(clients_of(server)) == ["bob"]
+
+
+@pytest.mark.parametrize("damage", ["echo junk >crl.pem", "rm crl.pem"])
+def test_a_damaged_crl_leaves_the_last_good_one_in_force(server, client, listener, damage):
+    server.run(damage)
+    listener.wait_for_log("warning: .*crl.pem")
+    refused = client.start(f"vpn {client_flags('revoked')}")
+    listener.wait_for_log("revoked")
+    refused.stop()
+    assert READY not in refused.log
+    connect(client, "alice")
+
+
+def test_a_client_heeds_a_revocation_that_comes_in_mid_handshake(lab, server, client):
+    lab.script("arrive", "echo yes >waiting; read -r _ <gate")
+    waiting = lab.write("waiting", "")
+    server.run("mkfifo gate")
+    server.start(f"vpn {SERVER} --script-security 2 --client-connect arrive").wait_ready()
+    dialer = client.start(f"vpn {client_flags()} --crl-verify crl.pem")
+    wait_until(waiting.read_text, "the server to hold the client up")
+    lab.write("crl.pem", pki.revocation_list("server"))
+    dialer.wait_for_log("revocations are in force")
+    server.run("echo >gate")
+    dialer.wait_for_log("has been revoked")
+    assert READY not in dialer.log
+
+
+def test_a_crl_from_another_ca_lets_nobody_back_in(server, client, listener):
+    server.run("vpn init elsewhere --host vpn.test && cp elsewhere/crl.pem new && mv new crl.pem")
+    listener.wait_for_log("the last good list stays in force")
+    client.run(f"vpn {client_flags('revoked')} --tls-exit", check=False)
+    assert "is revoked" in listener.log and clients_of(server) == {}
+
+
+def test_a_reloaded_session_timeout_reaches_connected_clients(lab, server, client, listener):
+    connect(client, "alice")
+    write_config(lab, "office.conf", SERVER, "session-timeout 1")
+    server.run("vpn reload")
+    listener.wait_for_log("(session-timeout)")
+
+
+def test_a_reload_restores_the_nat_table_after_a_flush(lab, server):
+    write_config(lab, "office.conf", SERVER, "nat")
+    server.start("vpn office.conf").wait_ready()
+    assert "masquerade" in server.run("nft flush ruleset && vpn reload && nft list ruleset").stdout
