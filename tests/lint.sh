@@ -1,0 +1,47 @@
+#!/bin/bash
+# Formatting and static analysis of all the code. JOBS limits how many clang-tidy processes run at once.
+#   tests/lint.sh [format | layers | shell | python | tidy]...
+# shellcheck disable=SC2317  # the checks are called by name
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+
+# Runs the command that follows a name pattern on every source file that fits it.
+on_files() {
+    find app core crypto platform examples tests -type f -name "$1" -print0 | xargs -0 "${@:2}"
+}
+
+check_format() {
+    on_files '*.[ch]pp' clang-format --dry-run --Werror
+}
+
+check_layers() {
+    /usr/bin/python3 tests/check_layers.py
+}
+
+check_shell() {
+    on_files '*.sh' shellcheck .ci/run
+}
+
+check_python() {
+    on_files '*.py' flake8 --max-line-length 120 &&
+        MYPYPATH=tests/e2e mypy --strict --cache-dir build/mypy --no-error-summary tests/*.py tests/e2e/harness
+}
+
+# It reads the unity batches of the sanitizer build, so that library headers are parsed once a batch, not once a file.
+check_tidy() {
+    cmake --preset ci-asan --log-level=WARNING >/dev/null || return
+    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/ci-asan/compile_commands.json |
+        xargs -d '\n' -n 1 -P "${JOBS:-$(nproc)}" clang-tidy -p build/ci-asan --quiet --config-file=.clang-tidy \
+            --extra-arg=-Wno-unknown-warning-option \
+            --header-filter="^$PWD/(app|core|crypto|platform|tests)/" 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+(($#)) || set -- format layers shell python tidy
+status=0
+for check; do
+    start=$SECONDS
+    if "check_$check"; then outcome=ok; else outcome=FAILED status=1; fi
+    echo "$check: $outcome ($((SECONDS - start)) s)"
+done
+exit $status

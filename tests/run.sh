@@ -1,0 +1,84 @@
+#!/bin/bash
+# Installs what is missing, builds, and runs every test. Needs root.
+#   tests/run.sh                    all three stages
+#   tests/run.sh lint               formatting and static analysis
+#   tests/run.sh unit               unit tests, simulations and fuzz corpora, under ASan and UBSan
+#   tests/run.sh e2e [PYTEST_ARG]   real tunnels between network namespaces, on the release binary
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+
+jobs=$(nproc)
+passed=0
+failed=0
+
+# Adds a stage's counts to the totals. A stage that went wrong, or ran nothing, counts at least one failure.
+tally() {
+    local status=$1 stage_passed=${2:-0} stage_failed=${3:-0}
+    ((stage_failed == 0 && (status != 0 || stage_passed == 0))) && stage_failed=1
+    passed=$((passed + stage_passed))
+    failed=$((failed + stage_failed))
+}
+
+build() {
+    local start=$SECONDS
+    cmake --preset "$1" --log-level=WARNING >/dev/null && cmake --build "build/$1" --parallel "$jobs" -- --quiet &&
+        echo "built $1 in $((SECONDS - start)) s"
+}
+
+stage_lint() {
+    tests/lint.sh
+    local status=$?
+    tally $status $((status == 0))
+}
+
+stage_unit() {
+    build ci-asan || { tally 1; return; }
+    UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build/ci-asan --parallel "$jobs" --timeout 900 --output-on-failure
+    local status=$? counts
+    # A doctest program counts as its cases, and a fuzz corpus as one test.
+    read -ra counts < <(awk '
+        /^\[doctest\] test cases:/ { cases = 1; passed += $6; failed += $9 }
+        /^Test Passed/ && !cases { passed++ }
+        /^Test Failed/ && !cases { failed++ }
+        /^Test (Passed|Failed)/ { cases = 0 }
+        END { print passed + 0, failed + 0 }' build/ci-asan/Testing/Temporary/LastTest.log)
+    tally $status "${counts[@]}"
+}
+
+stage_e2e() {
+    ((EUID == 0)) || { echo "The namespace tests need root: use sudo." >&2; tally 1; return; }
+    tests/unpack.sh || { tally 1; return; }
+    build ci-release || { tally 1; return; }
+    local report=build/ci-release/e2e.xml
+    rm -f $report
+    # These tests mostly wait for timers, so several share a core.
+    VPN=build/ci-release/vpn /usr/bin/python3 -B -m pytest tests/e2e --quiet -ra --numprocesses $((jobs > 4 ? 12 : jobs * 3)) \
+        --junitxml $report "$@"
+    local status=$? counts
+    read -ra counts < <(/usr/bin/python3 -c '
+import sys, xml.etree.ElementTree as xml
+outcomes = [{child.tag for child in case} for case in xml.parse(sys.argv[1]).iter("testcase")]
+print(sum(not tags & {"failure", "error", "skipped"} for tags in outcomes),
+      sum(bool(tags & {"failure", "error"}) for tags in outcomes))' $report)
+    tally $status "${counts[@]}"
+}
+
+case ${1-} in
+"") stages=(lint unit e2e) ;;
+lint | unit | e2e) stages=("$1") && shift ;;
+*) echo "usage: tests/run.sh [lint | unit | e2e [PYTEST_ARG...]]" >&2 && exit 2 ;;
+esac
+
+tests/install.sh build demo lint test || exit
+for stage in "${stages[@]}"; do
+    echo "== $stage"
+    start=$SECONDS
+    case $stage in
+    lint) stage_lint ;;
+    unit) stage_unit ;;
+    e2e) stage_e2e "$@" ;;
+    esac
+    echo "== $stage took $((SECONDS - start)) s"
+done
+echo "$passed passed, $failed failed"
+((failed == 0))
