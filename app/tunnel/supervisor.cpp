@@ -7,6 +7,7 @@
 #include <map>
 
 #include "app/client/client_role.hpp"
+#include "app/engine/timer.hpp"
 #include "app/engine/watch.hpp"
 #include "app/ops/logging.hpp"
 #include "app/ops/operations.hpp"
@@ -62,6 +63,7 @@ private:
     void handle_signal(Signal signal);
     void handle_fault(const Error& error);
     void restart_or_carry_on();
+    void restart_once_resolved();
     void unlock_keys(int tries_left);
     void start_role();
     void stop_role(std::string_view cause);
@@ -83,6 +85,8 @@ private:
 
     std::optional<crypto::SecretText> passphrase_;
     std::optional<TunnelSetup> next_setup_;  ///< to start once the role has stopped
+    Instant restart_by_{};
+    Timer restart_timer_{io_, [this] { restart_once_resolved(); }};
     std::optional<Error> fault_;
     bool has_started_ = false;
     bool stopping_role_ = false;
@@ -191,8 +195,15 @@ void Supervisor::restart() {
     reread([this](TunnelSetup setup) { next_setup_ = std::move(setup); });
     // Behind the kill switch, a new name resolves only while the old tunnel is up.
     const Config& next = next_setup_.value().config;
-    if (next.routing.kill_switch && next.dials()) addresses_.remember(resolve_servers(next));
-    asio::post(io_, [this] { stop_role("sighup"); });
+    const bool needs_names = next.routing.kill_switch && next.dials();
+    if (needs_names) addresses_.look_ahead(next);
+    restart_by_ = platform::now() + (needs_names ? look_ahead_patience : Duration::zero());
+    restart_timer_.set_after(Duration::zero());
+}
+
+void Supervisor::restart_once_resolved() {
+    if (!addresses_.is_idle() && platform::now() < restart_by_) return restart_timer_.set_after(look_ahead_poll);
+    stop_role("sighup");
 }
 
 void Supervisor::unlock_keys(int tries_left) {

@@ -7,7 +7,6 @@
 #include <asio/post.hpp>
 #include <cstring>
 #include <mutex>
-#include <set>
 #include <thread>
 
 #include "core/base/error.hpp"
@@ -23,9 +22,22 @@ namespace {
 /// A lookup cannot be cancelled, and one begun on a dead network may hang for long; so the next need not wait for it.
 constexpr int max_concurrent_lookups = 3;
 constexpr std::size_t max_addresses_per_name = 32;
+constexpr std::size_t max_names_looked_up_ahead = 64;
 
 std::optional<IpAddress> literal_address(std::string_view host) {
     return IpAddress::parse(cut(host, '%').first);
+}
+
+/// One for each name that a connection of `config` starts at.
+std::vector<AddressBook::Query> queries_ahead(const Config& config) {
+    std::vector<AddressBook::Query> queries;
+    for (const ConnectionConfig& connection : config.connections) {
+        const std::string& name = first_hop_name(connection);
+        if (literal_address(name) || std::ranges::count(queries, name, &AddressBook::Query::name) > 0) continue;
+        queries.push_back({name, wants_random_label(config, connection), false, {}});
+        if (queries.size() == max_names_looked_up_ahead) break;
+    }
+    return queries;
 }
 
 }  // namespace
@@ -49,14 +61,11 @@ Resolution resolve_name(const std::string& name, std::optional<Family> family) {
 }
 
 std::vector<platform::KnownServer> resolve_servers(const Config& config) {
-    const Instant deadline = platform::now() + 3s;  // DNS may be dead, and then each name takes long
-    std::set<std::string> seen;
+    const Instant deadline = platform::now() + look_ahead_patience;  // DNS may be dead, and then each name takes long
     std::vector<platform::KnownServer> servers;
-    for (const ConnectionConfig& connection : config.connections) {
-        const std::string& name = first_hop_name(connection);
-        if (literal_address(name) || !seen.insert(name).second) continue;
-        for (const IpAddress& address : resolve_name(name).addresses) servers.push_back({name, address});
-        if (seen.size() == max_names_looked_up_ahead || platform::now() >= deadline) break;
+    for (const AddressBook::Query& query : queries_ahead(config)) {
+        for (const IpAddress& address : resolve_name(query.name).addresses) servers.push_back({query.name, address});
+        if (platform::now() >= deadline) break;
     }
     return servers;
 }
@@ -118,6 +127,12 @@ void AddressBook::look_up(Query query) {
     std::erase_if(waiting_, [&](const Query& other) { return other.name == query.name; });
     query.urgent ? waiting_.push_front(std::move(query)) : waiting_.push_back(std::move(query));
     start_queries();
+}
+
+void AddressBook::look_ahead(const Config& config, std::string_view except) {
+    for (Query& query : queries_ahead(config)) {
+        if (query.name != except) look_up(std::move(query));
+    }
 }
 
 void AddressBook::start_queries() {

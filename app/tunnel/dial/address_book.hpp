@@ -16,11 +16,17 @@ class io_context;
 
 namespace vpn::app {
 
-inline constexpr std::size_t max_names_looked_up_ahead = 64;
-
 inline const std::string& first_hop_name(const ConnectionConfig& connection) {
     return connection.proxy ? connection.proxy->host : connection.host;
 }
+
+inline bool wants_random_label(const Config& config, const ConnectionConfig& connection) {
+    return config.dial.random_hostname && !connection.proxy;
+}
+
+/// How long the kill switch waits for names, which will not resolve behind it, and how often it looks meanwhile.
+inline constexpr Duration look_ahead_patience = 3s;
+inline constexpr Duration look_ahead_poll = 10ms;
 
 struct Resolution {
     std::vector<IpAddress> addresses;  ///< best first
@@ -58,6 +64,8 @@ public:
     void remember(const std::vector<platform::KnownServer>& servers);
     /// Takes the place of a query for the same name that has not started yet.
     void look_up(Query query);
+    /// Looks up, one at a time, the remotes and proxies of `config` other than `except`.
+    void look_ahead(const Config& config, std::string_view except = {});
     [[nodiscard]] bool is_idle() const { return running_ == 0; }
 
 private:

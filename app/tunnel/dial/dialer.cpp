@@ -15,9 +15,6 @@ namespace {
 constexpr Duration lookup_patience = 250ms;
 /// With none at hand, how long before the user is told.
 constexpr Duration slow_lookup = 4s;
-/// How long the kill switch waits for the other remotes' names, which will not resolve once it is on.
-constexpr Duration kill_switch_patience = 3s;
-constexpr Duration kill_switch_poll = 10ms;
 constexpr std::size_t max_remembered_servers = 64;
 
 }  // namespace
@@ -65,10 +62,11 @@ private:
     void resolve() {
         enter(Stage::resolving);
         lookup_problem_.clear();
-        kill_switch_deadline_ = platform::now() + kill_switch_patience;
+        kill_switch_deadline_ = platform::now() + look_ahead_patience;
         const std::string& name = first_hop_name(connection());
         if (!AddressBook::is_literal(name)) look_up(name);
-        if (!std::exchange(looked_ahead_, true)) look_ahead();
+        // By the time that the other remotes are needed, DNS may lie behind a dead tunnel.
+        if (!std::exchange(looked_ahead_, true)) context_.addresses.look_ahead(context_.config, name);
         if (AddressBook::is_literal(name)) open_link();
     }
 
@@ -80,7 +78,7 @@ private:
             lookup_problem_ = problem;
             open_link();
         };
-        context_.addresses.look_up({name, wants_random_label(connection()), true, done});
+        context_.addresses.look_up({name, wants_random_label(context_.config, connection()), true, done});
         if (context_.addresses.addresses(name).empty()) return schedule(&Parts::report_slow_lookup, slow_lookup);
         lookup_problem_ = "DNS does not answer";
         schedule(&Parts::open_link, lookup_patience);
@@ -88,21 +86,6 @@ private:
 
     void report_slow_lookup() {
         complain(fmt::format("cannot resolve '{}' yet: DNS does not answer", first_hop_name(connection())));
-    }
-
-    /// By the time that the other remotes are needed, DNS may lie behind a dead tunnel.
-    void look_ahead() {
-        std::set<std::string> seen{first_hop_name(connection())};
-        for (const ConnectionConfig& other : context_.config.connections) {
-            const std::string& name = first_hop_name(other);
-            if (AddressBook::is_literal(name) || !seen.insert(name).second) continue;
-            context_.addresses.look_up({name, wants_random_label(other), false, {}});
-            if (seen.size() == max_names_looked_up_ahead) return;
-        }
-    }
-
-    [[nodiscard]] bool wants_random_label(const ConnectionConfig& remote) const {
-        return context_.config.dial.random_hostname && !remote.proxy;
     }
 
     void open_link() {
@@ -120,7 +103,7 @@ private:
             return fail(fmt::format("cannot resolve '{}': {}; {}", name, problem, fix));
         }
         unresolved_since_.reset();
-        if (!engage_kill_switch()) return schedule(&Parts::open_link, kill_switch_poll);
+        if (!engage_kill_switch()) return schedule(&Parts::open_link, look_ahead_poll);
 
         const Endpoint first_hop{*address, remote.proxy ? remote.proxy->port : remote.port, scope_of(name)};
         target_ = remote.proxy ? fmt::format("{}:{} through the proxy at {}", remote.host, remote.port, first_hop)
