@@ -87,6 +87,7 @@ private:
     std::optional<TunnelSetup> next_setup_;  ///< to start once the role has stopped
     Instant restart_by_{};
     Timer restart_timer_{io_, [this] { restart_once_resolved(); }};
+    std::weak_ptr<const crypto::TlsContext> tls_in_force_;  ///< after a server's reload, it is not that of `setup_`
     std::optional<Error> fault_;
     bool has_started_ = false;
     bool stopping_role_ = false;
@@ -182,7 +183,10 @@ void Supervisor::reread(const std::function<void(TunnelSetup)>& apply) {
     try {
         const Config config = surroundings_.read_config();
         const TunnelSetup setup{config, passphrase_ ? load_keys(config, *passphrase_) : load_keys(config)};
+        if (const auto former = tls_in_force_.lock(); former && setup.keys.tls)
+            setup.keys.tls->check_can_replace(*former);
         apply(setup);
+        tls_in_force_ = setup.keys.tls;
         adjust_logging(config);
         log_remarks(setup);
     } catch (const Error&) {
@@ -225,6 +229,7 @@ void Supervisor::start_role() {
     if (ending_) return;
     const Config& config = setup_.config;
     if (!std::exchange(has_started_, true)) log_remarks(setup_);  // after that, reread() does
+    tls_in_force_ = setup_.keys.tls;
     // An end that dials has names to resolve first, and leaves this to its dialer.
     if (config.routing.kill_switch && !config.dials()) host_.engage_kill_switch({});
     role_ = config.is_tls_server() ? make_server_role(context_) : make_client_role(context_);

@@ -42,6 +42,17 @@ bool is_from_any(const Crl& crl, const std::vector<CertificateInfo>& authorities
     return std::ranges::find(authorities, crl_issuer(crl), &CertificateInfo::subject) != authorities.end();
 }
 
+/// Copying the wrong file would let every revoked peer back in.
+void refuse_foreign_crls(const RevocationSet& fresh, const RevocationSet& former,
+                         const std::vector<CertificateInfo>& authorities) {
+    const auto is_ours = [&](const Crl& crl) { return is_from_any(crl, authorities); };
+    const bool is_foreign = !fresh.crls().empty() && std::ranges::none_of(fresh.crls(), is_ours);
+    if (is_foreign && std::ranges::any_of(former.crls(), is_ours)) {
+        throw Error{"the new CRL is from none of the CAs in 'ca'", "check that it is the right file",
+                    ExitCode::bad_config};
+    }
+}
+
 }  // namespace
 
 void TlsContext::State::use_certificates(const TlsSettings& settings) {
@@ -91,13 +102,12 @@ bool TlsContext::uses_psk() const {
 
 void TlsContext::set_revocations(const Revocations& revocations) {
     RevocationSet fresh{revocations, state_->credentials.capath_crls};
-    const auto is_ours = [this](const Crl& crl) { return is_from_any(crl, state_->credentials.authorities); };
-    // Copying the wrong file would let every revoked peer back in.
-    const bool is_foreign = !fresh.crls().empty() && std::ranges::none_of(fresh.crls(), is_ours);
-    if (is_foreign && std::ranges::any_of(state_->revoked.crls(), is_ours)) {
-        throw Error{"the new CRL is from none of the CAs in 'ca'", "check that it is the right file"};
-    }
+    refuse_foreign_crls(fresh, state_->revoked, state_->credentials.authorities);
     state_->revoked = std::move(fresh);
+}
+
+void TlsContext::check_can_replace(const TlsContext& earlier) const {
+    refuse_foreign_crls(state_->revoked, earlier.state_->revoked, state_->credentials.authorities);
 }
 
 bool TlsContext::is_revoked(const PeerIdentity& peer) const {

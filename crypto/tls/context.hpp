@@ -28,8 +28,10 @@ public:
     [[nodiscard]] TlsRole role() const;
     [[nodiscard]] bool uses_psk() const;
 
-    /// Applies to every later handshake. Throws ConfigError, and keeps the old ones, if a list is damaged.
+    /// Applies to every later handshake. Throws Error, and keeps the old ones, if a list is damaged or another CA's.
     void set_revocations(const Revocations& revocations);
+    /// Throws Error if `earlier` has a CRL from one of our CAs, and we have only those of others.
+    void check_can_replace(const TlsContext& earlier) const;
     /// For peers that are already connected. Takes logarithmic time.
     [[nodiscard]] bool is_revoked(const PeerIdentity& peer) const;
     /// For a peer that `earlier` accepted: whether we too take its shared key, or its root, fingerprint and name.

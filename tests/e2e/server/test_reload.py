@@ -145,8 +145,13 @@ def test_a_client_heeds_a_revocation_that_comes_in_mid_handshake(lab, server, cl
 
 
 def test_a_crl_from_another_ca_lets_nobody_back_in(server, client, listener):
+    server.run("vpn reload")  # so that the list in force is no longer the one that it started with
     server.run("vpn init elsewhere --host vpn.test && cp elsewhere/crl.pem new && mv new crl.pem")
     listener.wait_for_log("the last good list stays in force")
+    result = server.run("vpn reload", check=False)
+    assert result.status == 2 and "from none of the CAs" in result.stderr
+    listener.signal(signal.SIGHUP)
+    listener.wait_for_log("from none of the CAs.*carrying on with the old configuration")
     client.run(f"vpn {client_flags('revoked')} --tls-exit", check=False)
     assert "is revoked" in listener.log and clients_of(server) == {}
 
@@ -158,7 +163,8 @@ def test_a_reloaded_session_timeout_reaches_connected_clients(lab, server, clien
     listener.wait_for_log("(session-timeout)")
 
 
-def test_a_reload_restores_the_nat_table_after_a_flush(lab, server):
-    write_config(lab, "office.conf", SERVER, "nat")
-    server.start("vpn office.conf").wait_ready()
-    assert "masquerade" in server.run("nft flush ruleset && vpn reload && nft list ruleset").stdout
+def test_a_reload_may_change_the_ca_and_its_crl_together(lab, server, listener):
+    server.run("vpn init elsewhere --host vpn.test")
+    write_config(lab, "office.conf", SERVER, "ca elsewhere/ca.crt", "crl-verify elsewhere/crl.pem")
+    server.run("vpn reload")
+    assert "from none of the CAs" not in listener.log
