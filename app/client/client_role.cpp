@@ -2,11 +2,11 @@
 
 #include "app/client/attempt.hpp"
 #include "app/client/login_source.hpp"
-#include "app/client/network_monitor.hpp"
 #include "app/client/peer_scripts.hpp"
 #include "app/ops/operations.hpp"
 #include "app/tunnel/certificate_watch.hpp"
 #include "app/tunnel/data_plane.hpp"
+#include "app/tunnel/device/network_monitor.hpp"
 #include "app/tunnel/dial/dialer.hpp"
 #include "app/tunnel/prompt/prompter.hpp"
 #include "core/base/log.hpp"
@@ -74,7 +74,6 @@ private:
     void come_back(const Ended& ended, Duration lasted);
     void await_answer();
     void open_device_early();
-    void apply_to_device(const Config& config, const DevicePeer& peer, std::function<void()> ready);
     [[nodiscard]] std::vector<IpAddress> servers() const;
     [[nodiscard]] bool server_is_revoked() const;
 
@@ -107,7 +106,7 @@ ClientRole::ClientRole(TunnelContext& context)
                                    now())},
       logins_{context, [this](const Login& login) { handle_login(login); }},
       scripts_{context},
-      network_{context.io, [this] { handle_network_change(); }, [this] { plane_.device().repair(); }},
+      network_{context.io, plane_.device(), [this] { handle_network_change(); }},
       certificates_{context, config_.tls, context.keys.tls, [this] { handle_revocations(); }},
       timeout_{context.io,
                [this] {
@@ -180,12 +179,7 @@ void ClientRole::await_answer() {
 /// With nothing to pull, the device need not wait for the peer.
 void ClientRole::open_device_early() {
     if (config_.role == Role::client || config_.scripts.delay_up || plane_.device().is_open()) return;
-    apply_to_device(attempt_ ? select_connection(config_, attempt_->entry) : config_, {.servers = servers()}, {});
-}
-
-void ClientRole::apply_to_device(const Config& config, const DevicePeer& peer, std::function<void()> ready) {
-    plane_.device().apply(config, peer, std::move(ready));
-    network_.ignore_device(plane_.device().index());
+    plane_.device().apply(attempt_ ? select_connection(config_, attempt_->entry) : config_, {.servers = servers()}, {});
 }
 
 std::vector<IpAddress> ClientRole::servers() const {
@@ -285,7 +279,7 @@ void ClientRole::handle(const connection::Connected& connected) {
     const Endpoint remote = dialer_ ? dialer_->outer_endpoint(connected.path) : connected.path.remote;
     const std::string_view name = connected.identity ? connected.identity->common_name() : "";
     log::info("connected to {}{}", name.empty() ? "" : fmt::format("'{}' at ", name), remote);
-    apply_to_device(*connected.config, {remote, connected.identity, servers()}, [this] {
+    plane_.device().apply(*connected.config, {remote, connected.identity, servers()}, [this] {
         if (!connected_) return;
         plane_.announce(connected_->cipher);
         context_.process.connected();

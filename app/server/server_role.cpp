@@ -6,6 +6,7 @@
 #include "app/server/pool_file.hpp"
 #include "app/tunnel/certificate_watch.hpp"
 #include "app/tunnel/data_plane.hpp"
+#include "app/tunnel/device/network_monitor.hpp"
 #include "app/tunnel/dial/dialer.hpp"
 #include "core/base/log.hpp"
 #include "core/base/overloaded.hpp"
@@ -51,6 +52,7 @@ public:
           server_{config_, keys_, plane_.switchboard(), plane_.engine().transmitter(), platform::to_unix_time({})},
           hooks_{context.host, server_, plane_.device(), config_, [this] { settle(); }},
           pool_file_{context, server_.addressing()},
+          network_{context.io, plane_.device(), [this] { handle_network_change(); }},
           timer_{context.io, [this] { handle_timeout(); }},
           shedding_{context.io, [this] { plane_.engine().shed_memory(); }} {}
 
@@ -204,6 +206,10 @@ private:
         dialer_->redial(Failover::Advance::next_address, "the peer is not there");
     }
 
+    void handle_network_change() {
+        if (dialer_ && !stopping_) dialer_->hurry();
+    }
+
     void watch_certificates() {
         certificates_.emplace(context_, config_->tls, keys_->tls, [this] {
             server_.drop_revoked(platform::now());
@@ -228,6 +234,7 @@ private:
     Server server_;
     ServerHooks hooks_;
     PoolFile pool_file_;
+    NetworkMonitor network_;
     Timer timer_;
     Timer shedding_;
     std::optional<CertificateWatch> certificates_;

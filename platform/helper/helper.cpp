@@ -51,11 +51,13 @@ public:
         log::set_level(log::Level::debug);
         log::set_sink([this](const log::Line& line) { log_.push_back({line.level, std::string{line.text}}); });
         while (!finished_) {
-            ring_for_results();
-            std::array<pollfd, 2> watched{
-                {{requests_.fd(), POLLIN, 0}, {network_ ? network_->dns_watch() : -1, POLLIN, 0}}};
+            ring_for_news();
+            std::array<pollfd, 3> watched{{{requests_.fd(), POLLIN, 0},
+                                           {network_ ? network_->dns_watch() : -1, POLLIN, 0},
+                                           {network_ ? network_->tables().watch() : -1, POLLIN, 0}}};
             scripts_.wait(watched);
             if (watched[1].revents != 0) network().keep_dns();
+            if (watched[2].revents != 0) network().tables().restore();
             if (watched[0].revents == 0) continue;
             std::optional<Message> message = requests_.receive();
             if (!message || !requests_.send(reply_to(std::move(*message)))) break;
@@ -70,8 +72,9 @@ public:
     }
 
 private:
-    void ring_for_results() {
-        if (rung_ || !scripts_.has_results()) return;
+    /// Log lines travel with the reply to whatever is asked next.
+    void ring_for_news() {
+        if (rung_ || (!scripts_.has_results() && log_.empty())) return;
         ::send(doorbell_.fd(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         rung_ = true;
     }
@@ -189,10 +192,11 @@ private:
     }
 
     void handle(const request::EngageKillSwitch& engage) {
-        engage_kill_switch(policy().name, network().journal().outer_marks(), engage.servers);
+        engage_kill_switch(network().tables(), policy().name, network().journal().outer_marks(), engage.servers);
         engaged_ = true;
     }
     void handle(const request::LiftKillSwitch&) {
+        if (network_) network_->tables().release(kill_switch_table(policy().name));
         if (std::exchange(engaged_, false) || policy().kill_switch) lift_kill_switch(policy().name);
     }
     std::optional<std::vector<KnownServer>> handle(const request::InheritedServers&) {

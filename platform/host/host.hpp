@@ -65,6 +65,7 @@ public:
     virtual std::uint64_t device_drops() = 0;
 
     /// IPv6 on a host that has it switched off is left out with a note, here and in routes.
+    /// The routes are then set again, since the kernel removes them along with an address.
     virtual void set_addresses(const std::vector<InterfaceAddress>& addresses) = 0;
     /// Call it again when the network has changed. One route that the kernel refuses is a warning.
     virtual void set_routes(const Routes& routes) = 0;

@@ -87,6 +87,28 @@ void split_netlink_messages(Bytes datagram, const NetlinkHandler& handler) {
     }
 }
 
+Fd subscribe_to_netlink(int protocol, std::initializer_list<unsigned> groups) {
+    Fd socket{::socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol)};
+    sockaddr_nl address{.nl_family = AF_NETLINK};
+    for (const unsigned group : groups) address.nl_groups |= 1U << (group - 1);
+    if (!socket || ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return {};
+    return socket;
+}
+
+bool drain_netlink(const Fd& subscription, const NetlinkHandler& handler) {
+    std::array<std::uint8_t, 8192> datagram{};
+    for (bool complete = true;;) {
+        const ssize_t size = ::recv(subscription.get(), datagram.data(), datagram.size(), 0);
+        if (size >= 0) {
+            split_netlink_messages(Bytes{datagram}.first(static_cast<std::size_t>(size)), handler);
+        } else if (errno == ENOBUFS) {
+            complete = false;
+        } else {
+            return complete;
+        }
+    }
+}
+
 Netlink::Netlink(int protocol) : socket_{::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol)} {
     if (!socket_) open_error_ = errno;
 }

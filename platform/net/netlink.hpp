@@ -80,6 +80,11 @@ using NetlinkHandler = std::function<void(const NetlinkMessage&)>;
 /// Calls `handler` for each message of one datagram.
 void split_netlink_messages(Bytes datagram, const NetlinkHandler& handler);
 
+/// A socket that the kernel sends the news of these groups to. Empty, with errno set, if it refuses.
+Fd subscribe_to_netlink(int protocol, std::initializer_list<unsigned> groups);
+/// Passes on all that such a socket holds. False if messages were lost, which might have said anything.
+bool drain_netlink(const Fd& subscription, const NetlinkHandler& handler);
+
 /// A conversation with the kernel of the current network namespace. Calls return 0 or an errno.
 class Netlink {
 public:

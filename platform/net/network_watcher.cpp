@@ -3,7 +3,6 @@
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 #include <sys/timerfd.h>
 
 #include <limits>
@@ -56,18 +55,15 @@ bool undoes_tunnel_setup(const NetlinkMessage& message, int own_device) {
 }  // namespace
 
 NetworkWatcher::NetworkWatcher()
-    : netlink_{::socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE)},
+    : netlink_{subscribe_to_netlink(NETLINK_ROUTE,
+                                    {RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV4_ROUTE,
+                                     RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_RULE})},
       clock_{::timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC)},
       poller_{::epoll_create1(EPOLL_CLOEXEC)},
       time_asleep_{time_spent_asleep()} {
-    sockaddr_nl groups{.nl_family = AF_NETLINK};
-    for (const unsigned group : {RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV4_ROUTE,
-                                 RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_RULE}) {
-        groups.nl_groups |= 1U << (group - 1);
-    }
     epoll_event readable{.events = EPOLLIN};
-    if (::bind(netlink_.get(), reinterpret_cast<const sockaddr*>(&groups), sizeof groups) != 0 ||
-        !arm_clock_watch(clock_) || ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, netlink_.get(), &readable) != 0 ||
+    if (!netlink_ || !arm_clock_watch(clock_) ||
+        ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, netlink_.get(), &readable) != 0 ||
         ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, clock_.get(), &readable) != 0) {
         throw os_error("watch the network for changes");
     }
@@ -75,20 +71,12 @@ NetworkWatcher::NetworkWatcher()
 
 NetworkWatcher::Changes NetworkWatcher::read() {
     Changes changes{.resumed = read_clock()};
-    std::array<std::uint8_t, 8192> datagram{};
-    for (;;) {
-        const ssize_t size = ::recv(netlink_.get(), datagram.data(), datagram.size(), 0);
-        if (size < 0 && errno != ENOBUFS) return changes;
-        if (size < 0) {
-            changes.network = true;  // messages were lost, and might have said anything
-            continue;
-        }
-        split_netlink_messages(Bytes{datagram}.first(static_cast<std::size_t>(size)),
-                               [&](const NetlinkMessage& message) {
-                                   changes.network |= is_network_news(message, ignored_device_);
-                                   changes.setup_undone |= undoes_tunnel_setup(message, ignored_device_);
-                               });
-    }
+    const bool complete = drain_netlink(netlink_, [&](const NetlinkMessage& message) {
+        changes.network |= is_network_news(message, ignored_device_);
+        changes.setup_undone |= undoes_tunnel_setup(message, ignored_device_);
+    });
+    if (!complete) changes.network = changes.setup_undone = true;
+    return changes;
 }
 
 bool NetworkWatcher::read_clock() {

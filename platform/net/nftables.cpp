@@ -191,6 +191,18 @@ std::vector<std::string> list_tables() {
     return names;
 }
 
+Fd watch_changes() {
+    return subscribe_to_netlink(NETLINK_NETFILTER, {NFNLGRP_NFTABLES});
+}
+
+bool reports_deleted_table(const Fd& watch) {
+    bool deleted = false;
+    const bool complete = drain_netlink(watch, [&](const NetlinkMessage& message) {
+        deleted |= message.type == (NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_DELTABLE);
+    });
+    return deleted || !complete;
+}
+
 std::vector<ForwardChain> list_forward_chains() {
     std::vector<ForwardChain> chains;
     const auto collect = [&](const NetlinkMessage& message) {

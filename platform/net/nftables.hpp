@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/base/address.hpp"
+#include "platform/fd.hpp"
 
 /// As much of nftables as a tunnel needs, spoken over netlink: no library to load, and no text to inject into.
 /// Every table is of the `inet` family. Functions that return an int return 0 or an errno.
@@ -53,6 +54,11 @@ struct Chain {
 [[nodiscard]] int replace_table(const std::string& name, const std::vector<Chain>& chains);
 int delete_table(const std::string& name);
 std::vector<std::string> list_tables();
+
+/// Becomes readable whenever anybody changes the ruleset. Empty without privilege or nftables.
+Fd watch_changes();
+/// Drains such a watch.
+bool reports_deleted_table(const Fd& watch);
 
 struct ForwardChain {
     std::string table;

@@ -125,8 +125,8 @@ void TunnelDevice::set_routes_and_dns() {
 
 void TunnelDevice::repair() try {
     if (!routed_ || index_ == 0) return;
-    set_addresses();
-    context_.host.set_routes(plan_->routes);
+    // Setting the addresses sets the routes again too.
+    context_.config.device.set_addresses ? set_addresses() : context_.host.set_routes(plan_->routes);
 } catch (const Error& error) {
     log::limited(log::Level::warning, "{}", error.what());  // if the device is gone, recreate() follows
 }

@@ -10,20 +10,20 @@ namespace {
 
 constexpr std::string_view kill_switch_prefix = "vpn-kill-switch-";
 
-std::string kill_switch_table(const std::string& tunnel) {
-    return std::string{kill_switch_prefix} + tunnel;
-}
-
 std::string kill_switch_note(const std::string& tunnel) {
     return runtime_directory() + "/" + kill_switch_table(tunnel);
 }
 
 }  // namespace
 
-void engage_kill_switch(const std::string& tunnel, const std::vector<std::uint32_t>& marks,
+std::string kill_switch_table(const std::string& tunnel) {
+    return std::string{kill_switch_prefix} + tunnel;
+}
+
+void engage_kill_switch(KeptTables& tables, const std::string& tunnel, const std::vector<std::uint32_t>& marks,
                         const std::vector<KnownServer>& servers) {
     replace_file(kill_switch_note(tunnel), text_of(codec::encode(servers)), private_file, Durability::cached);
-    if (const int error = nft::replace_table(kill_switch_table(tunnel), kill_switch_chains(marks))) {
+    if (const int error = tables.put(kill_switch_table(tunnel), kill_switch_chains(marks))) {
         throw os_error("engage the kill switch", error, "it needs a kernel with nftables, and root");
     }
 }

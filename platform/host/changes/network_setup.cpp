@@ -11,6 +11,9 @@
 namespace vpn::platform {
 namespace {
 
+constexpr std::string_view guard_job = "guard";
+constexpr std::string_view nat_job = "nat";
+
 template <typename... Kinds>
 bool is_change_of(const Change& change) {
     return (std::holds_alternative<Kinds>(change) || ...);
@@ -87,6 +90,7 @@ Device NetworkSetup::open_device(const Policy& policy, int queues, const LinkSet
 
 void NetworkSetup::release_device() {
     journal_.undo_if([](const Change&) { return true; });
+    for (const std::string_view job : {guard_job, nat_job}) tables_.release(own_table(job).name);
     device_ = 0;
     routes_.reset();
     dns_ = {};
@@ -189,10 +193,8 @@ void NetworkSetup::guard_addresses(const std::vector<LinkAddress>& addresses) {
     }
     if (own == guarded_) return;
     guarded_ = own;
-    const FirewallTable table = own_table("guard");
-    if (own.empty()) return journal_.undo_if([&](const Change& old) { return old == Change{table}; });
-    journal_.record({table});
-    if (const int error = nft::replace_table(table.name, address_guard_chains(own, device_))) {
+    if (own.empty()) return remove_table(guard_job);
+    if (const int error = put_table(guard_job, address_guard_chains(own, device_))) {
         say_once("the tunnel's addresses can be reached from the LAN: nftables says " + describe_errno(error));
     }
 }
@@ -247,15 +249,13 @@ void NetworkSetup::keep_dns() try {
 }
 
 void NetworkSetup::set_nat(const std::vector<Network>& networks) {
-    const FirewallTable table = own_table("nat");
-    // Reloading the host's firewall flushes ours too.
-    if (networks == nat_ && (nat_.empty() || std::ranges::count(nft::list_tables(), table.name) > 0)) return;
+    if (networks == nat_) return;
     if (networks.empty()) {
-        journal_.undo_if([&](const Change& old) { return old == Change{table} || is_setting_for(Purpose::nat, old); });
+        journal_.undo_if([](const Change& old) { return is_setting_for(Purpose::nat, old); });
+        remove_table(nat_job);
     } else {
         require_device();
-        journal_.record({table});
-        if (const int error = nft::replace_table(table.name, masquerade_chains(networks, device_))) {
+        if (const int error = put_table(nat_job, masquerade_chains(networks, device_))) {
             throw os_error("set up --nat", error, "it needs Linux 5.2 or later with nftables NAT");
         }
         for (const Network& network : networks) enable_forwarding(journal_, network.address.family);
@@ -266,6 +266,18 @@ void NetworkSetup::set_nat(const std::vector<Network>& networks) {
 
 FirewallTable NetworkSetup::own_table(std::string_view job) const {
     return {fmt::format("vpn-{}-{}", job, journal_.id())};
+}
+
+int NetworkSetup::put_table(std::string_view job, std::vector<nft::Chain> chains) {
+    const FirewallTable table = own_table(job);
+    journal_.record({table});
+    return tables_.put(table.name, std::move(chains));
+}
+
+void NetworkSetup::remove_table(std::string_view job) {
+    const FirewallTable table = own_table(job);
+    tables_.release(table.name);
+    journal_.undo_if([&](const Change& old) { return old == Change{table}; });
 }
 
 void NetworkSetup::say_once(const std::string& problem, log::Level level) {

@@ -6,6 +6,7 @@
 
 #include "core/base/log.hpp"
 #include "platform/host/changes/journal.hpp"
+#include "platform/host/changes/kept_tables.hpp"
 #include "platform/host/changes/route_plan.hpp"
 #include "platform/host/host.hpp"
 
@@ -19,6 +20,7 @@ public:
     explicit NetworkSetup(const std::optional<std::string>& private_folder);
 
     Journal& journal() { return journal_; }
+    KeptTables& tables() { return tables_; }
 
     Device open_device(const Policy& policy, int queues, const LinkSettings& settings);
     void release_device();
@@ -42,11 +44,14 @@ private:
     bool try_dns(DnsBackEnd back_end);
     [[nodiscard]] DnsEntry dns_entry(DnsBackEnd back_end) const;
     [[nodiscard]] FirewallTable own_table(std::string_view job) const;
+    [[nodiscard]] int put_table(std::string_view job, std::vector<nft::Chain> chains);
+    void remove_table(std::string_view job);
     void say_once(const std::string& problem, log::Level level = log::Level::warning);
 
     bool isolated_;
     std::string resolv_conf_;
     Journal journal_;
+    KeptTables tables_;
 
     std::string device_name_;
     int device_ = 0;

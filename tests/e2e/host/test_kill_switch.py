@@ -3,7 +3,7 @@
 import signal
 import socket
 
-from harness import CLIENT_TLS, READY, SERVER_IP, Capture, ping, wait_for_ping
+from harness import CLIENT_TLS, READY, SERVER_IP, Capture, ping, wait_for_ping, wait_until
 from host.world import (CLIENT, FULL, LAPTOP_IP, ROUTER_IP, WEB_IP, WEB_IP6, in_clear, kill_and_await_helper,
                         kill_with_helper, start_dns)
 
@@ -48,6 +48,35 @@ def test_it_holds_while_reconnecting_and_a_clean_stop_lifts_it(world):
 
     assert tunnel.stop() == 0
     assert laptop.state() == before
+
+
+def test_it_comes_back_when_the_firewall_is_reloaded(world):
+    world.serve(FULL)
+    before = world.laptop.state()
+    tunnel = world.connect("--kill-switch")
+
+    def rules():
+        return sorted(world.laptop.run("nft list ruleset").stdout.splitlines())
+
+    guarded = rules()
+    assert {"table inet vpn-guard-11940 {", "table inet vpn-kill-switch-default {"} < set(guarded)
+    for _ in range(2):
+        world.laptop.run("nft flush ruleset")
+        wait_until(lambda: rules() == guarded, "both tables")
+    with Capture(world.laptop) as capture:
+        try_to_leak(world)
+    assert not in_clear(capture)
+    assert tunnel.stop() == 0 and world.laptop.state() == before
+
+
+def test_a_reload_without_it_lifts_it_for_good(world):
+    world.serve()
+    world.lab.write("work.ovpn", "kill-switch\n")
+    tunnel = world.laptop.start(f"vpn work.ovpn {CLIENT}").wait_ready()
+    world.lab.write("work.ovpn", "verb 3\n")
+    world.laptop.run("vpn reload")
+    tunnel.wait_ready(2)
+    assert world.seen_as() == LAPTOP_IP
 
 
 def test_it_holds_after_a_crash_until_vpn_down(world):

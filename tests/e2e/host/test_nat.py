@@ -1,6 +1,6 @@
 """--nat makes a server a gateway."""
 
-from harness import SERVER_IP, wait_for_ping
+from harness import SERVER_IP, wait_for_ping, wait_until
 from host.world import SERVER_IP6, WEB_IP, WEB_IP6, kill_and_await_helper
 
 
@@ -33,3 +33,13 @@ def test_it_warns_of_a_firewall_that_would_drop_forwarded_traffic(lab):
     host.run("nft 'table ip filter { chain FORWARD { type filter hook forward priority 0; policy drop; }; }'")
     log = host.start("vpn --secret key --nat").wait_ready().log
     assert "another firewall (table filter, chain FORWARD)" in log and "iptables -I FORWARD -i tun0" in log
+
+
+def test_a_gateway_puts_back_what_another_program_removes(world):
+    server = world.server.start("vpn --secret key --nat --route 10.1.0.0/16").wait_ready()
+    world.laptop.start(f"vpn --remote {SERVER_IP} --secret key --redirect-gateway").wait_ready()
+    before = world.server.state()
+    world.server.run("nft flush ruleset && ip -4 address flush dev tun0")
+    server.wait_for_log("another program deleted the nftables table vpn-nat")
+    wait_until(lambda: world.server.state() == before, "the address, the route and the table")
+    assert world.seen_as() == SERVER_IP

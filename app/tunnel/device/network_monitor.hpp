@@ -8,17 +8,18 @@
 
 namespace vpn::app {
 
-/// Calls back once for each burst of changes to the host's addresses and routes, and on waking from suspend.
-/// `on_undone` follows changes to what the tunnel itself has set up.
+class TunnelDevice;
+
+/// Has the device repaired when another program undoes its setup. Calls `on_change` once for each burst of changes to
+/// the host's other addresses and routes, and on waking from suspend.
 class NetworkMonitor {
 public:
-    NetworkMonitor(asio::io_context& io, std::function<void()> on_change, std::function<void()> on_undone);
-
-    void ignore_device(int index) { watcher_.ignore_device(index); }
+    NetworkMonitor(asio::io_context& io, TunnelDevice& device, std::function<void()> on_change);
 
 private:
     Watch::Next read_changes();
 
+    TunnelDevice& device_;
     platform::NetworkWatcher watcher_;
     Timer settled_;
     Timer undone_;
