@@ -82,6 +82,12 @@ private:
             plan_.problems.push_back(fmt::format("no route to {}: the tunnel has no IPv6 address", route.destination));
             return;
         }
+        if (std::ranges::count(lan_subnets_, route.destination.base()) > 0) {
+            plan_.problems.push_back(
+                fmt::format("{} is both a route through the tunnel and a local network, so only one of them can be "
+                            "reached; renumber one, or map it with client-nat",
+                            route.destination.base()));
+        }
         const bool by_rule = !facts_.isolated && would_swallow_the_tunnel(route.destination);
         add(into_tunnel(route, by_rule ? step(catch_all_step) : main_table));
         if (facts_.isolated || !is_full() || route.destination.prefix <= 1) return;

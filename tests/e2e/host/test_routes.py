@@ -165,3 +165,9 @@ def test_what_another_program_removes_is_put_back(world, push, damage):
     world.laptop.run(damage)
     wait_until(lambda: "dev tun0" in world.laptop.run(f"ip route get {WEB_IP}", check=False).stdout, "the route")
     assert world.seen_as() == SERVER_IP and tunnel.count_in_log(READY) == 1
+
+
+def test_a_route_that_equals_the_lan_is_pointed_out(world):
+    world.serve("route 192.168.1.0 255.255.255.0", "route 192.168.2.0 255.255.255.0")
+    log = world.connect().log
+    assert "192.168.1.0/24 is both a route" in log and log.count("is both a route") == 1
