@@ -11,6 +11,9 @@
 namespace vpn::platform {
 namespace {
 
+/// What stands for the host's own lines when it has no such file.
+constexpr std::string_view no_resolv_conf = "# vpn: there was no such file\n";
+
 std::string path_behind_links(const std::string& path) {
     return file_exists(path) ? real_path(path) : path;
 }
@@ -60,8 +63,11 @@ void tell_resolvconf(const DnsEntry& entry, const DnsSettings& settings) {
 
 /// In place, which keeps a symbolic link, a bind mount, the owner and the security label.
 void edit_resolv_conf(const std::string& file, const std::function<std::string(std::string_view)>& edit) {
-    const std::string before = file_exists(file) ? read_file(file) : "";
-    if (const std::string after = edit(before); after != before) overwrite_file(file, after);
+    const std::string before = file_exists(file) ? read_file(file) : std::string{no_resolv_conf};
+    const std::string after = edit(before);
+    if (after == before) return;
+    if (after != no_resolv_conf) return overwrite_file(file, after);
+    remove_file(real_path(file));
 }
 
 }  // namespace

@@ -123,3 +123,14 @@ def test_a_client_in_a_chroot_finds_its_server_by_name(world):
     start_dns(world.router, ROUTER_IP, SERVER_IP)
     world.laptop.path("/etc/resolv.conf").write_text(HOME)
     world.laptop.run(f"mkdir jail && vpn {CLIENT.replace(SERVER_IP, 'vpn.example')} --chroot jail --wait && vpn down")
+
+
+@pytest.mark.parametrize("absence", ["rm /etc/resolv.conf", "ln -sf ../run/nothing /etc/resolv.conf"])
+def test_a_resolv_conf_that_was_not_there_is_not_left_behind(world, absence):
+    serve_with_dns(world, DNS)
+    world.laptop.run(absence)
+    before = world.laptop.run("ls /etc /run").stdout.replace("vpn\n", "")
+    tunnel = world.connect()
+    assert look_up(world.laptop, "intranet.test") == TUNNEL_ANSWER
+    assert tunnel.stop() == 0
+    assert world.laptop.run("ls /etc /run").stdout.replace("vpn\n", "") == before
