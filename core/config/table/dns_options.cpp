@@ -19,16 +19,20 @@ void add_dns_entry(std::vector<Entry>& entries, Entry entry, const Directive& li
     entries.push_back(std::move(entry));
 }
 
-/// Adds the arguments from `first` on. "." stands for all names, where that makes sense.
-void add_domains(std::vector<std::string>& domains, const Directive& line, std::size_t first, bool allow_root) {
+/// Adds the arguments from `first` on. "." stands for all names, where that makes sense. If there is a list of `routed`
+/// domains, those that start with "~", as systemd-resolved and NetworkManager write them, go there.
+void add_domains(std::vector<std::string>& domains, const Directive& line, std::size_t first, bool allow_root,
+                 std::vector<std::string>* routed = nullptr) {
     std::size_t index = first;
     do {
         // Some firewalls put a whole search list in one argument.
-        for (const std::string_view name : split(line.text(index), ' ')) {
-            if (!is_domain_name(name) && !(allow_root && name == ".")) {
+        for (std::string_view name : split(line.text(index), ' ')) {
+            const bool is_routed = routed != nullptr && name.starts_with('~');
+            if (is_routed) name.remove_prefix(1);
+            if (!is_domain_name(name) && !((allow_root || is_routed) && name == ".")) {
                 throw line.bad_value(index, "is not a domain name", "write it like corp.example.com");
             }
-            add_dns_entry(domains, std::string{name}, line);
+            add_dns_entry(is_routed ? *routed : domains, std::string{name}, line);
         }
     } while (line.has(++index));
 }
@@ -51,7 +55,7 @@ void read_dhcp_option(Use use) {
     const Directive& line = use.line;
     const std::string option = "dhcp-option " + join(line.args, " ");
     // Scripts expand these unquoted, and some pass them to eval.
-    if (use.draft.place == Place::push && (option.size() > max_dhcp_option_size || !is_made_of(option, " ._:/@=+-"))) {
+    if (use.draft.place == Place::push && (option.size() > max_dhcp_option_size || !is_made_of(option, " ._:/@=+-~"))) {
         throw line.error(in_quotes(option) + " is not safe to hand to a script", "");
     }
     Resolvers resolvers = use.config.dns.from_dhcp_options;
@@ -59,7 +63,7 @@ void read_dhcp_option(Use use) {
     if (type == "DNS" || type == "DNS6") {
         add_name_servers(resolvers.servers, line, 1);
     } else if (type == "DOMAIN" || type == "DOMAIN-SEARCH" || type == "ADAPTER_DOMAIN_SUFFIX") {
-        add_domains(resolvers.search_domains, line, 1, false);
+        add_domains(resolvers.search_domains, line, 1, false, &resolvers.routed_domains);
     } else if (type == "DOMAIN-ROUTE") {
         add_domains(resolvers.routed_domains, line, 1, true);
     }

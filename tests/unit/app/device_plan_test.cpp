@@ -90,6 +90,8 @@ TEST_CASE("a routed domain of . sends every name through the tunnel") {
     const std::string split = "--dhcp-option DNS 10.8.0.1 --dhcp-option DOMAIN-ROUTE corp.test";
     CHECK(plan_of(split).dns.routed_domains == std::vector<std::string>{"corp.test"});
     CHECK(plan_of(split + " --dhcp-option DOMAIN-ROUTE .").dns.routed_domains.empty());
+    CHECK(plan_of(split + " --dhcp-option DOMAIN ~.").dns == plan_of("--dhcp-option DNS 10.8.0.1").dns);
+    CHECK(plan_of("--dhcp-option DNS 10.8.0.1 --dhcp-option DOMAIN ~corp.test").dns == plan_of(split).dns);
 }
 
 TEST_CASE("route-metric is the metric of routes that name none, and redirect-private redirects nothing") {
