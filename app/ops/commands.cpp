@@ -29,6 +29,13 @@ Tunnels tunnels_called(Tunnels tunnels, const std::string& name) {
     return tunnels;
 }
 
+/// Those that a command is to act on. It never guesses while a tunnel that does not answer may be the one.
+Tunnels tunnels_meant(const FoundTunnels& found, const std::string& name) {
+    Tunnels chosen = tunnels_called(found.running, name);
+    if (chosen.empty() || name.empty()) found.require_all_answered();
+    return chosen;
+}
+
 /// Those that are on with no tunnel to lift them, and that go by `name` if that is given.
 std::vector<std::string> left_kill_switches(const Tunnels& running, const std::string& name) {
     std::vector<std::string> left = platform::engaged_kill_switches();
@@ -66,12 +73,14 @@ std::string ask_running_tunnel(const RunningTunnel& tunnel, std::string_view req
 }  // namespace
 
 void run_status(const StatusOptions& options) {
-    const Tunnels running = find_running_tunnels();
-    const std::vector<std::string> left = left_kill_switches(running, options.tunnel);
+    const FoundTunnels found = find_tunnels();
     std::vector<std::string> parts;
-    for (const RunningTunnel& tunnel : tunnels_called(running, options.tunnel)) {
+    for (const RunningTunnel& tunnel : tunnels_called(found.running, options.tunnel)) {
         if (auto answer = tunnel.ask(options.json ? "json" : "summary")) parts.push_back(std::move(*answer));
     }
+    if (parts.empty()) found.require_all_answered();
+    const std::vector<std::string> left =
+        found.unanswered ? std::vector<std::string>{} : left_kill_switches(found.running, options.tunnel);
     if (options.json) {
         print_tunnel_text(status_json(parts, left));
     } else {
@@ -82,19 +91,20 @@ void run_status(const StatusOptions& options) {
         }
         if (parts.empty() && left.empty() && options.tunnel.empty()) print_tunnel_text(no_such_tunnel("").what());
     }
-    if (parts.empty() && !options.tunnel.empty()) throw no_such_tunnel(options.tunnel);
+    if (options.tunnel.empty()) return found.require_all_answered();
+    if (parts.empty()) throw no_such_tunnel(options.tunnel);
 }
 
 void run_down(const std::string& tunnel) {
-    const Tunnels running = find_running_tunnels();
-    const Tunnels chosen = tunnels_called(running, tunnel);
-    std::vector<std::string> to_lift = left_kill_switches(running, tunnel);
+    const FoundTunnels found = find_tunnels();
+    const Tunnels chosen = tunnels_meant(found, tunnel);
+    std::vector<std::string> to_lift = left_kill_switches(found.running, tunnel);
     if (!chosen.empty()) {
         const RunningTunnel& target = only_tunnel(chosen, tunnel);
         // No answer means that it has stopped by itself.
         static_cast<void>(target.ask("down"));
         // Its own switch is still on if it died while stopping. Those of other tunnels stay.
-        to_lift = left_kill_switches(find_running_tunnels(), target.name);
+        to_lift = left_kill_switches(find_tunnels().running, target.name);
     }
     platform::repair_host();
     if (chosen.empty() && to_lift.empty()) throw no_such_tunnel(tunnel);
@@ -104,14 +114,14 @@ void run_down(const std::string& tunnel) {
 }
 
 void run_kick(const std::string& client, const std::string& tunnel) {
-    Tunnels servers = tunnels_called(find_running_tunnels(), tunnel);
+    Tunnels servers = tunnels_meant(find_tunnels(), tunnel);
     std::erase_if(servers, [](const RunningTunnel& each) { return each.role != name_of(TunnelKind::server); });
     // Escaped as a status shows it, which also keeps the request to one line.
     print_tunnel_text(ask_running_tunnel(only_tunnel(servers, tunnel, "server"), "kick " + printable(client)));
 }
 
 void run_reload(const std::string& tunnel) {
-    const Tunnels chosen = tunnels_called(find_running_tunnels(), tunnel);
+    const Tunnels chosen = tunnels_meant(find_tunnels(), tunnel);
     const RunningTunnel& target = only_tunnel(chosen, tunnel);
     ask_running_tunnel(target, "reload");
     print_tunnel_text(fmt::format("reloaded {}", target.name));

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "app/ops/unix_socket.hpp"
-#include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "core/base/time.hpp"
 #include "platform/files.hpp"
@@ -28,7 +27,8 @@ std::string read_control_reply(const platform::Fd& socket, const std::string& pi
     while (reply.size() <= longest_control_reply) {
         const ssize_t count = TEMP_FAILURE_RETRY(::recv(socket.get(), chunk.data(), chunk.size(), 0));
         if (count < 0 && errno == EAGAIN) {
-            throw Error{fmt::format("the tunnel with pid {} does not answer", pid), "see its log"};
+            throw Error{fmt::format("the tunnel with pid {} does not answer", pid),
+                        "see its log, and whether it has been suspended"};
         }
         if (count <= 0) break;
         reply.append(chunk.data(), count);
@@ -81,21 +81,22 @@ std::string own_control_socket() {
     return fmt::format("{}/{}{}", platform::runtime_directory(), ::getpid(), control_socket_suffix);
 }
 
-std::vector<RunningTunnel> find_running_tunnels() {
+FoundTunnels find_tunnels() {
     const std::string folder = platform::runtime_directory();
-    std::vector<RunningTunnel> tunnels;
+    FoundTunnels found;
     for (const std::string& file : platform::list_directory(folder)) {
         if (!file.ends_with(control_socket_suffix)) continue;
         try {
             const std::string pid = file.substr(0, file.size() - control_socket_suffix.size());
             const std::string path = fmt::format("{}/{}", folder, file);
-            if (auto tunnel = identify_tunnel({.socket_path = path, .pid = pid})) tunnels.push_back(std::move(*tunnel));
+            if (auto tunnel = identify_tunnel({.socket_path = path, .pid = pid}))
+                found.running.push_back(std::move(*tunnel));
         } catch (const Error& error) {
-            log::warning("{}", error.what());
+            found.unanswered = error;
         }
     }
-    std::ranges::stable_sort(tunnels, {}, &RunningTunnel::name);
-    return tunnels;
+    std::ranges::stable_sort(found.running, {}, &RunningTunnel::name);
+    return found;
 }
 
 }  // namespace vpn::app

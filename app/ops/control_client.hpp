@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/error.hpp"
 #include "core/config/tunnel_name.hpp"
 
 namespace vpn::app {
@@ -28,7 +29,17 @@ struct RunningTunnel {
 /// Named for the pid, so that no two tunnels collide, whatever they are called.
 std::string own_control_socket();
 
-/// Sorted by name. Removes the sockets that killed tunnels have left, and warns of tunnels that do not answer.
-std::vector<RunningTunnel> find_running_tunnels();
+struct FoundTunnels {
+    std::vector<RunningTunnel> running;  ///< sorted by name
+    std::optional<Error> unanswered;     ///< why one more could not be asked its name
+
+    /// For when such a tunnel may be one of those that were meant.
+    void require_all_answered() const {
+        if (unanswered) throw Error{*unanswered};
+    }
+};
+
+/// Removes the sockets that killed tunnels have left.
+FoundTunnels find_tunnels();
 
 }  // namespace vpn::app

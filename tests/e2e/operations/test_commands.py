@@ -40,6 +40,20 @@ def test_with_nothing_running(client):
         assert result.status == 1 and "is running" in result.stderr
 
 
+def test_a_tunnel_that_does_not_answer_is_not_taken_for_absent(server):
+    stuck = server.start(f"vpn --secret key --name stuck --kill-switch --remote {CLIENT_IP}")
+    stuck.wait_for_log("connecting to")
+    other = server.start("vpn --secret key --name other --port 1 --server 10.9.0.0 255.255.255.0").wait_ready()
+    stuck.signal(signal.SIGSTOP)
+    commands = {words: server.start(f"vpn {words}") for words in ("status", "status stuck", "down", "down stuck")}
+    named = server.start("vpn status other")
+    for command in commands.values():
+        assert command.wait() == 1 and f"pid {stuck.pid} does not answer" in command.log
+        assert "not running" not in command.log and "lifted" not in command.log
+    assert "other: server" in commands["status"].log and named.wait() == 0 and other.running
+    stuck.signal(signal.SIGCONT)
+
+
 def test_down_stops_only_the_tunnel_that_is_meant(server):
     first, second, third = (server.start(f"vpn --secret key --port {port} --server 10.{port}.0.0 255.255.255.0 {name}")
                             .wait_ready() for port, name in ((1, "--name a"), (2, ""), (3, "")))
