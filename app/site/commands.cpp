@@ -123,9 +123,19 @@ void run_client_revoke(const std::string& dir, const std::string& name) {
 }
 
 void run_client_list(const std::string& dir, bool json) {
-    const std::vector<SiteClient> clients = Site{dir}.clients();
+    std::vector<SiteClient> clients;
+    std::optional<Error> damage;  // one bad file must not hide the rest
+    for (const Site site{dir}; const std::string& name : site.client_names()) {
+        try {
+            clients.push_back(site.client(name));
+        } catch (const Error& error) {
+            if (damage) log::error("{}", damage->what());
+            damage = error;
+        }
+    }
     const UnixTime now = platform::unix_now();
     print_site_output(json ? site_clients_json(clients, now) : site_clients_table(clients, now));
+    if (damage) throw Error{*damage};
 }
 
 void run_server_renew(const std::string& dir, int days) {

@@ -120,15 +120,15 @@ SiteClient Site::client(const std::string& name) const {
     return {name, newest, is_revoked(newest)};
 }
 
-std::vector<SiteClient> Site::clients() const {
-    std::vector<SiteClient> clients;
+std::vector<std::string> Site::client_names() const {
+    std::vector<std::string> names;
     for (const std::string& file : platform::list_directory(site_path(dir_, site_file::clients))) {
         if (!file.ends_with(site_file::client_suffix)) continue;
         const std::string name = file.substr(0, file.size() - site_file::client_suffix.size());
-        if (is_client_name(name)) clients.push_back(client(name));
+        if (is_client_name(name)) names.push_back(name);
     }
-    std::sort(clients.begin(), clients.end(), [](const SiteClient& a, const SiteClient& b) { return a.name < b.name; });
-    return clients;
+    std::ranges::sort(names);
+    return names;
 }
 
 crypto::SecretText Site::profile(const std::string& name) const {

@@ -39,8 +39,8 @@ public:
     bool revoke_client(const std::string& name, UnixTime now);
 
     [[nodiscard]] SiteClient client(const std::string& name) const;
-    /// Sorted by name.
-    [[nodiscard]] std::vector<SiteClient> clients() const;
+    /// Sorted.
+    [[nodiscard]] std::vector<std::string> client_names() const;
     [[nodiscard]] crypto::SecretText profile(const std::string& name) const;
 
     /// A new certificate for the same key. Returns when it ends.

@@ -109,6 +109,14 @@ def test_a_damaged_or_newer_site_is_refused_by_name(lab, admin, site):
         (site / name).write_bytes(sound[name])
 
 
+def test_damaged_clients_are_named_and_hide_no_other(admin, site):
+    for name in ("aaron", "zoe"):
+        (site / f"clients/{name}.pem").write_text("junk")
+    result = admin.run("vpn client list --dir site --json", check=False)
+    assert result.status == 2 and "aaron.pem" in result.stderr and "zoe.pem" in result.stderr
+    assert [client["name"] for client in json.loads(result.stdout)["clients"]] == ["alice"]
+
+
 def test_a_client_is_renewed_revoked_and_let_in_again(lab, admin, site):
     admin.run("cd site && vpn client add bob --days 7 >../bob.ovpn && vpn client renew alice >../alice2.ovpn")
     assert admin.run("vpn client show alice --dir site").stdout == (lab.dir / "alice2.ovpn").read_text()
