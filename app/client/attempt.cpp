@@ -8,7 +8,8 @@ namespace {
 /// A peer answers nobody who lacks its key, so that looks just like a firewall.
 std::string_view key_advice(Mode mode, const WrappingConfig& wrapping) {
     if (mode == Mode::psk) return "that both ends have the same key (a different key gets no answer)";
-    if (mode == Mode::static_key) return "that both ends have the same key, --cipher and --auth";
+    if (mode == Mode::static_key)
+        return "that both ends have the same key, --cipher, --auth, --comp-lzo and --fragment";
     if (wrapping.tls_auth) return "that both ends have the same tls-auth key and --auth, and opposite key directions";
     if (wrapping.tls_crypt || wrapping.tls_crypt_v2) return "that the tls-crypt key is the one that the server expects";
     return "whether the server wants a tls-auth or tls-crypt key";

@@ -15,6 +15,11 @@ constexpr Duration first_greeting_interval = 100ms;
 constexpr Duration longest_greeting_interval = 2s;
 constexpr std::size_t max_unproven_links = 64;
 
+std::uint64_t packets_understood(const Peer& peer) {
+    const Traffic traffic = peer.stats().traffic;
+    return traffic.packets_in - traffic.dropped(Drop::bad_framing);
+}
+
 }  // namespace
 
 StaticConnection::StaticConnection(const Parts& parts, Instant now)
@@ -56,7 +61,7 @@ void StaticConnection::start(const std::optional<Path>& path, Instant now) {
     stop();
     use_path(path);
     keepalive_.emplace(config_->liveness, now);
-    packets_before_start_ = peer_->stats().traffic.packets_in;
+    packets_before_start_ = packets_understood(*peer_);
     if (!config_->dials()) return;
     greeting_interval_ = first_greeting_interval;
     greet_at_ = now;
@@ -113,6 +118,9 @@ void StaticConnection::handle_notice(const Notice& notice, Instant now) {
         use_path(notice.path);
     }
     const std::string who = notice.path.remote.to_string();
+    if (notice.kind == Notice::Kind::framing_mismatch && !connected_ && config_->dials()) {
+        return end({connection::Ended::Cause::restart, fmt::format("{}: {}", who, framing_mismatch_advice)}, now);
+    }
     if (notice.kind == Notice::Kind::undecryptable) {
         log::limited(connected_ ? log::Level::detail : log::Level::warning, "{}: {}", who,
                      explain_static_packet(notice.bytes, *config_, parts_.keys));
@@ -143,7 +151,7 @@ void StaticConnection::handle_network_change(Instant now) {
 
 void StaticConnection::watch_for_peer(Instant now) {
     if (connected_) return;
-    if (path_ && peer_->stats().traffic.packets_in > packets_before_start_) {
+    if (path_ && packets_understood(*peer_) > packets_before_start_) {
         connected_ = true;
         greet_at_ = advise_at_ = give_up_at_ = never;
         return events_.push(connection::Connected{config_, *path_, config_->data.cipher});

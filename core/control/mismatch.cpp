@@ -141,10 +141,7 @@ void log_traffic_fault(const Notice& notice, std::string_view who) {
                                 "the same `auth` and cipher",
                                 who, notice.path.remote);
         case Notice::Kind::framing_mismatch:
-            return log::limited(Level::warning,
-                                "{}: framing mismatch: its packets decrypt but make no sense; give both ends the same "
-                                "comp-lzo or compress, fragment and dev type",
-                                who);
+            return log::limited(Level::warning, "{}: {}", who, framing_mismatch_advice);
         case Notice::Kind::spoofed_source:
             if (notice.bytes.size() != 4 && notice.bytes.size() != 16) return;
             // Every IPv6 host sends some packets from its link-local address.

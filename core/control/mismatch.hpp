@@ -17,6 +17,10 @@ std::optional<std::string> explain_control_packet(Bytes packet, const Config& co
 /// For a packet that a classic static key did not open.
 std::string explain_static_packet(Bytes packet, const Config& config, const Keys& keys);
 
+inline constexpr std::string_view framing_mismatch_advice =
+    "framing mismatch: its packets decrypt but make no sense; give both ends the same comp-lzo or compress, fragment "
+    "and dev type";
+
 /// Logs a notice that reports a fault in a peer's traffic, and passes over any other. `who` names the peer.
 void log_traffic_fault(const Notice& notice, std::string_view who);
 

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from harness import PATIENCE, READY, SERVER_IP, ping, wait_until
-from harness.tunnel import INNER_IP
+from harness.tunnel import INNER_IP, STATIC
 from operations.tools import SERVER, Management, client_flags, tunnels
 
 DIAL = f"vpn --remote {SERVER_IP} --secret key"
@@ -62,6 +62,14 @@ def test_a_failed_start_gives_its_reason_and_code_and_leaves_nothing(lab, server
     assert client.pids() == []
     assert result.status == status and reason in result.stderr.splitlines()[-1]
     assert client.state() == before and not (lab.dir / "pid").exists()
+
+
+@pytest.mark.parametrize("theirs, ours", [("--comp-lzo no", ""), ("", "--comp-lzo no"), ("", "--fragment 1300")])
+def test_wait_is_not_satisfied_by_a_static_key_peer_whose_framing_differs(server, client, theirs, ours):
+    peer = server.start(f"openvpn {STATIC.server} {theirs} --ping 1")
+    server.wait_for_port(1194, "udp", peer)
+    result = client.run(f"vpn {STATIC.client} {ours} --remote {SERVER_IP} --daemon --wait 4", check=False)
+    assert result.status == 4 and "comp-lzo" in result.stderr.splitlines()[-1]
 
 
 def test_a_lack_of_privilege_has_its_own_code(client):
