@@ -38,14 +38,10 @@ std::string crl_issuer(const Crl& crl) {
     return name_text(X509_CRL_get_issuer(crl.get()));
 }
 
-bool is_from_any(const Crl& crl, const std::vector<CertificateInfo>& authorities) {
-    return std::ranges::find(authorities, crl_issuer(crl), &CertificateInfo::subject) != authorities.end();
-}
-
 /// Copying the wrong file would let every revoked peer back in.
 void refuse_foreign_crls(const RevocationSet& fresh, const RevocationSet& former,
-                         const std::vector<CertificateInfo>& authorities) {
-    const auto is_ours = [&](const Crl& crl) { return is_from_any(crl, authorities); };
+                         const LoadedCredentials& credentials) {
+    const auto is_ours = [&](const Crl& crl) { return credentials.is_from_authority(crl); };
     const bool is_foreign = !fresh.crls().empty() && std::ranges::none_of(fresh.crls(), is_ours);
     if (is_foreign && std::ranges::any_of(former.crls(), is_ours)) {
         throw Error{"the new CRL is from none of the CAs in 'ca'", "check that it is the right file",
@@ -102,12 +98,12 @@ bool TlsContext::uses_psk() const {
 
 void TlsContext::set_revocations(const Revocations& revocations) {
     RevocationSet fresh{revocations, state_->credentials.capath_crls};
-    refuse_foreign_crls(fresh, state_->revoked, state_->credentials.authorities);
+    refuse_foreign_crls(fresh, state_->revoked, state_->credentials);
     state_->revoked = std::move(fresh);
 }
 
 void TlsContext::check_can_replace(const TlsContext& earlier) const {
-    refuse_foreign_crls(state_->revoked, earlier.state_->revoked, state_->credentials.authorities);
+    refuse_foreign_crls(state_->revoked, earlier.state_->revoked, state_->credentials);
 }
 
 bool TlsContext::is_revoked(const PeerIdentity& peer) const {
@@ -158,7 +154,7 @@ std::vector<std::string> TlsContext::warnings(UnixTime now) const {
                                        own.subject, format_date(own.not_before)));
     }
     for (const Crl& crl : state_->revoked.crls()) {
-        if (is_from_any(crl, state_->credentials.authorities)) continue;
+        if (state_->credentials.is_from_authority(crl)) continue;
         warnings.push_back(fmt::format(
             "the CRL of '{}' is from none of the CAs in 'ca'; check that it is the right file", crl_issuer(crl)));
     }

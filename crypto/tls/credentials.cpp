@@ -56,6 +56,8 @@ private:
         for (const Certificate& authority : authorities) {
             ensure(X509_STORE_add_cert(SSL_CTX_get_cert_store(context_), authority.get()) == 1);
             loaded_.authorities.push_back(describe(authority.get()));
+            ensure(X509_up_ref(authority.get()) == 1);
+            loaded_.authority_certificates.emplace_back(authority.get());
         }
     }
 
@@ -127,6 +129,15 @@ private:
 };
 
 }  // namespace
+
+bool LoadedCredentials::is_from_authority(const Crl& crl) const {
+    const bool found = std::ranges::any_of(authority_certificates, [&](const Certificate& authority) {
+        return X509_NAME_cmp(X509_get_subject_name(authority.get()), X509_CRL_get_issuer(crl.get())) == 0 &&
+               X509_CRL_verify(crl.get(), X509_get0_pubkey(authority.get())) == 1;
+    });
+    ERR_clear_error();
+    return found;
+}
 
 LoadedCredentials load_credentials(SSL_CTX* context, const TlsSettings& settings) {
     return CredentialLoader{context, settings}.load();

@@ -126,6 +126,19 @@ TEST_CASE_FIXTURE(TlsFixture, "a capath gives CAs and CRLs, and its CRLs outlive
     CHECK(context.is_revoked({{info_of(alice)}}));
 }
 
+TEST_CASE_FIXTURE(TlsFixture, "the CRL of another CA replaces none of ours, whatever that CA is called") {
+    server.revocations = pki.revocations({alice});
+    TlsContext context{server};
+    for (const TestPki& other : {TestPki{"Other CA"}, TestPki{"Test CA"}}) {
+        server.revocations = other.revocations({});
+        CHECK_THROWS_AS(context.set_revocations(server.revocations), Error);
+        CHECK(context.is_revoked({{info_of(alice)}}));
+        const TlsContext reloaded{server};
+        CHECK_THROWS_AS(reloaded.check_can_replace(context), Error);
+        CHECK(reloaded.warnings(std::time(nullptr)).at(0) == Contains("from none of the CAs"));
+    }
+}
+
 TEST_CASE_FIXTURE(TlsFixture, "a CRL may be DER, or one of several in a file") {
     const Crl crl = std::move(read_crls(input_file(pki.crl({alice}))).front());
     server.revocations.lists = {input_file(written_by([&](BIO* bio) { return i2d_X509_CRL_bio(bio, crl.get()); }))};
