@@ -41,6 +41,7 @@ void Server::reconfigure(std::shared_ptr<const Config> config, std::shared_ptr<c
         state_.tokens.emplace(*tokens, config->tls.renegotiate_after,
                               keys->token_secret ? *keys->token_secret : own_token_secret_);
     }
+    keys->tls->take_over_from(*state_.keys->tls);
     state_.config = std::move(config);
     state_.keys = std::move(keys);
 }

@@ -54,9 +54,9 @@ void refuse_foreign_crls(const RevocationSet& fresh, const RevocationSet& former
 void TlsContext::State::use_certificates(const TlsSettings& settings) {
     choose_versions_and_ciphers(ssl.get(), settings);
     if (settings.dh && role == TlsRole::server) use_dh_parameters(ssl.get(), *settings.dh);
-    revoked = RevocationSet{settings.revocations, {}};  // A damaged CRL is reported before a passphrase is asked for.
+    *revoked = RevocationSet{settings.revocations, {}};  // A damaged CRL is reported before a passphrase is asked for.
     credentials = load_credentials(ssl.get(), settings);
-    if (!credentials.capath_crls.empty()) revoked = RevocationSet{settings.revocations, credentials.capath_crls};
+    if (!credentials.capath_crls.empty()) *revoked = RevocationSet{settings.revocations, credentials.capath_crls};
     SSL_CTX_set_verify(ssl.get(), verify_mode(settings), nullptr);
     SSL_CTX_set_cert_verify_callback(ssl.get(), verify_peer, this);
 }
@@ -66,7 +66,7 @@ int TlsContext::State::verify_peer(X509_STORE_CTX* store, void* state) noexcept 
     const auto* session = static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
     auto& verdict = *static_cast<PeerVerdict*>(SSL_get_app_data(session));
     try {
-        verdict = self.verifier.judge(store, !self.credentials.authorities.empty(), self.revoked);
+        verdict = self.verifier.judge(store, !self.credentials.authorities.empty(), *self.revoked);
         return verdict.refusal.empty() ? 1 : 0;
     } catch (const std::exception&) {  // It must not unwind through OpenSSL.
         X509_STORE_CTX_set_error(store, X509_V_ERR_UNSPECIFIED);
@@ -98,17 +98,23 @@ bool TlsContext::uses_psk() const {
 
 void TlsContext::set_revocations(const Revocations& revocations) {
     RevocationSet fresh{revocations, state_->credentials.capath_crls};
-    refuse_foreign_crls(fresh, state_->revoked, state_->credentials);
-    state_->revoked = std::move(fresh);
+    refuse_foreign_crls(fresh, *state_->revoked, state_->credentials);
+    *state_->revoked = std::move(fresh);
 }
 
 void TlsContext::check_can_replace(const TlsContext& earlier) const {
-    refuse_foreign_crls(state_->revoked, earlier.state_->revoked, state_->credentials);
+    refuse_foreign_crls(*state_->revoked, *earlier.state_->revoked, state_->credentials);
+}
+
+void TlsContext::take_over_from(TlsContext& earlier) {
+    if (state_->revoked == earlier.state_->revoked) return;
+    *earlier.state_->revoked = std::move(*state_->revoked);
+    state_->revoked = earlier.state_->revoked;
 }
 
 bool TlsContext::is_revoked(const PeerIdentity& peer) const {
     return std::any_of(peer.chain.begin(), peer.chain.end(),
-                       [&](const CertificateInfo& certificate) { return state_->revoked.lists(certificate); });
+                       [&](const CertificateInfo& certificate) { return state_->revoked->lists(certificate); });
 }
 
 bool TlsContext::still_trusts(const PeerIdentity& peer, const TlsContext& earlier) const {
@@ -130,7 +136,7 @@ std::vector<Expiry> TlsContext::expiries() const {
     for (const CertificateInfo& authority : state_->credentials.authorities) {
         expiries.push_back({fmt::format("CA certificate '{}'", authority.subject), authority.not_after});
     }
-    for (const Crl& crl : state_->revoked.crls()) {
+    for (const Crl& crl : state_->revoked->crls()) {
         if (const ASN1_TIME* next_update = X509_CRL_get0_nextUpdate(crl.get())) {
             expiries.push_back({fmt::format("CRL of '{}'", crl_issuer(crl)), unix_time(next_update)});
         }
@@ -153,7 +159,7 @@ std::vector<std::string> TlsContext::warnings(UnixTime now) const {
         warnings.push_back(fmt::format("the certificate '{}' is not valid until {}; check this machine's clock",
                                        own.subject, format_date(own.not_before)));
     }
-    for (const Crl& crl : state_->revoked.crls()) {
+    for (const Crl& crl : state_->revoked->crls()) {
         if (state_->credentials.is_from_authority(crl)) continue;
         warnings.push_back(fmt::format(
             "the CRL of '{}' is from none of the CAs in 'ca'; check that it is the right file", crl_issuer(crl)));

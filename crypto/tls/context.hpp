@@ -32,6 +32,8 @@ public:
     void set_revocations(const Revocations& revocations);
     /// Throws Error if `earlier` has a CRL from one of our CAs, and we have only those of others.
     void check_can_replace(const TlsContext& earlier) const;
+    /// Sessions keep their context for life. From now on, those of `earlier` and its forerunners use our revocations.
+    void take_over_from(TlsContext& earlier);
     /// For peers that are already connected. Takes logarithmic time.
     [[nodiscard]] bool is_revoked(const PeerIdentity& peer) const;
     /// For a peer that `earlier` accepted: whether we too take its shared key, or its root, fingerprint and name.

@@ -15,7 +15,7 @@ struct TlsContext::State {
     GuardedKey psk;
     Verifier verifier;
     LoadedCredentials credentials;
-    RevocationSet revoked;
+    std::shared_ptr<RevocationSet> revoked = std::make_shared<RevocationSet>();
     Owned<SSL_CTX, SSL_CTX_free> ssl;
 
     void use_certificates(const TlsSettings& settings);

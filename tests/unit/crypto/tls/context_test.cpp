@@ -139,6 +139,19 @@ TEST_CASE_FIXTURE(TlsFixture, "the CRL of another CA replaces none of ours, what
     }
 }
 
+TEST_CASE_FIXTURE(TlsFixture, "contexts that have been replaced follow the newest one's CRL") {
+    server.revocations = pki.revocations({alice});
+    TlsContext first{server};
+    TlsContext second{server};
+    second.take_over_from(first);
+    server.revocations = {};
+    TlsContext third{server};
+    third.take_over_from(second);
+    CHECK_FALSE(first.is_revoked({{info_of(alice)}}));
+    third.set_revocations(pki.revocations({alice}));
+    CHECK(first.is_revoked({{info_of(alice)}}));
+}
+
 TEST_CASE_FIXTURE(TlsFixture, "a CRL may be DER, or one of several in a file") {
     const Crl crl = std::move(read_crls(input_file(pki.crl({alice}))).front());
     server.revocations.lists = {input_file(written_by([&](BIO* bio) { return i2d_X509_CRL_bio(bio, crl.get()); }))};
