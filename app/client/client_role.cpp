@@ -394,6 +394,7 @@ void ClientRole::come_back(const Ended& ended, Duration lasted) {
     if (config_.dial.on_usr1 == Restart::stop) {
         throw Error{ended.reason, "giving up, as remap-usr1 says", ExitCode::unreachable};
     }
+    if (context_.process.is_restarting()) return;
     if (lasted > Duration::zero()) {
         if (config_.dial.on_usr1 == Restart::reload) return context_.process.restart();
         plane_.device().interrupt(ended.cause == Ended::Cause::link_lost ? "connection-reset" : "ping-restart");

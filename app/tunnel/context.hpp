@@ -40,6 +40,8 @@ public:
     virtual void reread(const std::function<void(TunnelSetup)>& apply) = 0;
     /// As SIGHUP: rereads, and then, from the loop, stops the role and starts a new one. Throws as reread() does.
     virtual void restart() = 0;
+    /// From restart() until the old role has gone. Meanwhile reread() refuses.
+    [[nodiscard]] virtual bool is_restarting() const = 0;
 };
 
 /// All that a role works with; it outlives the role. The loop runs the handlers of Host::run_script, which may come

@@ -57,6 +57,7 @@ public:
     void finish(std::string_view cause) override;
     void reread(const std::function<void(TunnelSetup)>& apply) override;
     void restart() override;
+    [[nodiscard]] bool is_restarting() const override { return next_setup_.has_value(); }
 
 private:
     void wait_for_signal();
@@ -91,6 +92,7 @@ private:
     std::optional<Error> fault_;
     bool has_started_ = false;
     bool stopping_role_ = false;
+    bool restart_again_ = false;
     bool ending_ = false;
     bool asked_to_end_ = false;
     bool has_connected_ = false;
@@ -139,6 +141,10 @@ void Supervisor::handle_signal(Signal signal) {
         asked_to_end_ = true;
         return finish(signal == Signal::interrupt ? "sigint" : "sigterm");
     }
+    if (signal == Signal::hup && is_restarting()) {
+        restart_again_ = true;  // the files may have changed since they were read
+        return;
+    }
     if (!role_ || stopping_role_ || ending_) return;
     if (signal == Signal::usr2) return operations_.log_status();
     if (signal == Signal::hup) return restart_or_carry_on();
@@ -179,6 +185,7 @@ void Supervisor::reread(const std::function<void(TunnelSetup)>& apply) {
     if (std::ranges::count(setup_.config.files_read, "/dev/stdin") > 0) {
         throw Error{"standard input cannot be read twice", "use a file to be able to reload", ExitCode::bad_config};
     }
+    if (is_restarting()) throw Error{"the tunnel is restarting", "try again in a moment"};
     host_.reload_policy();
     try {
         const Config config = surroundings_.read_config();
@@ -190,13 +197,14 @@ void Supervisor::reread(const std::function<void(TunnelSetup)>& apply) {
         adjust_logging(config);
         log_remarks(setup);
     } catch (const Error&) {
-        host_.restore_policy();
+        host_.swap_policy();
         throw;
     }
 }
 
 void Supervisor::restart() {
     reread([this](TunnelSetup setup) { next_setup_ = std::move(setup); });
+    host_.swap_policy();  // the old role's scripts have yet to run
     // Behind the kill switch, a new name resolves only while the old tunnel is up.
     const Config& next = next_setup_.value().config;
     const bool needs_names = next.routing.kill_switch && next.dials();
@@ -235,6 +243,7 @@ void Supervisor::start_role() {
     role_ = config.is_tls_server() ? make_server_role(context_) : make_client_role(context_);
     operations_.attach(*role_);
     role_->start();
+    if (std::exchange(restart_again_, false)) restart_or_carry_on();
 }
 
 void Supervisor::stop_role(std::string_view cause) {
@@ -252,6 +261,7 @@ void Supervisor::role_stopped() {
     if (ending_ || !next_setup_) return io_.stop();
 
     stopping_role_ = false;
+    host_.swap_policy();
     if (setup_.config.routing.kill_switch && !next_setup_->config.routing.kill_switch) host_.lift_kill_switch();
     setup_ = *std::exchange(next_setup_, std::nullopt);
     operations_.hold([this] { start_role(); });

@@ -153,7 +153,7 @@ struct RequestChecker {
 
     // These only read, or undo what this tunnel did, or follow the configuration.
     void operator()(const request::ReloadPolicy&) const {}
-    void operator()(const request::RestorePolicy&) const {}
+    void operator()(const request::SwapPolicy&) const {}
     void operator()(const request::ReleaseDevice&) const {}
     void operator()(const request::DeviceDrops&) const {}
     void operator()(const request::DefaultGateway&) const {}

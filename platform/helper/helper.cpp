@@ -137,10 +137,9 @@ private:
             compute_in_child([&] { return Message{encode_request(request::SetPolicy{setup_.policy_source()})}; });
         adopt(std::get<request::SetPolicy>(decode_request(made.bytes).value_or(request::Finish{})).policy);
     }
-    void handle(const request::RestorePolicy&) {
+    void handle(const request::SwapPolicy&) {
         if (!former_policy_) throw Error{"the helper has no earlier policy to go back to", ""};
-        adopt(std::move(*former_policy_));
-        former_policy_.reset();
+        adopt(*former_policy_);
     }
     void handle(const request::ShareOutput&) {
         if (incoming_.size() != 2) throw Error{"the helper needs two descriptors for its output", ""};

@@ -37,9 +37,9 @@ public:
         helper_.call(request::ReloadPolicy{});
         if (inside_) inside_->call(request::ReloadPolicy{});
     }
-    void restore_policy() override {
-        helper_.call(request::RestorePolicy{});
-        if (inside_) inside_->call(request::RestorePolicy{});
+    void swap_policy() override {
+        helper_.call(request::SwapPolicy{});
+        if (inside_) inside_->call(request::SwapPolicy{});
     }
     void share_output() override {
         std::vector<Fd> output;

@@ -14,7 +14,7 @@ namespace vpn::platform {
 namespace request {
 struct SetPolicy { Policy policy; };
 struct ReloadPolicy {};
-struct RestorePolicy {};
+struct SwapPolicy {};
 struct ShareOutput {};  ///< comes with two descriptors
 struct OpenFile { std::string path; };
 struct ListFolder { std::string path; };
@@ -48,7 +48,7 @@ using Request = std::variant<
     request::SetLink, request::DeviceDrops, request::SetAddresses, request::SetRoutes, request::SetDns,
     request::SetNat, request::DefaultGateway, request::EngageKillSwitch, request::LiftKillSwitch,
     request::InheritedServers, request::RunScript, request::RunScriptAndWait, request::SetPartingScripts,
-    request::CollectScripts, request::Finish, request::ListFolder, request::RestorePolicy, request::CancelScript>;
+    request::CollectScripts, request::Finish, request::ListFolder, request::SwapPolicy, request::CancelScript>;
 
 struct Refusal { std::string text; ExitCode code = ExitCode::failure; };
 struct OpenedDevice { std::string name; int index = 0; };

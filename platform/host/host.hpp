@@ -37,8 +37,8 @@ public:
     virtual void set_policy(const Policy& policy) = 0;
     /// Replaces the policy with what the PolicySource gives now. If that throws, so does this, and the old one stays.
     virtual void reload_policy() = 0;
-    /// Takes back the last reload_policy(), for a configuration that then proves unusable.
-    virtual void restore_policy() = 0;
+    /// Takes back the last reload_policy(), or the last such taking back.
+    virtual void swap_policy() = 0;
     /// Makes our present stdout and stderr the helper's and its scripts'. Refused once there is a policy.
     virtual void share_output() = 0;
 

@@ -8,6 +8,8 @@ from harness import READY, Pinger, ping, pki, transfer, wait_for_ping, wait_unti
 from harness.tunnel import INNER_IP
 from operations.tools import SERVER, client_flags, clients_of, connect, write_config
 
+GATE = "touch waiting; read -r _ <gate"  # a script that the test lets go on
+
 
 @pytest.fixture
 def listener(lab, server):
@@ -131,12 +133,11 @@ def test_a_damaged_crl_leaves_the_last_good_one_in_force(server, client, listene
 
 
 def test_a_client_heeds_a_revocation_that_comes_in_mid_handshake(lab, server, client):
-    lab.script("arrive", "echo yes >waiting; read -r _ <gate")
-    waiting = lab.write("waiting", "")
+    lab.script("arrive", GATE)
     server.run("mkfifo gate")
     server.start(f"vpn {SERVER} --script-security 2 --client-connect arrive").wait_ready()
     dialer = client.start(f"vpn {client_flags()} --crl-verify crl.pem")
-    wait_until(waiting.read_text, "the server to hold the client up")
+    wait_until((lab.dir / "waiting").exists, "the server to hold the client up")
     lab.write("crl.pem", pki.revocation_list("server"))
     dialer.wait_for_log("revocations are in force")
     server.run("echo >gate")
@@ -168,3 +169,43 @@ def test_a_reload_may_change_the_ca_and_its_crl_together(lab, server, listener):
     write_config(lab, "office.conf", SERVER, "ca elsewhere/ca.crt", "crl-verify elsewhere/crl.pem")
     server.run("vpn reload")
     assert "from none of the CAs" not in listener.log
+
+
+@pytest.mark.parametrize("replacement", ["", "down new"])
+@pytest.mark.parametrize("flags", [SERVER, client_flags()], ids=["server", "client"])
+def test_a_restart_runs_the_old_configurations_down_script(lab, server, client, flags, replacement):
+    for name in ("old", "new"):
+        lab.script(name, f"echo {name} >>calls")
+    if flags != SERVER:
+        server.start(f"vpn {SERVER}").wait_ready()
+    write_config(lab, "tunnel.conf", flags, "script-security 2", "down old")
+    tunnel = client.start("vpn tunnel.conf").wait_ready()
+    write_config(lab, "tunnel.conf", flags, "script-security 2", replacement)
+    tunnel.signal(signal.SIGHUP)
+    assert tunnel.wait_ready(2).stop() == 0
+    assert (lab.dir / "calls").read_text().split() == ["old", *replacement.split()[1:]]
+
+
+def test_what_comes_during_a_restart_is_refused_or_put_off_but_not_lost(lab, server, client):
+    lab.script("leave", GATE)
+    server.run("mkfifo gate")
+    write_config(lab, "office.conf", SERVER, "script-security 2", "client-disconnect leave")
+    listener = server.start("vpn office.conf").wait_ready()
+    connect(client, flags="--remap-usr1 SIGTERM")
+    listener.signal(signal.SIGHUP)
+    wait_until((lab.dir / "waiting").exists, "the script to hold the restart up")
+
+    write_config(lab, "office.conf", SERVER, "route 10.1.0.0/16")
+    result = server.run("vpn reload", check=False)
+    assert result.status == 1 and "restarting" in result.stderr
+    listener.signal(signal.SIGHUP)
+    server.run("vpn status && echo >gate")
+    wait_until(lambda: "10.1.0.0/16" in server.run("ip route").stdout, "the newest configuration")
+
+
+@pytest.mark.usefixtures("listener")
+def test_a_client_survives_reloads_that_overlap(client):
+    dialer = connect(client, flags="--kill-switch")
+    client.run("for _ in 1 2 3; do for _ in $(seq 10); do vpn reload; done & done; wait")
+    wait_for_ping(client, INNER_IP)
+    assert dialer.stop() == 0

@@ -49,16 +49,18 @@ TEST_CASE("the helper reads and writes the policy's files, and follows a reload"
     CHECK(fails_with("refuses", [&] { host->open_file(folder.file("config")); }));
 
     CHECK(fails_with("no such file", [&] { host->reload_policy(); }));
+    CHECK(fails_with("no earlier policy", [&] { host->swap_policy(); }));
     CHECK(host->open_file("status"));
     overwrite_file(folder.file("config"), folder.file("config"));
     host->reload_policy();
     CHECK(host->open_file(folder.file("config")));
     CHECK(fails_with("refuses", [&] { host->open_file("status"); }));
 
-    host->restore_policy();
+    host->swap_policy();
     CHECK(host->open_file("status"));
     CHECK(fails_with("refuses", [&] { host->open_file(folder.file("config")); }));
-    CHECK(fails_with("no earlier policy", [&] { host->restore_policy(); }));
+    host->swap_policy();
+    CHECK(host->open_file(folder.file("config")));
 }
 
 TEST_CASE("the helper writes through a link of its own user, and not through another's" *
