@@ -156,6 +156,15 @@ void ServerHooks::approve_next_route(const server::Client& client, std::vector<N
     });
 }
 
+/// A reload passes over the clients whose scripts are still running.
+void ServerHooks::handle(const server::Joined& news) {
+    const auto record = records_.find(news.client->id);
+    if (record == records_.end() || !record->second.reloaded_since) return;
+    if (const auto settings = settings_or_refuse(*news.client, record->second.connect_output)) {
+        server_.update_settings(news.client->id, *settings, platform::now());
+    }
+}
+
 void ServerHooks::handle(const server::MacLearnt& news) {
     const auto record = records_.find(news.client->id);
     if (!config_->scripts.learn_address || record == records_.end()) return;
@@ -218,6 +227,11 @@ void ServerHooks::run_disconnect(const ClientInfo& client, const Traffic& traffi
     lanes_.run(lane_of(client), std::move(script), [](const ScriptResult& result) {
         if (!result.success) log::limited(log::Level::warning, "the client-disconnect script {}", result.problem);
     });
+}
+
+void ServerHooks::reconfigure(std::shared_ptr<const Config> config) {
+    config_ = std::move(config);
+    for (auto& [id, record] : records_) record.reloaded_since = true;
 }
 
 std::map<ClientId, ClientSettings> ServerHooks::reread_settings(const Config& config) const {

@@ -23,12 +23,13 @@ public:
     void handle(const server::FindSettings& question);
     void handle(const server::Connect& question);
     void handle(const server::ApproveRoutes& question);
+    void handle(const server::Joined& news);
     void handle(const server::MacLearnt& news);
     void handle(const server::Left& news);
 
     /// What each running client's settings would be under this configuration. Throws Error if a file is bad.
     [[nodiscard]] std::map<ClientId, ClientSettings> reread_settings(const Config& config) const;
-    void reconfigure(std::shared_ptr<const Config> config) { config_ = std::move(config); }
+    void reconfigure(std::shared_ptr<const Config> config);
     /// No script that sets something up for a client, or undoes it, is running. Verdicts on identity do not count:
     /// they leave nothing behind, and one may be deferred for as long as a person takes.
     [[nodiscard]] bool idle() const { return lanes_.idle(); }
@@ -39,6 +40,7 @@ private:
         std::optional<ClientSettings> settings;  ///< only until Connect is answered
         std::string connect_output;
         bool connect_ran = false;
+        bool reloaded_since = false;
         std::set<std::string> addresses;  ///< that learn-address has been told of
     };
 

@@ -160,7 +160,7 @@ private:
     void settle() {
         while (const auto event = server_.poll_event()) {
             std::visit(Overloaded{
-                           [&](const server::Joined& news) { handle_joined(*news.client); },
+                           [&](const server::Joined& news) { handle_joined(news); },
                            [&](const server::Left& news) { handle_left(news); },
                            [&](const server::CloseLink& request) { plane_.engine().close_link(request.link); },
                            [&](const server::DialAgain&) { dial_again(); },
@@ -172,11 +172,12 @@ private:
         if (stopping_ && stopping_->stopped) finish_stopping();
     }
 
-    void handle_joined(const ClientInfo& client) {
+    void handle_joined(const server::Joined& news) {
+        hooks_.handle(news);
         pool_file_.note_change();
         if (!point_to_point()) return;
-        if (dialer_) dialer_->succeeded(client.path);
-        plane_.announce(client.cipher);
+        if (dialer_) dialer_->succeeded(news.client->path);
+        plane_.announce(news.client->cipher);
         context_.process.connected();
     }
 

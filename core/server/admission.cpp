@@ -70,12 +70,24 @@ void RemoteClient::answer_settings(ClientSettings settings, Instant now) {
 void RemoteClient::answer_connect(ClientSettings settings, Instant now) {
     if (stage_ != Stage::awaiting_connect || !take_settings(std::move(settings), now) || !agree_terms(now)) return;
     stage_ = Stage::awaiting_routes;
-    state_.events.push(server::ApproveRoutes{info_, wanted_routes(admitting_->settings)});
+    ask_for_routes(wanted_routes(admitting_->settings));
 }
 
 void RemoteClient::answer_routes(const std::vector<Network>& approved, Instant now) {
     if (stage_ == Stage::awaiting_routes) start_tunnel(now);
-    if (stage_ == Stage::running) set_routes(approved);
+    if (stage_ != Stage::running) return;
+    set_routes(approved);
+    routes_pending_ = false;
+    if (auto next = std::exchange(next_routes_, std::nullopt)) ask_for_routes(std::move(*next));
+}
+
+/// One question at a time, or a slow answer could bring back a route that has since been withdrawn.
+void RemoteClient::ask_for_routes(std::vector<Network> routes) {
+    if (std::exchange(routes_pending_, true)) {
+        next_routes_ = std::move(routes);
+    } else {
+        state_.events.push(server::ApproveRoutes{info_, std::move(routes)});
+    }
 }
 
 bool RemoteClient::take_settings(ClientSettings settings, Instant now) {
@@ -207,8 +219,8 @@ void RemoteClient::update_settings(const ClientSettings& settings, Instant now) 
     if (stage_ != Stage::running || state_.point_to_point()) return;
     if (settings.disabled) return refuse({"its own configuration now disables it"}, now);
     tunnel_.value().keepalive.set_limits(settings.liveness, now);
-    if (auto routes = wanted_routes(settings); routes != info_->routes) {
-        state_.events.push(server::ApproveRoutes{info_, std::move(routes)});
+    if (auto routes = wanted_routes(settings); routes_pending_ || routes != info_->routes) {
+        ask_for_routes(std::move(routes));
     }
     // Any other client keeps what it was pushed until it next connects.
     if (!info_->peer_info.offers(Feature::live_update) || !unsent_push_.empty()) return;

@@ -35,7 +35,7 @@ std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
         client->name = identity.common_name();
     }
     if (!same_certificate(client->identity, identity)) return Refusal{"it changed its certificate in mid-session"};
-    if (client->user != user) return Refusal{"it changed its user name in mid-session"};
+    if (checks_passwords && client->user != user) return Refusal{"it changed its user name in mid-session"};
     // The list may have changed since the certificate was verified.
     if (state.keys->tls->is_revoked(identity)) return Refusal{"its certificate is revoked"};
 

@@ -68,13 +68,18 @@ Instant RemoteClient::next_timeout() const {
 
 void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
     const bool first = stage_ == Stage::authenticating;
+    const bool checks_passwords = state_.config->scripts.auth_user_pass_verify.has_value();
     if (first) {
+        password_checked_ = checks_passwords;
         info_->peer_info = PeerInfo::parse(message.peer_info);
         admitting_ = std::make_unique<Admitting>(Admitting{{info_->peer_info, message.options}});
         push_wanted_ = info_->peer_info.offers(Feature::unrequested_push);
         pulls_ = !state_.point_to_point() || push_wanted_;
     }
     identity_pending_ = true;
+    if (checks_passwords && !password_checked_) {
+        return refuse_for_now("the reloaded configuration checks passwords", "it now checks passwords", now);
+    }
     auto verdict = judge_handshake(state_, info_, first, session_.tls().peer(), message.login,
                                    unix_time_at(now, state_.unix_time_at_boot));
     if (const auto* refusal = std::get_if<Refusal>(&verdict)) return refuse(*refusal, now);

@@ -92,6 +92,7 @@ private:
     void file_addresses(bool held);
     bool agree_terms(Instant now);
     void start_tunnel(Instant now);
+    void ask_for_routes(std::vector<Network> routes);
     void set_routes(const std::vector<Network>& routes);
     [[nodiscard]] std::vector<Network> wanted_routes(const ClientSettings& settings) const;
     void remember_pushes(const std::vector<std::string>& pushes);
@@ -101,6 +102,8 @@ private:
     Session session_;
     Stage stage_ = Stage::authenticating;
     bool identity_pending_ = false;
+    bool password_checked_ = false;  ///< at the first handshake
+    bool routes_pending_ = false;
     bool pulls_ = true;
     bool push_wanted_ = false;
     bool ends_tunnel_ = false;
@@ -110,6 +113,7 @@ private:
     Assignment ipv4_;
     Assignment ipv6_;
     std::optional<std::uint32_t> peer_id_;
+    std::optional<std::vector<Network>> next_routes_;  ///< to ask for once the pending ones are answered
     PushedOptions unsent_push_;
     std::shared_ptr<const PushedOptions> configured_pushes_;
     std::optional<TokenSession> token_session_;

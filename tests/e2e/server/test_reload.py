@@ -9,6 +9,7 @@ from harness.tunnel import INNER_IP
 from operations.tools import SERVER, client_flags, clients_of, connect, write_config
 
 GATE = "touch waiting; read -r _ <gate"  # a script that the test lets go on
+CHECK_PASSWORD = "auth-user-pass-verify /bin/true via-file"
 
 
 @pytest.fixture
@@ -209,3 +210,39 @@ def test_a_client_survives_reloads_that_overlap(client):
     client.run("for _ in 1 2 3; do for _ in $(seq 10); do vpn reload; done & done; wait")
     wait_for_ping(client, INNER_IP)
     assert dialer.stop() == 0
+
+
+@pytest.mark.parametrize("hook", ["client-connect", "learn-address"])
+def test_a_reload_reaches_a_client_whose_script_is_still_running(lab, server, client, hook):
+    lab.script("hold", f"[ -e waiting ] || {{ {GATE}; }}")
+    server.run("mkfifo gate && mkdir ccd")
+    server.start(f"vpn {SERVER} --client-config-dir ccd --script-security 2 --{hook} hold").wait_ready()
+    dialer = client.start(f"vpn {client_flags('alice')}")
+    wait_until((lab.dir / "waiting").exists, "the server to hold the client up")
+    server.run("echo disable >ccd/alice && vpn reload && echo >gate")
+    assert dialer.wait() == 3 and not clients_of(server)
+
+
+def test_a_slow_script_brings_no_withdrawn_iroute_back(lab, server, client):
+    lab.script("learn", f'echo "$1 $2" >>calls; [ "$1 $2" != "add 172.16.9.0/24" ] || {{ {GATE}; }}')
+    server.run("mkfifo gate && mkdir ccd")
+    server.start(f"vpn {SERVER} --client-config-dir ccd --script-security 2 --learn-address learn").wait_ready()
+    connect(client, "alice")
+    server.run("echo iroute 172.16.9.0/24 >ccd/alice && vpn reload && rm ccd/alice && vpn reload && echo >gate")
+    wait_until(lambda: "delete 172.16.9.0/24" in (lab.dir / "calls").read_text(), "the route to be unlearnt")
+    assert clients_of(server)["alice"]["routes"] == []
+
+
+@pytest.mark.parametrize("program", ["vpn", "openvpn"])
+@pytest.mark.parametrize("before, after", [("", CHECK_PASSWORD), (CHECK_PASSWORD, "")], ids=["added", "removed"])
+def test_a_reload_that_changes_the_password_check_locks_nobody_out(lab, server, client, before, after, program):
+    lab.script("verified", "echo $script_type >>calls")
+    lab.write("login", "al\nsesame\n", 0o600)
+    common = SERVER, "script-security 2", "tls-verify verified"
+    write_config(lab, "office.conf", *common, before)
+    server.start("vpn office.conf").wait_ready()
+    dialer = connect(client, "alice", "--auth-user-pass login --reneg-sec 1", program)
+    write_config(lab, "office.conf", *common, after)
+    server.run("vpn reload && : >calls")
+    wait_until(lambda: (lab.dir / "calls").read_text().count("tls-verify") >= 6, "three more handshakes")
+    assert dialer.count_in_log(READY) == (2 if after else 1) and ping(client, INNER_IP)
