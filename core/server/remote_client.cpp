@@ -68,18 +68,14 @@ Instant RemoteClient::next_timeout() const {
 
 void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
     const bool first = stage_ == Stage::authenticating;
-    const bool checks_passwords = state_.config->scripts.auth_user_pass_verify.has_value();
     if (first) {
-        password_checked_ = checks_passwords;
+        password_checked_ = state_.config->scripts.auth_user_pass_verify.has_value();
         info_->peer_info = PeerInfo::parse(message.peer_info);
         admitting_ = std::make_unique<Admitting>(Admitting{{info_->peer_info, message.options}});
         push_wanted_ = info_->peer_info.offers(Feature::unrequested_push);
         pulls_ = !state_.point_to_point() || push_wanted_;
     }
     identity_pending_ = true;
-    if (checks_passwords && !password_checked_) {
-        return refuse_for_now("the reloaded configuration checks passwords", "it now checks passwords", now);
-    }
     auto verdict = judge_handshake(state_, info_, first, session_.tls().peer(), message.login,
                                    unix_time_at(now, state_.unix_time_at_boot));
     if (const auto* refusal = std::get_if<Refusal>(&verdict)) return refuse(*refusal, now);
@@ -93,9 +89,23 @@ void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
 
 void RemoteClient::review_trust(Instant now) {
     const bool introduced = stage_ != Stage::authenticating || identity_pending_;
-    if (!introduced || state_.keys->tls->still_trusts(info_->identity, session_.tls_context())) return;
-    // Not for good: a CA that was only issued again takes the client at its next handshake.
-    refuse_for_now("the reloaded configuration no longer trusts its key or certificate", "its keys have changed", now);
+    if (!introduced || stage_ >= Stage::closing) return;
+    // Not for good: its password may be right, and a CA that was only issued again takes it at its next handshake.
+    const auto send_away = [&](std::string_view change) {
+        refuse_for_now(fmt::format("the reloaded configuration {}", change), "its configuration has changed", now);
+    };
+    if (!state_.keys->tls->still_trusts(info_->identity, session_.tls_context())) {
+        send_away("no longer trusts its key or certificate");
+    } else if (state_.config->scripts.auth_user_pass_verify && !password_checked_) {
+        send_away("checks passwords");
+    } else if (stage_ >= Stage::authenticated && info_->name != authenticated_name()) {
+        send_away("knows it by another name");
+    }
+}
+
+std::string RemoteClient::authenticated_name() const {
+    const bool by_user = state_.config->server.username_as_common_name && !info_->user.empty();
+    return by_user ? info_->user : std::string{info_->identity.common_name()};
 }
 
 void RemoteClient::answer_identity(const std::optional<Refusal>& refusal, Instant now) {
@@ -108,7 +118,7 @@ void RemoteClient::answer_identity(const std::optional<Refusal>& refusal, Instan
         if (token_session_ && pulls_) renew_token_at_ = now;
         return;
     }
-    if (state_.config->server.username_as_common_name && !info_->user.empty()) info_->name = info_->user;
+    info_->name = authenticated_name();
     log::limited(log::Level::detail, "{}: is authenticated", info_->label());
     stage_ = Stage::authenticated;
 }

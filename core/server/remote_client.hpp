@@ -43,7 +43,7 @@ public:
     void update_settings(const ClientSettings& settings, Instant now);
     /// Another client comes with this fixed address, which we have.
     void yield_address(const IpAddress& address, const ClientInfo& claimant, Instant now);
-    /// Drops a client that the keys of a reload would not let in. Its own session would go on accepting it.
+    /// Drops a client whom a reload would not let in as it is. Its own session would go on accepting it.
     void review_trust(Instant now);
 
     void refuse(const Refusal& refusal, Instant now);
@@ -82,6 +82,7 @@ private:
     void handle_key_message(const KeyMessage& message, Instant now);
     void handle_text(std::string_view text, Instant now);
     void send_key_message();
+    [[nodiscard]] std::string authenticated_name() const;
     std::string token_option(Instant now);
     void send_push(std::string_view kind, const PushedOptions& options);
     void watch_tunnel(Instant now);

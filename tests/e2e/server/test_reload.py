@@ -246,3 +246,16 @@ def test_a_reload_that_changes_the_password_check_locks_nobody_out(lab, server, 
     server.run("vpn reload && : >calls")
     wait_until(lambda: (lab.dir / "calls").read_text().count("tls-verify") >= 6, "three more handshakes")
     assert dialer.count_in_log(READY) == (2 if after else 1) and ping(client, INNER_IP)
+
+
+def test_a_client_that_a_reload_renames_comes_back_under_its_new_name(lab, server, client):
+    lab.write("login", "al\nsesame\n", 0o600)
+    lab.write("ccd/al", "")
+    common = SERVER, "script-security 2", CHECK_PASSWORD
+    write_config(lab, "office.conf", *common)
+    server.start("vpn office.conf").wait_ready()
+    dialer = connect(client, "alice", "--auth-user-pass login")
+    write_config(lab, "office.conf", *common, "username-as-common-name", "client-config-dir ccd", "ccd-exclusive")
+    server.run("vpn reload")
+    dialer.wait_ready(2)
+    assert list(clients_of(server)) == ["al"]
