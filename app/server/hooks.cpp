@@ -133,10 +133,11 @@ void ServerHooks::finish_connect(const server::Client& client, const ScriptResul
 void ServerHooks::handle(const server::ApproveRoutes& question) {
     const server::Client& client = question.client;
     if (!config_->scripts.learn_address) return server_.answer_routes(client->id, question.routes, platform::now());
-    for (const Network& held : client->routes) {
-        const bool kept = std::find(question.routes.begin(), question.routes.end(), held) != question.routes.end();
-        if (!kept) unlearn(*client, learnt_form(held));
-    }
+    const auto record = records_.find(client->id);
+    if (record == records_.end()) return;
+    std::set<std::string> withdrawn = record->second.addresses;
+    for (const Network& route : question.routes) withdrawn.erase(learnt_form(route));
+    for (const std::string& address : withdrawn) unlearn(*client, address);
     approve_next_route(client, {question.routes.rbegin(), question.routes.rend()}, {});
 }
 
@@ -181,7 +182,10 @@ void ServerHooks::handle(const server::MacLearnt& news) {
 }
 
 void ServerHooks::learn(const server::Client& client, const std::string& address, std::function<void(bool)> done) {
-    const bool known = !address_owners_.insert_or_assign(address, client->id).second;
+    const auto former = address_owners_.find(address);
+    const bool known = former != address_owners_.end();
+    if (known) disown(former->second, address);
+    address_owners_.emplace(address, client->id);
     records_.at(client->id).addresses.insert(address);
     platform::Script script = script_for(Hook::learn_address, *client);
     script.arguments = {known ? "update" : "add", address, client->name};

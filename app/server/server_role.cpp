@@ -1,5 +1,7 @@
 #include "app/server/server_role.hpp"
 
+#include <fmt/ranges.h>
+
 #include "app/ops/operations.hpp"
 #include "app/server/hooks.hpp"
 #include "app/server/needs_restart.hpp"
@@ -20,7 +22,7 @@ constexpr Duration parting_time = 1s;
 /// A client is forgotten 5 s after it leaves at the latest, and its memory can then be given back.
 constexpr Duration shedding_delay = 6s;
 
-ClientReport report_on_client(const ClientInfo& client, const Peer& peer) {
+ClientReport report_on_client(const ClientInfo& client, const Peer& peer, const Switchboard& switchboard) {
     const PeerStats stats = peer.stats();
     ClientReport report{.id = client.id,
                         .peer_id = client.peer_id,
@@ -34,10 +36,11 @@ ClientReport report_on_client(const ClientInfo& client, const Peer& peer) {
                         .last_heard = platform::to_unix_time(std::max(client.since, stats.last_received))};
     if (client.ipv4) report.ipv4 = client.ipv4->local.address;
     if (client.ipv6) report.ipv6 = client.ipv6->local.address;
-    for (const Network& route : client.routes) {
-        const bool own =
-            route.prefix == route.address.bits() && (route.address == report.ipv4 || route.address == report.ipv6);
-        if (!own) report.routes.push_back(route.to_string());
+    for (const Network& route : switchboard.routes_of(peer)) {
+        if (!client.is_own_address(route)) report.routes.push_back(route.to_string());
+    }
+    for (const MacAddress& mac : switchboard.stations_of(peer)) {
+        report.stations.push_back(fmt::format("{:02x}", fmt::join(mac, ":")));
     }
     return report;
 }
@@ -88,7 +91,8 @@ public:
         if (!config_->listeners.empty()) report.transport = config_->listeners.front().transport;
         if (!with_clients && !point_to_point()) return report;
         server_.for_each_client([&](const ClientInfo& client, const Peer& peer) {
-            if (!point_to_point()) return report.clients.push_back(report_on_client(client, peer));
+            if (!point_to_point())
+                return report.clients.push_back(report_on_client(client, peer, plane_.switchboard()));
             report.peer = client.path.remote;
             report.transport = client.path.transport;
             report.cipher = client.cipher;

@@ -16,6 +16,7 @@ public:
     DataPlane(TunnelContext& context, EngineHandlers handlers);
 
     Switchboard& switchboard() { return switchboard_; }
+    [[nodiscard]] const Switchboard& switchboard() const { return switchboard_; }
     Engine& engine() { return engine_; }
     TunnelDevice& device() { return device_; }
 

@@ -69,14 +69,14 @@ void Switchboard::set_default_peer(const std::shared_ptr<Peer>& peer) {
     tables_->default_peer = peer;
 }
 
-void Switchboard::add_route(const Network& network, Peer& peer) {
+bool Switchboard::add_route(const Network& network, Peer& peer) {
     const WorkerLocks::Pause pause{tables_->locks};
     const auto found = tables_->peers.find(peer.handle());
-    if (found == tables_->peers.end()) return;
-    if (const Channel* before = tables_->routes.add(network, peer.channel())) {
-        tables_->peers.at(before->handle).routes.erase(network.base());
-    }
+    if (found == tables_->peers.end()) return false;
+    const Channel* before = tables_->routes.add(network, peer.channel());
+    if (before != nullptr) tables_->peers.at(before->handle).routes.erase(network.base());
     found->second.routes.insert(network.base());
+    return before != nullptr && before != &peer.channel();
 }
 
 void Switchboard::remove_route(const Network& network, Peer& peer) {
@@ -85,6 +85,14 @@ void Switchboard::remove_route(const Network& network, Peer& peer) {
     if (found == tables_->peers.end()) return;
     found->second.routes.erase(network.base());
     tables_->routes.remove(network, peer.channel());
+}
+
+std::set<Network> Switchboard::routes_of(const Peer& peer) const {
+    return tables_->peers.at(peer.handle()).routes;
+}
+
+std::vector<MacAddress> Switchboard::stations_of(const Peer& peer) const {
+    return tables_->macs.stations_of(tables_->peers.at(peer.handle()).peer->channel());
 }
 
 Traffic Switchboard::totals() const {

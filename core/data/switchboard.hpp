@@ -2,10 +2,14 @@
 
 #include <memory>
 #include <optional>
+#include <set>
+#include <vector>
 
 #include "core/data/peer.hpp"
 
 namespace vpn {
+
+using MacAddress = std::array<std::uint8_t, 6>;
 
 struct SwitchboardOptions {
     WireFormat format = WireFormat::tls;
@@ -39,10 +43,15 @@ public:
     /// For a client or a point-to-point tunnel. Null for none.
     void set_default_peer(const std::shared_ptr<Peer>& peer);
 
-    /// Packets for this network go to the peer, which may also use it as a source. Takes it from any other peer.
-    void add_route(const Network& network, Peer& peer);
+    /// Packets for this network go to the peer, which may also use it as a source. Takes it from any other peer,
+    /// and says whether it did.
+    bool add_route(const Network& network, Peer& peer);
     /// Does nothing if another peer has taken the route since.
     void remove_route(const Network& network, Peer& peer);
+
+    [[nodiscard]] std::set<Network> routes_of(const Peer& peer) const;
+    /// On tap: the stations that have been heard behind the peer.
+    [[nodiscard]] std::vector<MacAddress> stations_of(const Peer& peer) const;
 
     /// Of all peers, past and present, and of packets that were nobody's. It visits every peer: call it for reports.
     [[nodiscard]] Traffic totals() const;

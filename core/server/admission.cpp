@@ -201,11 +201,14 @@ std::vector<Network> RemoteClient::wanted_routes(const ClientSettings& settings)
 void RemoteClient::set_routes(const std::vector<Network>& routes) {
     Peer& peer = *tunnel_.value().peer;
     const std::set<Network> kept{routes.begin(), routes.end()};
-    for (const Network& route : info_->routes) {
+    for (const Network& route : state_.switchboard.routes_of(peer)) {
         if (!kept.contains(route)) state_.switchboard.remove_route(route, peer);
     }
-    for (const Network& route : routes) state_.switchboard.add_route(route, peer);
-    info_->routes = routes;
+    for (const Network& route : routes) {
+        if (!state_.switchboard.add_route(route, peer) || info_->is_own_address(route)) continue;
+        log::limited(log::Level::warning, "{}: takes {} from another client; give the iroute to only one, then reload",
+                     info_->label(), route);
+    }
 }
 
 void RemoteClient::remember_pushes(const std::vector<std::string>& pushes) {
@@ -219,7 +222,9 @@ void RemoteClient::update_settings(const ClientSettings& settings, Instant now) 
     if (stage_ != Stage::running || state_.point_to_point()) return;
     if (settings.disabled) return refuse({"its own configuration now disables it"}, now);
     tunnel_.value().keepalive.set_limits(settings.liveness, now);
-    if (auto routes = wanted_routes(settings); routes_pending_ || routes != info_->routes) {
+    std::vector<Network> routes = wanted_routes(settings);
+    if (routes_pending_ ||
+        std::set<Network>{routes.begin(), routes.end()} != state_.switchboard.routes_of(*tunnel_->peer)) {
         ask_for_routes(std::move(routes));
     }
     // Any other client keeps what it was pushed until it next connects.

@@ -30,8 +30,11 @@ struct ClientInfo {
     std::uint32_t peer_id = 0;
     std::optional<InterfaceAddress> ipv4;
     std::optional<InterfaceAddress> ipv6;
-    std::vector<Network> routes;  ///< its own addresses, then its iroutes
 
+    [[nodiscard]] bool is_own_address(const Network& route) const {
+        const auto is_of = [&](const auto& own) { return own && route == Network::host(own->local.address); };
+        return is_of(ipv4) || is_of(ipv6);
+    }
     /// For log lines: "alice (192.0.2.7:40112)".
     [[nodiscard]] std::string label() const {
         return name.empty() ? path.remote.to_string() : fmt::format("{} ({})", name, path.remote);

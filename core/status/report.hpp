@@ -43,7 +43,8 @@ struct ClientReport {
     Transport transport = Transport::udp;
     std::optional<IpAddress> ipv4;
     std::optional<IpAddress> ipv6;
-    std::vector<std::string> routes;  ///< what else is routed to it: iroute networks, or learnt MAC addresses
+    std::vector<std::string> routes;    ///< its iroute networks
+    std::vector<std::string> stations;  ///< on tap, the MAC addresses behind it
     std::string cipher;
     Traffic traffic;
     UnixTime connected_since = 0;

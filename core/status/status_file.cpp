@@ -28,6 +28,7 @@ std::vector<std::string> routed_to(const ClientReport& client) {
     if (client.ipv4) addresses.push_back(client.ipv4->to_string());
     if (client.ipv6) addresses.push_back(client.ipv6->to_string());
     addresses.insert(addresses.end(), client.routes.begin(), client.routes.end());
+    for (const std::string& mac : client.stations) addresses.push_back(mac + "@0");  // OpenVPN adds the VLAN
     return addresses;
 }
 

@@ -4,13 +4,13 @@
 
 namespace vpn {
 
-std::size_t MacTable::Hash::operator()(const Mac& mac) const {
+std::size_t MacTable::Hash::operator()(const MacAddress& mac) const {
     return crypto::keyed_hash(mac);
 }
 
 MacTable::Outcome MacTable::learn(Bytes mac, Peer::Channel& peer, std::size_t limit, Instant now) {
     if (is_group_mac(mac)) return Outcome::refused;
-    const Mac key = Reader{mac}.array<6>();
+    const MacAddress key = Reader{mac}.array<6>();
     const std::lock_guard lock{mutex_};
     Stations& own = by_peer_[&peer];
     const auto known = by_mac_.find(key);
@@ -34,6 +34,15 @@ Peer::Channel* MacTable::find(Bytes mac) const {
     const std::lock_guard lock{mutex_};
     const auto known = by_mac_.find(Reader{mac}.array<6>());
     return known == by_mac_.end() ? nullptr : known->second->peer;
+}
+
+std::vector<MacAddress> MacTable::stations_of(const Peer::Channel& peer) const {
+    const std::lock_guard lock{mutex_};
+    std::vector<MacAddress> macs;
+    if (const auto own = by_peer_.find(&peer); own != by_peer_.end()) {
+        for (const Station& station : own->second) macs.push_back(station.mac);
+    }
+    return macs;
 }
 
 void MacTable::forget(const Peer::Channel& peer) {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "core/data/peer.hpp"
+#include "core/data/switchboard.hpp"
 
 namespace vpn {
 
@@ -22,17 +22,17 @@ public:
     /// of one that has been silent for a minute.
     Outcome learn(Bytes mac, Peer::Channel& peer, std::size_t limit, Instant now);
     [[nodiscard]] Peer::Channel* find(Bytes mac) const;
+    [[nodiscard]] std::vector<MacAddress> stations_of(const Peer::Channel& peer) const;
     void forget(const Peer::Channel& peer);
 
 private:
     static constexpr Duration silence_before_eviction = 1min;
 
-    using Mac = std::array<std::uint8_t, 6>;
     struct Hash {
-        std::size_t operator()(const Mac& mac) const;
+        std::size_t operator()(const MacAddress& mac) const;
     };
     struct Station {
-        Mac mac;
+        MacAddress mac;
         Peer::Channel* peer;
         Instant last_seen;
     };
@@ -41,7 +41,7 @@ private:
 
     mutable std::mutex mutex_;
     std::unordered_map<const Peer::Channel*, Stations> by_peer_;
-    std::unordered_map<Mac, Stations::iterator, Hash> by_mac_;
+    std::unordered_map<MacAddress, Stations::iterator, Hash> by_mac_;
 };
 
 }  // namespace vpn

@@ -135,3 +135,10 @@ def test_two_clients_with_one_fixed_address_are_named_in_the_log(lab, server, cl
     connect(client, "alice")
     connect(lab.behind(server, "other", 1), "bob")
     assert "loses its traffic to bob" in listener.log and clients_of(server).keys() == {"alice", "bob"}
+
+
+def test_a_tap_servers_status_file_lists_the_stations(lab, server, client):
+    server.start(f"vpn {SERVER} --dev tap --status status 1 --status-version 2").wait_ready()
+    connect(client, "alice", "--dev tap --lladdr 02:00:00:00:00:0a")
+    wait_for_ping(client, "10.8.0.1")
+    wait_until(lambda: "ROUTING_TABLE,02:00:00:00:00:0a@0,alice," in (lab.dir / "status").read_text(), "the row")

@@ -259,3 +259,24 @@ def test_a_client_that_a_reload_renames_comes_back_under_its_new_name(lab, serve
     server.run("vpn reload")
     dialer.wait_ready(2)
     assert list(clients_of(server)) == ["al"]
+
+
+@pytest.mark.parametrize("script", ["", "--script-security 2 --learn-address learn"])
+def test_an_iroute_that_another_client_took_comes_back_with_a_reload(lab, server, client, script):
+    lab.script("learn", 'echo "$@" >>calls')
+    for name in ("alice", "bob"):
+        lab.write(f"ccd/{name}", "iroute 172.16.9.0/24")
+    client.run("ip address add 172.16.9.1 dev lo")
+    listener = server.start(f"vpn {SERVER} --client-config-dir ccd --route 172.16.9.0/24 {script}").wait_ready()
+    connect(client, "alice")
+    connect(lab.behind(server, "other", 1), "bob")
+
+    def holders():
+        return [name for name, each in clients_of(server).items() if each["routes"]]
+
+    assert holders() == ["bob"] and "takes 172.16.9.0/24 from another client" in listener.log
+    server.run("rm ccd/bob && vpn reload")
+    wait_for_ping(server, "172.16.9.1")
+    assert holders() == ["alice"]
+    if script:
+        assert (lab.dir / "calls").read_text().splitlines()[-1] == "update 172.16.9.0/24 alice"
