@@ -218,6 +218,11 @@ bool file_exists(const std::string& path) {
     return ::access(path.c_str(), F_OK) == 0;
 }
 
+bool is_plain_file(const std::string& path) {
+    struct stat status {};
+    return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
 void make_directories(const std::string& path, mode_t mode) {
     if (file_exists(path)) return;
     if (const std::string parent = folder_of(path); parent != path) make_directories(parent, mode);

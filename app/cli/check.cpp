@@ -4,6 +4,7 @@
 #include "app/tunnel/check_paths.hpp"
 #include "app/tunnel/setup.hpp"
 #include "core/base/log.hpp"
+#include "core/config/client_settings.hpp"
 #include "core/config/keys.hpp"
 #include "core/config/summary.hpp"
 #include "crypto/tls/context.hpp"
@@ -44,6 +45,28 @@ void check_output_folders(const Config& config) {
     }
 }
 
+/// Only a warning: a faulty file shuts out one client, and the server runs.
+void check_client_files(const Config& config) {
+    const std::string& folder = config.server.client_config_dir;
+    if (folder.empty()) return;
+    const auto read = [](const std::string& path) { return platform::read_file(path); };
+    const auto warn_if_faulty = [&](const auto& step) {
+        try {
+            step();
+        } catch (const Error& error) {
+            log::warning("{}", error.what());
+        }
+    };
+    std::vector<std::string> names;
+    warn_if_faulty([&] { names = platform::list_directory(folder); });
+    for (const std::string& name : names) {
+        const std::string path = platform::absolute_path(name, folder);
+        if (platform::is_plain_file(path))
+            warn_if_faulty(
+                [&] { apply_client_settings(config, default_client_settings(config), read(path), path, read); });
+    }
+}
+
 }  // namespace
 
 void run_check(const std::vector<std::string>& arguments) {
@@ -52,6 +75,7 @@ void run_check(const std::vector<std::string>& arguments) {
     check_keys(config);
     check_account(config.process);
     check_output_folders(config);
+    check_client_files(config);
     for (const std::string& note : config.notes) log::info("{}", note);
     for (const std::string& warning : config.warnings) log::warning("{}", warning);
     print(summarise(config) + "The configuration is valid.\n");

@@ -15,15 +15,25 @@ std::optional<std::string> client_file_path(const std::string& folder, const std
     return folder + "/" + name;
 }
 
-void apply_and_note(ClientSettings& settings, const Config& config, std::string_view text, std::string_view source) {
-    settings = apply_client_settings(config, settings, text, source);
+/// The helper reads only what is in the per-client folder. For the rest we need the right ourselves, as OpenVPN does.
+std::string read_included(platform::Host& host, const Config& config, const std::string& path) {
+    if (platform::folder_of(path) == platform::folder_of(config.server.client_config_dir + "/DEFAULT")) {
+        if (const platform::Fd file = host.open_file(path)) return platform::read_all(file.get(), path);
+    }
+    return platform::read_file(path.substr(config.process.chroot.size()));
+}
+
+void apply_and_note(ClientSettings& settings, platform::Host& host, const Config& config, std::string_view text,
+                    std::string_view source) {
+    settings = apply_client_settings(config, settings, text, source,
+                                     [&](const std::string& path) { return read_included(host, config, path); });
     for (const std::string& note : settings.notes) log::limited(log::Level::info, "{}", note);
 }
 
 bool apply_client_file(ClientSettings& settings, platform::Host& host, const Config& config, const std::string& name) {
     const auto path = client_file_path(config.server.client_config_dir, name);
     const platform::Fd file = path ? host.open_file(*path) : platform::Fd{};
-    if (file) apply_and_note(settings, config, platform::read_all(file.get(), *path), *path);
+    if (file) apply_and_note(settings, host, config, platform::read_all(file.get(), *path), *path);
     return static_cast<bool>(file);
 }
 
@@ -36,7 +46,7 @@ std::optional<ClientSettings> read_client_settings(platform::Host& host, const C
         if (config.server.require_client_config) return std::nullopt;
         apply_client_file(settings, host, config, "DEFAULT");
     }
-    if (!connect_output.empty()) apply_and_note(settings, config, connect_output, "the output of client-connect");
+    if (!connect_output.empty()) apply_and_note(settings, host, config, connect_output, "the output of client-connect");
     return settings;
 }
 

@@ -35,6 +35,44 @@ void drop_routes_to_own_networks(ClientSettings& client) {
     });
 }
 
+class ClientFileReader {
+public:
+    ClientFileReader(options::Draft& draft, const ReadIncluded& read) : draft_{draft}, read_{read} {}
+
+    void apply(std::string_view text, std::string_view source) {
+        const crypto::SecretText decoded = decode_text(text);
+        FileTokeniser tokeniser{decoded, std::string{source}};
+        while (std::optional<Directive> line = tokeniser.next()) {
+            const bool optional = options::strip_optional_prefix(*line);
+            options::apply_directive(draft_, *line, optional);
+            if (line->name == "config") include(*line);
+        }
+    }
+
+private:
+    /// These are read on the control thread each time that the client connects.
+    static constexpr int max_included_files = 64;
+
+    void include(const Directive& line) {
+        if (++included_ > max_included_files) {
+            throw line.error(fmt::format("more than {} files are included", max_included_files),
+                             "does one include itself?");
+        }
+        const std::string path = draft_.within_chroot(line.text(0));
+        std::string text;
+        try {
+            text = read_(path);
+        } catch (const Error& error) {
+            throw line.error(error.what(), "");
+        }
+        apply(text, path);
+    }
+
+    options::Draft& draft_;
+    const ReadIncluded& read_;
+    int included_ = 0;
+};
+
 }  // namespace
 
 ClientSettings default_client_settings(const Config& server) {
@@ -45,20 +83,17 @@ ClientSettings default_client_settings(const Config& server) {
 }
 
 ClientSettings apply_client_settings(const Config& server, const ClientSettings& earlier, std::string_view text,
-                                     std::string_view source) {
+                                     std::string_view source, const ReadIncluded& read) {
     options::Draft draft{.place = options::Place::client_file, .client = earlier};
     Config& config = draft.config;
     config.liveness = earlier.liveness;
     config.data.framing = earlier.framing;
     config.data.ciphers = earlier.ciphers;
     config.data.allow_compression = server.data.allow_compression;
+    config.process.directory = server.process.directory;
+    config.process.chroot = server.process.chroot;
 
-    const crypto::SecretText decoded = decode_text(text);
-    FileTokeniser tokeniser{decoded, std::string{source}};
-    while (std::optional<Directive> line = tokeniser.next()) {
-        const bool optional = options::strip_optional_prefix(*line);
-        options::apply_directive(draft, *line, optional);
-    }
+    ClientFileReader{draft, read}.apply(text, source);
     if (config.data.framing != earlier.framing) options::check_framing(draft);
 
     ClientSettings client = std::move(draft.client);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@ struct ClientSettings {
     bool disabled = false;
     std::optional<InterfaceAddress> ipv4;  ///< ifconfig-push; unset: from the pool
     std::optional<InterfaceAddress> ipv6;  ///< its peer is the server's address unless the line names one
+    std::optional<IpAddress> ipv4_alias;   ///< what it is told instead, when it is behind `client-nat`
     bool push_ipv4 = true;                 ///< false after `push-remove ifconfig`
     bool push_ipv6 = true;
     std::vector<Network> iroutes;
@@ -28,8 +30,11 @@ struct ClientSettings {
 /// The settings of a client that has no file.
 ClientSettings default_client_settings(const Config& server);
 
+/// Gives the text of a file that a `config` line names, by its absolute path outside any chroot. Throws Error.
+using ReadIncluded = std::function<std::string(const std::string& path)>;
+
 /// `earlier` with the directives of one file on top. `source` names it in messages. Throws ConfigError.
 ClientSettings apply_client_settings(const Config& server, const ClientSettings& earlier, std::string_view text,
-                                     std::string_view source);
+                                     std::string_view source, const ReadIncluded& read);
 
 }  // namespace vpn

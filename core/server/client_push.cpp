@@ -29,7 +29,10 @@ PushedOptions options_to_push(const Config& config, const ClientSettings& settin
                               const Offer& offer, const Terms& terms) {
     PushedOptions options = settings.pushes;
     if (client.ipv6 && settings.push_ipv6) options.push_back(ifconfig_option(*client.ipv6));
-    if (client.ipv4 && settings.push_ipv4) options.push_back(ifconfig_option(*client.ipv4));
+    if (auto told = client.ipv4; told && settings.push_ipv4) {
+        if (settings.ipv4_alias) told->local.address = *settings.ipv4_alias;
+        options.push_back(ifconfig_option(*told));
+    }
     if (const auto framing = migrated_framing(config, offer)) {
         options.emplace_back(*framing == Framing::stub_v2 ? "compress stub-v2" : "comp-lzo no");
     }

@@ -30,7 +30,8 @@ void load_as_config(std::string_view text) {
 
 void load_as_client_file(std::string_view text) {
     static const Config server = test::config_from_flags("--secret keys/k --push 'route 10.1.0.0 255.255.0.0'");
-    check_pushes(apply_client_settings(server, default_client_settings(server), text, "client").pushes);
+    const auto itself = [&](const std::string&) { return std::string{text}; };
+    check_pushes(apply_client_settings(server, default_client_settings(server), text, "client", itself).pushes);
 }
 
 }  // namespace

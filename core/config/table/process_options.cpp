@@ -163,7 +163,7 @@ void read_status_file(Use use) {
 }
 
 constexpr Option process_table[] = {
-    {"config", "FILE|stdin", in_main, "Read directives from this file."},
+    {"config", "FILE|stdin", in_main | in_client_file, "Read directives from this file."},
     {"ignore-unknown-option", "NAME...", per_link, "Skip these directives if they are unknown.",
      [](Use use) { use.draft.ignorable.insert(use.line.args.begin(), use.line.args.end()); }},
     {"cd", "FOLDER", in_main, "Start relative paths from here.",

@@ -150,6 +150,12 @@ constexpr Option server_table[] = {
      [](Use use) { assign_file(use.draft.server.token_secret, use.line); }},
 };
 
+void read_fixed_address(Use use) {
+    ClientSettings& client = use.draft.client;
+    client.ipv4 = ipv4_interface(use.line);
+    client.ipv4_alias = use.line.has(2) ? std::optional{use.line.address(2, Family::v4)} : std::nullopt;
+}
+
 void add_iroute(Use use, const Network& network) {
     if (use.draft.client.iroutes.size() == max_iroutes) {
         throw use.line.error(fmt::format("there are more than {} networks", max_iroutes), "use larger ones");
@@ -176,8 +182,8 @@ void read_push_remove(Use use) {
 }
 
 constexpr Option client_file_table[] = {
-    {"ifconfig-push", "ADDRESS PEER|NETMASK", in_client_file, "This client's address.",
-     [](Use use) { use.draft.client.ipv4 = ipv4_interface(use.line); }},
+    {"ifconfig-push", "ADDRESS PEER|NETMASK [ALIAS]", in_client_file,
+     "This client's address. With `ALIAS` it is told that one, for `client-nat` to translate.", read_fixed_address},
     {"ifconfig-ipv6-push", "ADDRESS/BITS [PEER]", in_client_file, "The same for IPv6.",
      [](Use use) { use.draft.client.ipv6 = ipv6_interface(use.line); }},
     {"iroute", "NETWORK [NETMASK]", in_client_file,

@@ -142,3 +142,24 @@ def test_a_tap_servers_status_file_lists_the_stations(lab, server, client):
     connect(client, "alice", "--dev tap --lladdr 02:00:00:00:00:0a")
     wait_for_ping(client, "10.8.0.1")
     wait_until(lambda: "ROUTING_TABLE,02:00:00:00:00:0a@0,alice," in (lab.dir / "status").read_text(), "the row")
+
+
+@pytest.mark.parametrize("flags, root", [("", "."), ("--chroot jail", "jail")])
+def test_a_per_client_file_includes_others_and_gives_an_alias(lab, server, client, flags, root):
+    lab.write(f"{root}/ccd/alice", "config groups/staff\nconfig ccd/private\n")
+    lab.write(f"{root}/groups/staff", "push 'route 10.1.0.0 255.255.0.0'")
+    lab.write(f"{root}/ccd/private", """
+        ifconfig-push 10.8.0.9 255.255.255.0 10.8.0.77
+        push 'client-nat snat 10.8.0.77 255.255.255.255 10.8.0.9'""", 0o600)
+    server.start(f"vpn {SERVER} --client-config-dir ccd {flags}").wait_ready()
+    connect(client, "alice")
+    assert "10.1.0.0/16" in client.run("ip route").stdout and client.addresses("tun0") == ["10.8.0.77"]
+    assert transfer(client, server, INNER_IP, 4096) == "10.8.0.9"
+
+
+def test_check_warns_of_faulty_per_client_files(lab, server):
+    for name, text in (("alice", "iroute 10.1.0.0/16"), ("bob", "\nconfig missing"), ("old/carol", "nonsense")):
+        lab.write(f"ccd/{name}", text)
+    [warning] = [line for line in server.run(f"vpn --check {SERVER} --client-config-dir ccd").stderr.splitlines()
+                 if "ccd/" in line]
+    assert "ccd/bob:2" in warning and "missing" in warning

@@ -13,9 +13,16 @@ Config after_push(const Strings& options, const std::string& own_lines = "") {
     return apply_push(config_from_text(client_lines + own_lines), options);
 }
 
+std::string included_text(const std::string& path) {
+    if (path == "/groups/staff") return "push staff\nconfig /groups/all";
+    if (path == "/groups/all") return "push all";
+    if (path == "/groups/loop") return "config /groups/loop";
+    throw Error{"no such file", ""};
+}
+
 ClientSettings settings_for_client(const std::string& text, const std::string& own_lines = "") {
     const Config server = config_from_text(server_lines + own_lines);
-    return apply_client_settings(server, default_client_settings(server), text, "ccd/alice");
+    return apply_client_settings(server, default_client_settings(server), text, "ccd/alice", included_text);
 }
 
 }  // namespace
@@ -161,10 +168,15 @@ TEST_CASE("a client's file changes its address, networks and pushes") {
     CHECK((!without_ipv4.push_ipv4 && without_ipv4.push_ipv6));
 }
 
+TEST_CASE("a client's file may include others, but not for ever") {
+    CHECK(settings_for_client("push-reset\nconfig /groups/staff\npush own").pushes == Strings{"staff", "all", "own"});
+    check_mentions(refusal_of([] { settings_for_client("config /groups/loop"); }), "more than 64 files");
+}
+
 TEST_CASE("client-connect's output goes on top of the client's file") {
     const Config server = config_from_text(server_lines);
     const ClientSettings client =
-        apply_client_settings(server, settings_for_client("disable\niroute 10.1.0.1"), "iroute 10.2.0.1", "script");
+        apply_client_settings(server, settings_for_client("disable\niroute 10.1.0.1"), "iroute 10.2.0.1", "script", {});
     CHECK(client.disabled);
     CHECK(client.iroutes.size() == 2);
 }

@@ -24,7 +24,7 @@ void ServerNode::dial() {
 
 ClientSettings ServerNode::settings_for(const ClientInfo& client) {
     const Config& config = *profile.config;
-    return apply_client_settings(config, default_client_settings(config), client_files[client.name], "ccd");
+    return apply_client_settings(config, default_client_settings(config), client_files[client.name], "ccd", {});
 }
 
 void ServerNode::settle() {
