@@ -160,6 +160,11 @@ std::vector<std::string> TlsContext::warnings(UnixTime now) const {
                                        own.subject, format_date(own.not_before)));
     }
     for (const Crl& crl : state_->revoked->crls()) {
+        if (const UnixTime start = unix_time(X509_CRL_get0_lastUpdate(crl.get())); start > now) {
+            warnings.push_back(
+                fmt::format("the CRL of '{}' is not valid until {}, and handshakes fail till then; check the clocks",
+                            crl_issuer(crl), format_date(start)));
+        }
         if (state_->credentials.is_from_authority(crl)) continue;
         warnings.push_back(fmt::format(
             "the CRL of '{}' is from none of the CAs in 'ca'; check that it is the right file", crl_issuer(crl)));

@@ -135,7 +135,7 @@ TEST_CASE_FIXTURE(TlsFixture, "the CRL of another CA replaces none of ours, what
         CHECK(context.is_revoked({{info_of(alice)}}));
         const TlsContext reloaded{server};
         CHECK_THROWS_AS(reloaded.check_can_replace(context), Error);
-        CHECK(reloaded.warnings(std::time(nullptr)).at(0) == Contains("from none of the CAs"));
+        CHECK(reloaded.warnings(std::time(nullptr)).at(0).c_str() == Contains("from none of the CAs"));
     }
 }
 
@@ -255,6 +255,7 @@ TEST_CASE_FIXTURE(TlsFixture, "warnings start thirty days before anything expire
     CHECK(late[0].c_str() == Contains("CRL of 'CN=Test CA' expired on"));
     CHECK(late[1].c_str() == Contains("certificate 'CN=gateway' expires on"));
     CHECK(context.warnings(0).at(0).c_str() == Contains("is not valid until"));
+    CHECK(context.warnings(0).back().c_str() == Contains("CRL of 'CN=Test CA' is not valid until"));
     CHECK(format_date(1738314000) == "2025-01-31 09:00:00 UTC");
 }
 
