@@ -218,6 +218,11 @@ bool file_exists(const std::string& path) {
     return ::access(path.c_str(), F_OK) == 0;
 }
 
+void match_owner(const std::string& path, const std::string& model) {
+    struct stat status {};
+    if (::stat(model.c_str(), &status) == 0) std::ignore = ::lchown(path.c_str(), status.st_uid, status.st_gid);
+}
+
 bool is_plain_file(const std::string& path) {
     struct stat status {};
     return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);

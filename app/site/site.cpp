@@ -109,8 +109,7 @@ bool Site::revoke_client(const std::string& name, UnixTime now) {
         if (!is_revoked(certificate)) revoked.push_back({certificate.serial, now});
     }
     if (revoked.size() == revoked_.size()) return false;
-    platform::replace_file(site_path(dir_, site_file::crl), sign_site_crl(authority(), ca_.not_before, revoked),
-                           platform::public_file);
+    replace(site_file::crl, sign_site_crl(authority(), ca_.not_before, revoked), platform::public_file);
     revoked_ = std::move(revoked);
     return true;
 }
@@ -152,8 +151,8 @@ UnixTime Site::renew_server(int days, UnixTime now) {
     const std::string name = crypto::describe_certificates(read(site_file::server_certificate)).front().common_name;
     const crypto::CertificateRequest request =
         within_ca(site_request(name, CertificatePurpose::server, days, now), now);
-    platform::replace_file(site_path(dir_, site_file::server_certificate),
-                           authority().certify(request, read(site_file::server_key)), platform::public_file);
+    replace(site_file::server_certificate, authority().certify(request, read(site_file::server_key)),
+            platform::public_file);
     return request.not_after;
 }
 
@@ -165,6 +164,14 @@ bool Site::is_named_by_its_config() const {
 crypto::InputFile Site::read(std::string_view name) const {
     const std::string path = site_path(dir_, name);
     return {"site", path, platform::read_file<crypto::SecretText>(path)};
+}
+
+/// A server may read the file at the far end of a link, and the site's owner must still be able to after a `sudo`.
+void Site::replace(std::string_view name, std::string_view content, mode_t mode) const {
+    std::string path = site_path(dir_, name);
+    if (platform::file_exists(path)) path = platform::real_path(path);
+    platform::replace_file(path, content, mode);
+    platform::match_owner(path, site_path(dir_, site_file::ca_key));
 }
 
 crypto::InputFile Site::read_client(const std::string& name) const {
@@ -215,9 +222,10 @@ void Site::issue_client(const std::string& name, int days, UnixTime now) {
             content.append(certificate).append("\n");
     }
     const std::string folder = site_path(dir_, site_file::clients);
-    platform::make_directories(folder, site_folder_mode);
+    platform::make_directories(folder, 0700);
+    platform::match_owner(folder, site_path(dir_, site_file::ca_key));
     platform::remove_drafts(folder);
-    platform::replace_file(site_path(dir_, client_file_name(name)), content, platform::private_file);
+    replace(client_file_name(name), content, platform::private_file);
 }
 
 }  // namespace vpn::app

@@ -9,7 +9,8 @@
 namespace vpn::app {
 
 inline constexpr int site_ca_days = 30 * 365;
-inline constexpr unsigned site_folder_mode = 0700;
+/// A stock server reads the CRL after it has given up root.
+inline constexpr unsigned site_folder_mode = 0755;
 
 std::string site_path(const std::string& dir, std::string_view name);
 /// Valid for `days`, and since yesterday, for the sake of clocks that lag. Throws ConfigError for absurd `days`.
@@ -57,6 +58,7 @@ private:
     [[nodiscard]] crypto::CertificateRequest within_ca(crypto::CertificateRequest request, UnixTime now) const;
     [[nodiscard]] bool is_revoked(const crypto::CertificateInfo& certificate) const;
     void require_unrevoked(const std::string& name) const;
+    void replace(std::string_view name, std::string_view content, mode_t mode) const;
     void issue_client(const std::string& name, int days, UnixTime now);
 
     std::string dir_;
