@@ -24,6 +24,8 @@ using platform::now;
 constexpr Duration shortest_good_connection = 3s;
 /// A server that is only restarting is back by then.
 constexpr Duration outage_before_withdrawal = 10s;
+/// Once the path is back, TCP may wait about as long again as it was down before it tries the old connection.
+constexpr Duration time_to_recover = 20s;
 
 Failover::Advance failover_step(Ended::Advance advance) {
     switch (advance) {
@@ -71,6 +73,7 @@ private:
     void handle_revocations();
     void handle_fruitless_attempt(bool worth_waiting);
     void retry_login(const Ended& ended);
+    void seek_login(bool beside_old_session, const std::function<void()>& step);
     void come_back(const Ended& ended, Duration lasted);
     void await_answer();
     void open_device_early();
@@ -87,12 +90,15 @@ private:
     NetworkMonitor network_;
     CertificateWatch certificates_;
     Timer timeout_;
-    Timer ping_exit_;  ///< while there is no session to keep this time
+    Timer ping_exit_;                   ///< while there is no session to keep this time
+    std::optional<Error> login_fault_;  ///< of an attempt beside the old session, which may yet recover
+    Timer login_fault_due_{context_.io, [this] { throw Error{login_fault_.value()}; }};
 
     std::optional<connection::Connected> connected_;
     Instant changed_at_{};  ///< when that connection began, or the last one ended
     std::optional<Attempt> attempt_;
     std::function<void()> after_login_;
+    bool stalled_ = false;
     bool pumping_ = false;
     bool stopped_ = false;
 };
@@ -204,6 +210,7 @@ void ClientRole::stop(std::string_view cause, std::function<void()> stopped) {
     if (dialer_) dialer_->cancel();
     timeout_.cancel();
     ping_exit_.cancel();
+    login_fault_due_.cancel();
     connection_->disconnect(now());
     plane_.device().close(cause);
     stopped();
@@ -269,6 +276,8 @@ void ClientRole::handle_notice(const Notice& notice) {
 void ClientRole::handle(const connection::Connected& connected) {
     if (connected_ && connected_->path != connected.path) plane_.device().interrupt("ping-restart");
     connected_ = connected;
+    stalled_ = false;
+    login_fault_due_.cancel();
     ping_exit_.cancel();
     if (server_is_revoked()) return handle_revocations();  // since its handshake
     changed_at_ = now();
@@ -310,12 +319,15 @@ void ClientRole::handle_fruitless_attempt(bool worth_waiting) {
 void ClientRole::handle(const connection::Stalled& /*stalled*/) {
     constexpr std::string_view reason = "the peer has stopped answering";
     log::warning("{}; connecting anew", reason);
+    stalled_ = true;
     context_.operations.set_state(TunnelState::reconnecting, reason);
     if (dialer_) dialer_->dial();
 }
 
 void ClientRole::handle(const connection::Recovered& /*recovered*/) {
     log::info("the peer answers again");
+    stalled_ = false;
+    login_fault_due_.cancel();
     attempt_.reset();
     if (dialer_ && connected_) dialer_->succeeded(connected_->path);
     context_.process.connected();
@@ -334,7 +346,17 @@ void ClientRole::handle(const connection::VerifyServer& request) {
 }
 
 void ClientRole::handle(const connection::NeedLogin& /*request*/) {
-    logins_.fetch();
+    seek_login(connected_ && attempt_, [this] { logins_.fetch(); });
+}
+
+/// A one-time code, or a password that was not kept, is good only for the session that has it.
+void ClientRole::seek_login(bool beside_old_session, const std::function<void()>& step) try {
+    step();
+} catch (const Error& error) {
+    if (!beside_old_session) throw;
+    log::limited(log::Level::warning, "staying with the old session, since a new one fails: {}", error.what());
+    login_fault_ = error;
+    if (stalled_ && login_fault_due_.deadline() == never) login_fault_due_.set_after(time_to_recover);
 }
 
 void ClientRole::handle(const connection::Challenge& challenge) {
@@ -373,7 +395,8 @@ void ClientRole::handle(Ended ended) {
         log::info("{}: stopping", ended.reason);
         return context_.process.finish("inactive");
     }
-    ended.cause == Cause::auth_failed ? retry_login(ended) : come_back(ended, lasted);
+    if (ended.cause != Cause::auth_failed) return come_back(ended, lasted);
+    seek_login(ended.still_connected, [&] { retry_login(ended); });
 }
 
 void ClientRole::retry_login(const Ended& ended) {

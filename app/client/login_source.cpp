@@ -15,7 +15,7 @@ constexpr int max_login_pause_doublings = 8;
 LoginSource::LoginSource(TunnelContext& context, std::function<void(Login)> deliver)
     : context_{context}, settings_{context.config.credentials}, deliver_{std::move(deliver)} {}
 
-void LoginSource::fetch() {
+void LoginSource::fetch() try {
     if (std::exchange(asking_, true)) return;
     const auto done = [this](Login login) { hand_over(std::move(login)); };
     const std::optional<connection::DynamicChallenge> challenge = std::exchange(challenge_, std::nullopt);
@@ -32,6 +32,9 @@ void LoginSource::fetch() {
                                  [done, challenge](const crypto::SecretText& answer) {
                                      done({challenge->user, dynamic_challenge_password(challenge->state, answer)});
                                  });
+} catch (const Error&) {
+    asking_ = false;
+    throw;
 }
 
 void LoginSource::hand_over(Login login) {

@@ -110,6 +110,7 @@ void TlsConnection::advance(Instant now) {
     for (Slot* slot : {&attempt_, &active_}) {
         if (*slot && (*slot)->ended()) report_end(*slot);
     }
+    report_stall();  // a recovery waits for the attempt's verdict
 }
 
 void TlsConnection::promote_attempt(Instant now) {

@@ -9,9 +9,9 @@ import termios
 
 import pytest
 
-from harness import PATIENCE, READY, SERVER_IP, ping, wait_for_ping, wait_until
+from harness import PATIENCE, READY, SERVER_IP, Capture, ping, wait_for_ping, wait_until
 from laptop.stock import CLIENT, INNER, start_stock
-from operations.tools import Management
+from operations.tools import Management, tunnels
 
 ASKING = f"{CLIENT} --remote {SERVER_IP} --auth-user-pass"
 
@@ -173,3 +173,38 @@ def test_a_front_end_answers_in_the_users_place(lab, server, client):
     front.expect(">INFOMSG:CR_TEXT:E,R:Your code")
     front.send("cr-response MTIzNDU2")
     tunnel.wait_ready()
+
+
+@pytest.mark.parametrize("proto", ["udp", "tcp"])
+@pytest.mark.parametrize("login", ["used-code", "not-kept"])
+def test_an_outage_is_survived_when_the_login_cannot_be_repeated(lab, server, client, console, proto, login):
+    lab.script("check", "mkdir used")
+    start_stock(server, f"--proto {proto} --auth-user-pass-verify ./check via-file")
+    flags = "--auth-nocache" if login == "not-kept" else ""
+    console(f"{ASKING} --proto {proto} {flags} --wait --log log").log_in().child.wait(PATIENCE)
+    log = (lab.dir / "log").read_text
+
+    port = tunnel_port(server, proto)
+    server.drop_incoming(f"{proto} sport {port}")  # so that the new handshake gets through first
+    client.start(f"ping -i 0.1 {INNER}")
+    wait_until(lambda: "staying with the old session" in log(), "the new login to fail")
+    server.stop_dropping()
+    wait_until(lambda: "answers again" in log(), "the old session")
+    assert ping(client, INNER) and tunnels(client)[0]["state"] == "connected"
+
+
+def tunnel_port(server, proto):
+    with Capture(server) as capture:
+        ping(server, "10.8.0.2")
+    return next(packet.destination_port for packet in capture.packets if packet.outgoing and packet.protocol == proto)
+
+
+def test_a_login_that_cannot_be_repeated_is_fatal_once_the_old_session_stays_dead(lab, server, client):
+    lab.write("login", "alice\n123456\n", 0o600)
+    stock = start_checking_server(lab, server, "mkdir used")
+    tunnel = client.start(f"{ASKING} login").wait_ready()
+    stock.kill()
+    start_checking_server(lab, server, "mkdir used")
+    client.start(f"ping -i 0.1 {INNER}")
+    tunnel.wait_for_log("staying with the old session")
+    assert tunnel.wait(2 * PATIENCE) == 3
