@@ -203,7 +203,10 @@ void Supervisor::reread(const std::function<void(TunnelSetup)>& apply) {
 }
 
 void Supervisor::restart() {
-    reread([this](TunnelSetup setup) { next_setup_ = std::move(setup); });
+    reread([this](TunnelSetup setup) {
+        prompter_.check_login_is_obtainable(setup.config.credentials);
+        next_setup_ = std::move(setup);
+    });
     host_.swap_policy();  // the old role's scripts have yet to run
     // Behind the kill switch, a new name resolves only while the old tunnel is up.
     const Config& next = next_setup_.value().config;

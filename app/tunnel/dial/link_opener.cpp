@@ -147,7 +147,7 @@ void LinkOpener::ask_proxy_login() {
     const Login known = connection().proxy.value().login.value_or(Login{});
     if (!known.password.empty()) return use(known);
     asking_ = true;
-    context_.prompter.ask_proxy_login(known, use);
+    context_.prompter.ask_proxy_login(proxy_name(), known, use);
 }
 
 void LinkOpener::handle_connected(platform::Fd socket) {

@@ -21,17 +21,20 @@ void Prompter::ask_passphrase(AnswerHandler handler) {
     terminal_.ask("Enter Private Key Password:", false, std::move(handler));
 }
 
-void Prompter::ask_login(const Login& known, const std::optional<StaticChallenge>& challenge, LoginHandler handler) {
+void Prompter::ask_login(const Login& known, const CredentialsConfig& settings, LoginHandler handler) {
+    const std::optional<StaticChallenge>& challenge = settings.static_challenge;
     if (operations_.asks_for_passwords()) {
         return ask_management(
             {PasswordRequest::Realm::auth, challenge ? challenge->prompt : "", challenge && challenge->echo},
             std::move(handler));
     }
+    if (const Login* earlier = remembered(""); earlier != nullptr && !challenge) return handler(*earlier);
     if (known.password.empty()) {
         require_terminal("the user name and password",
                          "put them on two lines of a file, and use --auth-user-pass FILE");
     }
-    if (!challenge) return type_login("Auth", known, std::move(handler));
+    if (!challenge)
+        return type_login("Auth", known, settings.cache ? remembering("", std::move(handler)) : std::move(handler));
     type_login("Auth", known, [this, challenge, handler](const Login& login) {
         ask_answer(challenge->prompt, challenge->echo, [challenge, handler, login](const crypto::SecretText& answer) {
             handler({login.user, static_challenge_password(*challenge, login.password, answer)});
@@ -39,13 +42,22 @@ void Prompter::ask_login(const Login& known, const std::optional<StaticChallenge
     });
 }
 
-void Prompter::ask_proxy_login(const Login& known, LoginHandler handler) {
+void Prompter::check_login_is_obtainable(const CredentialsConfig& settings) const {
+    if (!settings.use_password || !settings.auth_token.empty() || can_ask()) return;
+    const bool has_password = (settings.login && !settings.login->password.empty()) || remembered("") != nullptr;
+    if (has_password && !settings.static_challenge) return;
+    throw Error{"this needs a new login, and there is no terminal on which to ask",
+                "stop the tunnel and start it again", ExitCode::bad_config};
+}
+
+void Prompter::ask_proxy_login(const std::string& proxy, const Login& known, LoginHandler handler) {
     if (operations_.asks_for_passwords()) {
         return ask_management({.realm = PasswordRequest::Realm::http_proxy}, std::move(handler));
     }
+    if (const Login* earlier = remembered(proxy)) return handler(*earlier);
     require_terminal("the proxy's user name and password",
                      "put them on two lines of a file, and name it after the port");
-    type_login("Proxy", known, std::move(handler));
+    type_login("Proxy", known, remembering(proxy, std::move(handler)));
 }
 
 void Prompter::ask_answer(const std::string& question, bool echo, AnswerHandler handler) {
@@ -79,6 +91,18 @@ void Prompter::type_login(std::string_view realm, const Login& known, LoginHandl
     terminal_.ask(fmt::format("Enter {} Username:", realm), true, [type_password](const crypto::SecretText& user) {
         type_password({user.begin(), user.end()});
     });
+}
+
+Prompter::LoginHandler Prompter::remembering(const std::string& asker, LoginHandler handler) {
+    return [this, asker, handler = std::move(handler)](Login login) {
+        typed_[asker] = login;
+        handler(std::move(login));
+    };
+}
+
+const Login* Prompter::remembered(const std::string& asker) const {
+    const auto found = typed_.find(asker);
+    return found == typed_.end() || terminal_.is_present() ? nullptr : &found->second;
 }
 
 void Prompter::ask_management(PasswordRequest request, LoginHandler handler) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -27,8 +28,10 @@ public:
 
     void ask_passphrase(AnswerHandler handler);
     /// Asks for what `known` lacks. The answer to a challenge comes folded into the password, as the server wants it.
-    void ask_login(const Login& known, const std::optional<StaticChallenge>& challenge, LoginHandler handler);
-    void ask_proxy_login(const Login& known, LoginHandler handler);
+    void ask_login(const Login& known, const CredentialsConfig& settings, LoginHandler handler);
+    /// Throws if a tunnel with these settings would need a login that cannot be had.
+    void check_login_is_obtainable(const CredentialsConfig& settings) const;
+    void ask_proxy_login(const std::string& proxy, const Login& known, LoginHandler handler);
     /// A question of the server's.
     void ask_answer(const std::string& question, bool echo, AnswerHandler handler);
     void cancel();
@@ -36,10 +39,14 @@ public:
 private:
     void require_terminal(std::string_view wanted, std::string_view fix) const;
     void type_login(std::string_view realm, const Login& known, LoginHandler handler);
+    LoginHandler remembering(const std::string& asker, LoginHandler handler);
+    [[nodiscard]] const Login* remembered(const std::string& asker) const;
     void ask_management(PasswordRequest request, LoginHandler handler);
 
     Terminal terminal_;
     Operations& operations_;
+    /// By the proxy that asked, or "" for the server. A daemon has let go of its terminal by the time of a SIGHUP.
+    std::map<std::string, Login> typed_;
     int question_ = 0;  ///< tells the open question's answer from that of a cancelled one
 };
 

@@ -208,3 +208,13 @@ def test_a_login_that_cannot_be_repeated_is_fatal_once_the_old_session_stays_dea
     client.start(f"ping -i 0.1 {INNER}")
     tunnel.wait_for_log("staying with the old session")
     assert tunnel.wait(2 * PATIENCE) == 3
+
+
+@pytest.mark.parametrize("flags, status, connections", [("", 0, 2), ("--auth-nocache", 2, 1)])
+def test_a_daemon_outlives_a_reload_though_its_password_was_typed(lab, server, client, console, flags, status,
+                                                                  connections):
+    start_checking_server(lab, server)
+    assert console(f"{ASKING} {flags} --wait --log log").log_in().child.wait(PATIENCE) == 0
+    assert client.run("vpn reload", check=False).status == status
+    wait_until(lambda: (lab.dir / "log").read_text().count(READY) == connections, "the tunnel")
+    wait_for_ping(client, INNER)
