@@ -274,7 +274,8 @@ void Supervisor::inherit_kill_switch() {
     const auto servers = host_.inherited_servers();
     if (!servers) return;
     if (!setup_.config.routing.kill_switch) {
-        return log::warning("an earlier run's kill switch is on; lift it with `vpn down`, or add --kill-switch");
+        return log::warning("another run's kill switch is on, and may shut this tunnel in; `vpn down {}` lifts it",
+                            setup_.config.process.name);
     }
     inherited_kill_switch_ = true;
     addresses_.remember(*servers);

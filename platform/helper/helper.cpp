@@ -122,11 +122,9 @@ private:
                         "run it with sudo, or grant CAP_NET_ADMIN", ExitCode::no_privilege};
         }
         if (fresh.device && !network_) network_.emplace(setup_.private_folder);
-        if (network_) network_->journal().set_mark(fresh.mark);
-        if (!policy_ && fresh.device && !fresh.kill_switch && kill_switch_servers(fresh.name)) {
-            log::warning("the kill switch of an earlier run is still on; lift it with 'vpn down {}'", fresh.name);
-        }
         if (policy_) fresh.name = policy_->name;
+        if (fresh.device && fresh.kill_switch && !kill_switch_) kill_switch_.emplace(fresh.name, network().tables());
+        if (network_) network_->journal().set_mark(fresh.mark);
         former_policy_ = std::exchange(policy_, std::move(fresh));
     }
 
@@ -191,12 +189,12 @@ private:
     }
 
     void handle(const request::EngageKillSwitch& engage) {
-        engage_kill_switch(network().tables(), policy().name, network().journal().outer_marks(), engage.servers);
-        engaged_ = true;
+        if (!kill_switch_) kill_switch_.emplace(policy().name, network().tables());
+        kill_switch_->engage(network().journal().outer_marks(), engage.servers);
     }
     void handle(const request::LiftKillSwitch&) {
-        if (network_) network_->tables().release(kill_switch_table(policy().name));
-        if (std::exchange(engaged_, false) || policy().kill_switch) lift_kill_switch(policy().name);
+        if (kill_switch_) lift_kill_switch(policy().name);
+        kill_switch_.reset();
     }
     std::optional<std::vector<KnownServer>> handle(const request::InheritedServers&) {
         return kill_switch_servers(policy().name);
@@ -220,6 +218,7 @@ private:
 
     /// The network comes first: until it is undone, the host is cut off and no script could reach anything.
     void clean_up() {
+        kill_switch_.reset();
         network_.reset();
         for (const std::string& path : files_to_remove_) {
             struct stat status {};
@@ -243,9 +242,9 @@ private:
     std::optional<Policy> policy_;
     std::optional<Policy> former_policy_;
     std::optional<NetworkSetup> network_;
+    std::optional<KillSwitch> kill_switch_;  ///< until it is lifted, though a reload may no longer want it
     ScriptQueue scripts_;
     std::vector<Script> parting_scripts_;
-    bool engaged_ = false;  ///< we have a kill switch, which a reload may no longer want
     std::set<std::string> files_to_remove_;
 
     std::vector<Fd> incoming_;

@@ -1,5 +1,8 @@
 #include "platform/host/changes/kill_switch.hpp"
 
+#include <thread>
+
+#include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/host/changes/firewall.hpp"
 #include "platform/host/leftovers.hpp"
@@ -10,20 +13,40 @@ namespace {
 
 constexpr std::string_view kill_switch_prefix = "vpn-kill-switch-";
 
-std::string kill_switch_note(const std::string& tunnel) {
-    return runtime_directory() + "/" + kill_switch_table(tunnel);
-}
-
-}  // namespace
-
 std::string kill_switch_table(const std::string& tunnel) {
     return std::string{kill_switch_prefix} + tunnel;
 }
 
-void engage_kill_switch(KeptTables& tables, const std::string& tunnel, const std::vector<std::uint32_t>& marks,
-                        const std::vector<KnownServer>& servers) {
-    replace_file(kill_switch_note(tunnel), text_of(codec::encode(servers)), private_file, Durability::cached);
-    if (const int error = tables.put(kill_switch_table(tunnel), kill_switch_chains(marks))) {
+std::string kill_switch_note(const std::string& tunnel) {
+    return runtime_directory() + "/" + kill_switch_table(tunnel);
+}
+
+std::string kill_switch_lock(const std::string& tunnel) {
+    return kill_switch_note(tunnel) + "~lock";  // no tunnel's name has a tilde
+}
+
+}  // namespace
+
+KillSwitch::KillSwitch(std::string tunnel, KeptTables& tables) : tunnel_{std::move(tunnel)}, tables_{tables} {
+    // The helper of a tunnel that has just been killed needs a moment to notice.
+    const Instant deadline = now() + 1s;
+    while (!(lock_ = try_lock_file(kill_switch_lock(tunnel_)))) {
+        if (now() >= deadline) {
+            throw Error{fmt::format("a tunnel named {} is running with a kill switch already", tunnel_),
+                        fmt::format("stop it with 'vpn down {}', or give this one another --name", tunnel_)};
+        }
+        std::this_thread::sleep_for(10ms);
+    }
+}
+
+KillSwitch::~KillSwitch() {
+    tables_.release(kill_switch_table(tunnel_));
+    ::unlink(kill_switch_lock(tunnel_).c_str());
+}
+
+void KillSwitch::engage(const std::vector<std::uint32_t>& marks, const std::vector<KnownServer>& servers) {
+    replace_file(kill_switch_note(tunnel_), text_of(codec::encode(servers)), private_file, Durability::cached);
+    if (const int error = tables_.put(kill_switch_table(tunnel_), kill_switch_chains(marks))) {
         throw os_error("engage the kill switch", error, "it needs a kernel with nftables, and root");
     }
 }

@@ -122,4 +122,13 @@ def test_a_reload_to_another_name_resolves_it_while_it_still_can(world):
 def test_a_start_behind_a_switch_that_a_crash_left_says_so(world):
     world.serve(FULL)
     kill_with_helper(world.laptop, world.connect("--kill-switch"))
-    world.laptop.start(f"vpn {CLIENT}").wait_for_log("an earlier run's kill switch is on")
+    world.laptop.start(f"vpn {CLIENT}").wait_for_log("another run's kill switch is on")
+
+
+def test_a_second_tunnel_of_the_same_name_cannot_touch_the_switch(world):
+    world.serve()
+    first = world.connect("--kill-switch")
+    guarded = world.laptop.state()
+    result = world.laptop.run(f"vpn {CLIENT} --kill-switch", check=False)
+    assert result.status == 1 and "another --name" in result.stderr
+    assert world.laptop.state() == guarded and "deleted the nftables table" not in first.log
