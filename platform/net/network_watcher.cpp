@@ -30,7 +30,16 @@ bool arm_clock_watch(const Fd& timer) {
     return ::timerfd_settime(timer.get(), TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &far_future, nullptr) == 0;
 }
 
+/// A device that goes down loses its IPv4 routes without a word. A new device is reported with every flag changed.
+bool has_gone_down(const ifinfomsg& link) {
+    return link.ifi_change != ~0U && (link.ifi_change & ~link.ifi_flags & IFF_UP) != 0;
+}
+
 bool is_network_news(const NetlinkMessage& message, int ignored_device) {
+    if (message.type == RTM_NEWLINK) {
+        const ifinfomsg link = message.parse<ifinfomsg>().first;
+        return link.ifi_index != ignored_device && has_gone_down(link);
+    }
     if (message.type == RTM_NEWROUTE || message.type == RTM_DELROUTE) {
         const auto [header, attributes] = message.parse<rtmsg>();
         const bool own_device = ignored_device != 0 && static_cast<int>(attributes.u32(RTA_OIF)) == ignored_device;
@@ -47,9 +56,8 @@ bool undoes_tunnel_setup(const NetlinkMessage& message, int own_device) {
     if (message.type == RTM_DELROUTE) return message.parse<rtmsg>().first.rtm_protocol == routing_tag;
     if (message.type == RTM_DELADDR) return static_cast<int>(message.parse<ifaddrmsg>().first.ifa_index) == own_device;
     if (message.type != RTM_NEWLINK) return false;
-    // A device that goes down loses its IPv4 routes without a word. They can return once it is up.
     const ifinfomsg link = message.parse<ifinfomsg>().first;
-    return link.ifi_index == own_device && (link.ifi_change & link.ifi_flags & IFF_UP) != 0;
+    return link.ifi_index == own_device && has_gone_down(link);
 }
 
 }  // namespace

@@ -125,6 +125,7 @@ void TunnelDevice::set_routes_and_dns() {
 
 void TunnelDevice::repair() try {
     if (!routed_ || index_ == 0) return;
+    context_.host.set_link({});  // only brings it up
     // Setting the addresses sets the routes again too.
     context_.config.device.set_addresses ? set_addresses() : context_.host.set_routes(plan_->routes);
 } catch (const Error& error) {

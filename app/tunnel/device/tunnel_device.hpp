@@ -31,7 +31,7 @@ public:
     void close(std::string_view cause);
     /// Someone deleted the device: makes it again. Throws Error if that keeps happening.
     void recreate();
-    /// Puts back the addresses, routes and rules that another program has removed.
+    /// Puts back the addresses, routes and rules that another program has removed, and brings the device up.
     void repair();
     /// The host's network has changed, or the tunnel's packets now go to other `servers` as well.
     void refresh_routes(const std::vector<IpAddress>& servers);

@@ -156,7 +156,7 @@ def test_a_full_tunnel_over_tap_with_a_thousand_exceptions(world):
 @pytest.mark.parametrize("push, damage", [
     (FULL, "ip rule flush && ip rule add pref 32766 lookup main"),
     (FULL, "ip link set tun0 down && ip link set tun0 up"),
-    (f"route {WEB_IP}", "ip link set tun0 down && ip link set tun0 up"),
+    (f"route {WEB_IP}", "ip link set tun0 down"),
     (f"route {WEB_IP}", f"ip route delete {WEB_IP}"),
     (f"route {WEB_IP}", "ip -4 address flush dev tun0")])
 def test_what_another_program_removes_is_put_back(world, push, damage):

@@ -33,6 +33,18 @@ def test_a_new_address_and_gateway_are_followed_though_only_the_server_sends(lab
     assert tunnel.count_in_log("device tun0 is up") == 1
 
 
+@pytest.mark.parametrize("proto", PROTO)
+def test_a_cable_that_goes_down_gives_way_to_the_other_gateway(lab, proto):
+    world = Roaming(lab)
+    world.laptop.sysctl("net.ipv6.conf.all.disable_ipv6", 1)  # its addresses and routes would tell of the change
+    world.laptop.run("ip address add 172.16.1.2/24 dev eth1 && ip route add default via 172.16.1.1 metric 600")
+    start_stock(world.server, PROTO[proto])
+    tunnel = connect(world.laptop, f"{PROTO[proto]} --verb 4", world.SERVER)
+    world.laptop.run("ip link set eth0 down")
+    tunnel.wait_for_log("the network has changed")
+    wait_for_ping(world.laptop, INNER)
+
+
 def test_a_client_started_offline_connects_when_the_network_comes(lab):
     world = Roaming(lab)
     start_stock(world.server)
