@@ -54,6 +54,7 @@ private:
     void pump();
     void handle(const connection::Connected& connected);
     void handle(const connection::NoAnswer& silence);
+    void handle(const connection::InDoubt& doubt) { context_.operations.set_state(TunnelState::waiting, doubt.reason); }
     void handle(const connection::Stalled& stalled);
     void handle(const connection::Recovered& recovered);
     void handle(const connection::LinkUnused& unused);

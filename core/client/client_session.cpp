@@ -21,6 +21,7 @@ using Cause = connection::Ended::Cause;
 constexpr Duration handshake_silence = 8s;
 constexpr Duration first_push_request_delay = 1s;
 constexpr Duration push_request_interval = 5s;
+constexpr Duration doubt_test_interval = 1s;
 
 Session::Setup client_setup(const Connection::Parts& parts, const Config& config, const Path& path, Instant now) {
     const WrapKeys& keys = parts.keys.wrapping(config.link);
@@ -89,6 +90,8 @@ void ClientSession::handle_notice(const Notice& notice, Instant now) {
     if (!tunnel_ || notice.peer != tunnel_->peer->handle()) return;
     tunnel_->rotation.handle_notice(notice, now);
     log_traffic_fault(notice, path().remote.to_string());
+    if (notice.kind == Notice::Kind::framing_mismatch && !tunnel_->doubt.empty())
+        end({Cause::bad_push, tunnel_->doubt});
     if (is_occ_notice(notice, OccType::exit)) end({Cause::restart, "the peer is leaving"});
     if (notice.kind == Notice::Kind::moved && parts_.switchboard.move_peer(*tunnel_->peer, notice.path)) {
         session_.set_path(notice.path);
@@ -191,7 +194,9 @@ void ClientSession::handle_text(std::string_view text, Instant now) {
     if (kind == "AUTH_FAILED") return handle_refusal(rest);
     if (kind == "AUTH_PENDING") return handle_pending(rest, now);
     if (kind == "RESTART") return end(read_restart(rest));
-    if (kind == "HALT") return end({Cause::halt, "the server told us to stop: " + printable(rest)});
+    if (kind == "HALT")
+        return end(
+            {Cause::halt, fmt::format("the server told us to stop{}{}", rest.empty() ? "" : ": ", printable(rest))});
     if (kind == "EXIT") return end({Cause::restart, "the peer is leaving"});
     if (kind != "INFO" && kind != "INFO_PRE") return;
     if (auto challenge = read_challenge(rest)) return events_.push(std::move(*challenge));
@@ -257,7 +262,24 @@ void ClientSession::start_tunnel(std::shared_ptr<const Config> config, const Ter
     const PeerOptions options = peer_options_for(*config, terms, unix_time_at(now, parts_.unix_time_at_boot));
     tunnel_.emplace(session_, parts_.switchboard.add_peer(options, path()), std::move(config), terms, now);
     parts_.switchboard.set_default_peer(tunnel_->peer);
-    warn_of_differences(path().remote.to_string(), offer_.options, own_, options, options.framing != own_.data.framing);
+    const auto difference = warn_of_differences(path().remote.to_string(), offer_.options, own_, options,
+                                                options.framing != own_.data.framing);
+    if (!difference) return;
+    if (difference->is_certain) return end({Cause::bad_push, difference->advice});
+    tunnel_->doubt = difference->advice;
+    tunnel_->test_doubt_at = now;
+    events_.push(connection::InDoubt{difference->advice});
+}
+
+void ClientSession::test_doubt(Tunnel& tunnel, Instant now) {
+    if (tunnel.peer->stats().traffic.packets_understood() > 0) {
+        tunnel.doubt.clear();
+        tunnel.test_doubt_at = never;
+    } else if (now >= tunnel.test_doubt_at) {
+        // Unlike a ping, this is answered.
+        tunnel.peer->send_message(occ_message(OccType::options_request), parts_.transmitter, now);
+        tunnel.test_doubt_at = now + doubt_test_interval;
+    }
 }
 
 Instant ClientSession::handshake_silence_limit() const {
@@ -292,11 +314,12 @@ void ClientSession::watch_tunnel(Instant now) {
         return end({expiry->reconnect ? Cause::restart : Cause::idle, std::move(expiry->reason)});
     }
     tunnel.stall_detector.handle_timeout(parts_.transmitter, now);
+    if (!tunnel.doubt.empty()) test_doubt(tunnel, now);
     // On a new network the search waits until the path is known to work, or every size would seem too large.
     if (!tunnel.mtu_search && !tunnel.stall_detector.asking()) tunnel.mtu_search.emplace(session_, *tunnel.peer, now);
     if (!tunnel.mtu_search) return;
     tunnel.mtu_search->handle_timeout(parts_.transmitter, now);
-    if (tunnel.mtu_search->finished() && !std::exchange(tunnel.announced, true)) {
+    if (tunnel.mtu_search->finished() && tunnel.doubt.empty() && !std::exchange(tunnel.announced, true)) {
         events_.push(connection::Connected{tunnel.config, path(), tunnel.peer->options().cipher, server_});
     }
 }
@@ -304,7 +327,7 @@ void ClientSession::watch_tunnel(Instant now) {
 Instant ClientSession::next_timeout() const {
     if (!tunnel_) return std::min({session_.next_timeout(), advise_at_, handshake_silence_limit(), request_push_at_});
     return std::min({session_.next_timeout(), tunnel_->rotation.next_timeout(), tunnel_->keepalive.next_timeout(),
-                     tunnel_->stall_detector.next_timeout(),
+                     tunnel_->stall_detector.next_timeout(), tunnel_->test_doubt_at,
                      tunnel_->mtu_search ? tunnel_->mtu_search->next_timeout() : never});
 }
 

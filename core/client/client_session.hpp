@@ -56,6 +56,8 @@ private:
         Keepalive keepalive;
         StallDetector stall_detector;
         std::optional<MtuSearch> mtu_search;
+        std::string doubt;  ///< why it may carry nothing; empty once a packet has been understood
+        Instant test_doubt_at = never;
         bool announced = false;
     };
     enum class Introduction : std::uint8_t { not_due, needs_approval, approved, needs_login };
@@ -71,6 +73,7 @@ private:
     void start_tunnel(std::shared_ptr<const Config> config, const Terms& terms, Instant now);
     void watch_handshake(Instant now);
     void watch_tunnel(Instant now);
+    void test_doubt(Tunnel& tunnel, Instant now);
     [[nodiscard]] Instant handshake_silence_limit() const;
 
     const Connection::Parts& parts_;

@@ -37,6 +37,11 @@ struct NoAnswer {
     Path path;
 };
 
+/// The handshake is over, but the peer's settings seem to differ from ours. Connected follows if a packet gets through.
+struct InDoubt {
+    std::string reason;
+};
+
 /// Data goes out and nothing comes back. Dial a new link, and leave the old one open in case it recovers.
 struct Stalled {};
 
@@ -95,8 +100,8 @@ struct Ended {
     bool still_trying = false;                  ///< only the old connection ended; the attempt beside it goes on
 };
 
-using Event =
-    std::variant<Connected, NoAnswer, Stalled, Recovered, LinkUnused, VerifyServer, NeedLogin, Challenge, Ended>;
+using Event = std::variant<Connected, NoAnswer, InDoubt, Stalled, Recovered, LinkUnused, VerifyServer, NeedLogin,
+                           Challenge, Ended>;
 
 }  // namespace connection
 

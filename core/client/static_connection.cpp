@@ -15,11 +15,6 @@ constexpr Duration first_greeting_interval = 100ms;
 constexpr Duration longest_greeting_interval = 2s;
 constexpr std::size_t max_unproven_links = 64;
 
-std::uint64_t packets_understood(const Peer& peer) {
-    const Traffic traffic = peer.stats().traffic;
-    return traffic.packets_in - traffic.dropped(Drop::bad_framing);
-}
-
 }  // namespace
 
 StaticConnection::StaticConnection(const Parts& parts, Instant now)
@@ -61,7 +56,7 @@ void StaticConnection::start(const std::optional<Path>& path, Instant now) {
     stop();
     use_path(path);
     keepalive_.emplace(config_->liveness, now);
-    packets_before_start_ = packets_understood(*peer_);
+    packets_before_start_ = peer_->stats().traffic.packets_understood();
     if (!config_->dials()) return;
     greeting_interval_ = first_greeting_interval;
     greet_at_ = now;
@@ -151,7 +146,7 @@ void StaticConnection::handle_network_change(Instant now) {
 
 void StaticConnection::watch_for_peer(Instant now) {
     if (connected_) return;
-    if (path_ && packets_understood(*peer_) > packets_before_start_) {
+    if (path_ && peer_->stats().traffic.packets_understood() > packets_before_start_) {
         connected_ = true;
         greet_at_ = advise_at_ = give_up_at_ = never;
         return events_.push(connection::Connected{config_, *path_, config_->data.cipher});

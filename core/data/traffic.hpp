@@ -37,6 +37,7 @@ struct Traffic {
 
     void count(Drop reason, std::uint64_t packets = 1) { drops[static_cast<std::size_t>(reason)] += packets; }
     [[nodiscard]] std::uint64_t dropped(Drop reason) const { return drops[static_cast<std::size_t>(reason)]; }
+    [[nodiscard]] std::uint64_t packets_understood() const { return packets_in - dropped(Drop::bad_framing); }
     Traffic& operator+=(const Traffic& other);
 };
 

@@ -81,27 +81,36 @@ std::string cipher_in_options(std::string_view options) {
     return name == null_cipher ? "none" : std::string{name};
 }
 
-void warn_of_differences(std::string_view who, std::string_view theirs, const Config& config, const PeerOptions& agreed,
-                         bool framing_was_pushed) {
-    if (!theirs.starts_with("V4,")) return;
+std::optional<Difference> warn_of_differences(std::string_view who, std::string_view theirs, const Config& config,
+                                              const PeerOptions& agreed, bool framing_was_pushed) {
+    if (!theirs.starts_with("V4,")) return std::nullopt;
+    std::optional<Difference> first;
+    const auto warn = [&](std::string_view advice, bool is_certain = false) {
+        const Difference difference{fmt::format("{}: {}", who, advice), is_certain};
+        log::limited(log::Level::warning, "{}", difference.advice);
+        if (!first) first = difference;
+    };
+
+    const std::string_view device = find_option(theirs, "dev-type").value_or("null");
+    if (device != "null" && config.device.type != DeviceType::null && device != device_type_name(config.device.type)) {
+        warn(fmt::format("the peer has dev {} and we have dev {}; use the same at both ends", printable(device),
+                         device_type_name(config.device.type)),
+             device == "tun" || device == "tap");
+    }
     const auto compare_presence = [&](std::string_view item, bool ours, std::string_view directive) {
         if (find_option(theirs, item).has_value() == ours) return;
-        log::limited(log::Level::warning, "{}: framing mismatch: only {} has {}; set it alike at both ends", who,
-                     ours ? "this end" : "the peer", directive);
+        warn(fmt::format("framing mismatch: only {} has {}; set it alike at both ends", ours ? "this end" : "the peer",
+                         directive));
     };
     if (!framing_was_pushed) compare_presence("comp-lzo", agreed.framing != Framing::none, "comp-lzo or compress");
     compare_presence("mtu-dynamic", agreed.fragment.bytes > 0, "fragment");
 
-    const std::string_view device = find_option(theirs, "dev-type").value_or("null");
-    if (device != "null" && config.device.type != DeviceType::null && device != device_type_name(config.device.type)) {
-        log::limited(log::Level::warning, "{}: the peer has dev {} and we have dev {}; use the same at both ends", who,
-                     device, device_type_name(config.device.type));
-    }
     const auto digest = crypto::Digest::find(find_option(theirs, "auth").value_or(""));
     if (digest && digest->name() != agreed.digest && !crypto::Cipher::find(agreed.cipher).value().is_aead()) {
-        log::limited(log::Level::warning, "{}: the peer's digest is {} and ours is {}; give both ends the same `auth`",
-                     who, digest->name(), agreed.digest);
+        warn(fmt::format("the peer's digest is {} and ours is {}; give both ends the same `auth`", digest->name(),
+                         agreed.digest));
     }
+    return first;
 }
 
 }  // namespace vpn

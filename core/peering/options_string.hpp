@@ -17,8 +17,14 @@ std::optional<std::string_view> find_option(std::string_view options, std::strin
 /// Empty if it names none.
 std::string cipher_in_options(std::string_view options);
 
-/// Logs the differences that stop traffic: framing, fragments, device type, and the digest if the cipher uses one.
-void warn_of_differences(std::string_view who, std::string_view theirs, const Config& config, const PeerOptions& agreed,
-                         bool framing_was_pushed);
+/// A setting that would stop traffic if the peer really has it as it says.
+struct Difference {
+    std::string advice;
+    bool is_certain = false;  ///< the others may be overridden for one client, or be harmless
+};
+
+/// Logs those of device type, framing, fragments, and the digest if the cipher uses one. Returns the first.
+std::optional<Difference> warn_of_differences(std::string_view who, std::string_view theirs, const Config& config,
+                                              const PeerOptions& agreed, bool framing_was_pushed);
 
 }  // namespace vpn

@@ -152,6 +152,12 @@ void RemoteClient::handle_notice(const Notice& notice, Instant now) {
         session_.set_path(notice.path);
         info_->path = notice.path;
     }
+    if (is_occ_notice(notice, OccType::options_request)) {
+        const Config& config = *state_.config;
+        const std::string options =
+            options_string(config, notice.path.transport, terms_.cipher, config.data.framing) + '\0';
+        tunnel_->peer->send_message(occ_message(OccType::options_reply, bytes_of(options)), state_.transmitter, now);
+    }
     if (is_occ_notice(notice, OccType::exit)) close("it left", {}, now);
 }
 

@@ -72,6 +72,19 @@ def test_wait_is_not_satisfied_by_a_static_key_peer_whose_framing_differs(server
     assert result.status == 4 and "comp-lzo" in result.stderr.splitlines()[-1]
 
 
+@pytest.mark.parametrize("program", ["vpn", "openvpn"])
+@pytest.mark.parametrize("theirs, ours, said", [
+    ("--comp-lzo no", "", "comp-lzo"), ("", "--fragment 1300", "fragment"), ("", "--dev tap", "dev tun"),
+    ("--compress stub-v2", "", None)])
+def test_wait_returns_only_if_a_difference_in_settings_is_harmless(server, client, program, theirs, ours, said):
+    server.start(f"{program} {SERVER} {theirs}").wait_ready()
+    result = client.run(f"vpn {client_flags()} {ours} --wait {3 if said else 30}", check=False)
+    if said:
+        assert result.status == 4 and said in result.stderr.splitlines()[-1]
+    else:
+        assert result.status == 0 and ping(client, INNER_IP)
+
+
 def test_a_lack_of_privilege_has_its_own_code(client):
     result = client.run("setpriv --bounding-set=-net_admin vpn --secret key --daemon --wait", check=False)
     assert result.status == 5 and "sudo" in result.stderr
