@@ -43,10 +43,14 @@ std::string help_topic(const Arguments& arguments) {
 }
 
 /// A first bare word is a configuration file, unless there is no such file and it is nearly a command.
-void refuse_misspelt_command(const std::string& word) {
+void refuse_misspelt_command(const Arguments& arguments) {
+    const std::string& word = arguments.front();
     if (word.starts_with('-') || platform::file_exists(word)) return;
     if (const auto command = nearest_word(word, subcommand_names())) {
         throw ConfigError{word, "there is no such command or file", fmt::format("did you mean vpn {}?", *command)};
+    }
+    if (arguments.size() > 1 && platform::file_exists(arguments[1])) {
+        throw ConfigError{word, "there is no such command or file", fmt::format("did you mean vpn {}?", arguments[1])};
     }
 }
 
@@ -81,7 +85,7 @@ int dispatch(const Arguments& arguments) {
     } else if (has_flag(arguments, "--check")) {
         run_check(without_flag(arguments, "--check"));
     } else {
-        refuse_misspelt_command(arguments.front());
+        refuse_misspelt_command(arguments);
         return run_tunnel(arguments);
     }
     return static_cast<int>(ExitCode::success);

@@ -6,7 +6,9 @@ namespace vpn::app {
 namespace {
 
 /// A peer answers nobody who lacks its key, so that looks just like a firewall.
-std::string_view key_advice(Mode mode, const WrappingConfig& wrapping) {
+std::string_view key_advice(const Config& config, std::size_t entry) {
+    const Mode mode = config.mode;
+    const WrappingConfig& wrapping = config.tls.wrappings.at(config.connections.at(entry).link.wrapping);
     if (mode == Mode::psk) return "that both ends have the same key (a different key gets no answer)";
     if (mode == Mode::static_key)
         return "that both ends have the same key, --cipher, --auth, --comp-lzo and --fragment";
@@ -23,9 +25,13 @@ std::string Attempt::explain_silence(const Config& config) const {
             "cannot reach {}: the UDP port is closed; check the port and --proto, and that the server is running",
             target);
     }
-    const WrappingConfig& wrapping = config.tls.wrappings.at(config.connections.at(entry).link.wrapping);
     return fmt::format("no answer from {}; check the address and port, any firewall on the way, and {}", target,
-                       key_advice(config.mode, wrapping));
+                       key_advice(config, entry));
+}
+
+std::string Attempt::explain_hang_up(const Config& config) const {
+    return fmt::format("{} closed the connection without an answer; check the port, and {}", target,
+                       key_advice(config, entry));
 }
 
 }  // namespace vpn::app

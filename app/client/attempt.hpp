@@ -26,6 +26,7 @@ struct Attempt {
 
     /// What could be wrong, given that nothing has come back.
     [[nodiscard]] std::string explain_silence(const Config& config) const;
+    [[nodiscard]] std::string explain_hang_up(const Config& config) const;
 };
 
 }  // namespace vpn::app

@@ -374,8 +374,9 @@ void ClientRole::handle(const connection::Challenge& challenge) {
 
 void ClientRole::handle(Ended ended) {
     using Cause = Ended::Cause;
-    if (ended.cause == Cause::no_answer && attempt_ && attempt_->reply != Attempt::Reply::received) {
-        ended.reason = attempt_->explain_silence(config_);
+    if (attempt_ && attempt_->reply != Attempt::Reply::received && !ended.still_trying) {
+        if (ended.cause == Cause::no_answer) ended.reason = attempt_->explain_silence(config_);
+        if (ended.cause == Cause::link_lost) ended.reason = attempt_->explain_hang_up(config_);
     }
     if (!ended.still_trying) attempt_.reset();
     Duration lasted{};

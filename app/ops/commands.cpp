@@ -40,7 +40,7 @@ Tunnels tunnels_meant(const FoundTunnels& found, const std::string& name) {
 std::vector<std::string> left_kill_switches(const Tunnels& running, const std::string& name) {
     std::vector<std::string> left = platform::engaged_kill_switches();
     std::erase_if(left, [&](const std::string& owner) {
-        return (!name.empty() && owner != tunnel_name_for(name)) ||
+        return (!name.empty() && !means_tunnel(name, owner)) ||
                std::ranges::find(running, owner, &RunningTunnel::name) != running.end();
     });
     return left;

@@ -18,7 +18,7 @@ struct RunningTunnel {
     std::string pid;
 
     [[nodiscard]] bool is_called(std::string_view word) const {
-        return tunnel_name_for(word) == name || word == device || word == pid;
+        return means_tunnel(word, name) || word == device || word == pid;
     }
 
     /// Sends one of ControlDialogue's requests, and returns the answer once the tunnel has hung up; nothing if the

@@ -46,13 +46,6 @@ void resolve_management(Draft& draft, InputReader& reader) {
     }
 }
 
-/// "work" for /etc/vpn/work.ovpn.
-std::string name_of_file(std::string_view path) {
-    path.remove_prefix(path.rfind('/') + 1);
-    path = path.substr(0, path.rfind('.'));
-    return path != "stdin" ? tunnel_name_for(path) : "";
-}
-
 }  // namespace
 
 void resolve_process(Draft& draft, InputReader& reader) {
@@ -60,7 +53,7 @@ void resolve_process(Draft& draft, InputReader& reader) {
     resolve_management(draft, reader);
 
     Config& config = draft.config;
-    if (config.process.name.empty()) config.process.name = name_of_file(config.config_path);
+    if (config.process.name.empty()) config.process.name = tunnel_name_for_file(config.config_path);
     config.server.client_config_dir = draft.within_chroot(config.server.client_config_dir);
     for (std::string* path : {&config.process.pid_file, &config.process.chroot, &config.log.file,
                               &config.server.pool_file, &config.scripts.temporary_directory}) {

@@ -42,6 +42,7 @@ def test_every_cipher_that_is_shown_is_accepted(host):
     ("", "--help"),
     ("--secert key", "did you mean --secret?"),
     ("stauts", "did you mean vpn status?"),
+    ("connect key", "did you mean vpn key?"),
     ("status --jason", "vpn status --help"),
     ("--help remot", "did you mean --remote?"),
     ("missing.ovpn", "missing.ovpn"),

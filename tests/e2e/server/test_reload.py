@@ -94,7 +94,7 @@ def test_a_client_reloads_by_starting_afresh(lab, client):
     write_config(lab, "work.conf", client_flags(), "rout 10.1.0.0 255.255.0.0")
     assert client.run("vpn reload", check=False).status == 2 and ping(client, INNER_IP)
     write_config(lab, "work.conf", client_flags(), "route 10.1.0.0 255.255.0.0")
-    client.run("vpn reload work")
+    client.run("vpn reload ./work.conf")
     dialer.wait_ready(2)
     assert "10.1.0.0/16" in client.run("ip route").stdout
 

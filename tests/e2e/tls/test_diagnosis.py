@@ -3,7 +3,7 @@
 import pytest
 
 from harness import CLIENT_TLS, SERVER_IP, ping, wait_until
-from harness.tunnel import INNER_IP, TLS, Flags, Tunnel, both
+from harness.tunnel import INNER_IP, TLS, TRANSPORTS, Flags, Tunnel, both
 
 SOON = 15  # seconds, on a busy machine; OpenVPN reports a bare timeout after 60
 
@@ -12,6 +12,11 @@ def test_no_answer(server, client):
     server.drop_incoming("udp dport 1194")
     tunnel = client.start(f"vpn --client --remote {SERVER_IP} {CLIENT_TLS}")
     tunnel.wait_for_log(rf"(?i)no answer.*{SERVER_IP}.*firewall", timeout=SOON)
+
+
+def test_a_tcp_server_that_hangs_up_on_a_missing_key(server, client):
+    tunnel = Tunnel(server, client, TLS + TRANSPORTS["tcp"] + Flags("--tls-crypt key"), ("openvpn", "vpn"))
+    tunnel.client.wait_for_log("closed the connection without an answer.*tls-crypt", timeout=SOON)
 
 
 @pytest.mark.parametrize("proto", ["udp", "tcp"])
