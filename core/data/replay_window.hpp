@@ -21,6 +21,7 @@ public:
     [[nodiscard]] bool accept(std::uint32_t counter, std::uint32_t time);
 
     [[nodiscard]] std::uint64_t highest() const { return highest_; }
+    [[nodiscard]] std::uint32_t time() const { return time_; }
 
 private:
     static constexpr std::uint64_t word_bits = 64;

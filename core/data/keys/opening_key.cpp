@@ -82,14 +82,25 @@ bool OpeningKey::open_with(Generation* generation, std::span<crypto::Parcel> par
     return accepted > 0;
 }
 
-Verdict OpeningKey::check_replay(Generation& generation, std::uint64_t id) const {
+Verdict OpeningKey::check_replay(Generation& generation, std::uint64_t id) {
     ReplayWindow& window = generation.window;
-    const bool timed = policy_.suite.id_format == crypto::IdFormat::timed;
-    const std::uint64_t counter = timed ? id >> 32 : id & last_epoch_counter;
-    const bool fresh = timed ? window.accept(static_cast<std::uint32_t>(counter), static_cast<std::uint32_t>(id))
-                             : window.accept(counter);
-    if (!fresh) return Verdict::replayed;
+    if (policy_.suite.id_format == crypto::IdFormat::timed) {
+        return check_timed_replay(window, static_cast<std::uint32_t>(id >> 32), static_cast<std::uint32_t>(id));
+    }
+    const std::uint64_t counter = id & last_epoch_counter;
+    if (!window.accept(counter)) return Verdict::replayed;
     return counter == window.highest() && &generation != previous_.get() ? Verdict::newest : Verdict::late;
+}
+
+Verdict OpeningKey::check_timed_replay(ReplayWindow& window, std::uint32_t counter, std::uint32_t time) {
+    if (counter == 0) return Verdict::replayed;
+    if (time < window.time()) {
+        const bool fresh = earlier_time_ && time == earlier_time_->time() && earlier_time_->accept(counter);
+        return fresh ? Verdict::late : Verdict::replayed;
+    }
+    if (time > window.time()) earlier_time_ = std::make_unique<ReplayWindow>(window);
+    if (!window.accept(counter, time)) return Verdict::replayed;
+    return counter == window.highest() ? Verdict::newest : Verdict::late;
 }
 
 std::uint32_t OpeningKey::epoch_to_match() const {

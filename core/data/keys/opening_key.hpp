@@ -44,7 +44,8 @@ private:
     Generation* generation_of(std::uint32_t epoch);
     void move_to(std::uint32_t epoch);
     bool open_with(Generation* generation, std::span<crypto::Parcel> parcels, std::span<Verdict> verdicts);
-    Verdict check_replay(Generation& generation, std::uint64_t id) const;
+    Verdict check_replay(Generation& generation, std::uint64_t id);
+    Verdict check_timed_replay(ReplayWindow& window, std::uint32_t counter, std::uint32_t time);
 
     const KeyPolicy& policy_;
     std::optional<EpochSecret> secret_;  ///< of the current epoch
@@ -52,6 +53,7 @@ private:
     std::unique_ptr<Generation> previous_;
     /// Derived when first asked for, and kept so that forgeries cannot make us derive them over and over.
     std::array<std::unique_ptr<Generation>, epochs_ahead> ahead_;
+    std::unique_ptr<ReplayWindow> earlier_time_;  ///< for stragglers from before the peer renumbered
     std::uint64_t forgeries_ = 0;
     KeyMileage mileage_;
 };

@@ -94,6 +94,19 @@ TEST_CASE("a static key's counter starts again under a later time") {
     CHECK(key.open_all({last, next, last}) == std::vector{Verdict::newest, Verdict::newest, Verdict::replayed});
 }
 
+TEST_CASE("packets that a renumbering overtakes are accepted once, and only from the time before") {
+    using enum Verdict;
+    KeyHalves key{KeyPolicy{{.format = WireFormat::static_key, .cipher = "none", .digest = "none", .start_time = 77}}};
+    const Packets first = key.seal(3);
+    REQUIRE(key.sealing.renumber());
+    const Packets second = key.seal(1);
+    REQUIRE(key.sealing.renumber());
+    const Packets third = key.seal(1);
+    CHECK(key.open_all({first[0], second[0], first[1], first[1], first[0]}) ==
+          std::vector{newest, newest, late, replayed, replayed});
+    CHECK(key.open_all({third[0], first[2], second[0]}) == std::vector{newest, replayed, replayed});
+}
+
 TEST_CASE("AES-GCM is worn at seven eighths of its usage limit, and stops short of the limit") {
     KeyPolicy policy{{}};
     CHECK(policy.max_usage == std::uint64_t{1} << 36);
