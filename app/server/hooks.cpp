@@ -162,7 +162,7 @@ void ServerHooks::handle(const server::Joined& news) {
     const auto record = records_.find(news.client->id);
     if (record == records_.end() || !record->second.reloaded_since) return;
     if (const auto settings = settings_or_refuse(*news.client, record->second.connect_output)) {
-        server_.update_settings(news.client->id, *settings, platform::now());
+        server_.update_settings({{news.client->id, *settings}}, platform::now());
     }
 }
 

@@ -135,7 +135,7 @@ private:
         hooks_.reconfigure(config_);
         watch_certificates();
         server_.drop_revoked(platform::now());
-        for (const auto& [id, own] : settings) server_.update_settings(id, own, platform::now());
+        server_.update_settings(settings, platform::now());
         log::info("the configuration is reloaded");
         settle();
     }

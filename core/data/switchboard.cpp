@@ -87,6 +87,10 @@ void Switchboard::remove_route(const Network& network, Peer& peer) {
     tables_->routes.remove(network, peer.channel());
 }
 
+bool Switchboard::has_route(const Network& network) const {
+    return tables_->routes.contains(network);
+}
+
 std::set<Network> Switchboard::routes_of(const Peer& peer) const {
     return tables_->peers.at(peer.handle()).routes;
 }

@@ -49,6 +49,7 @@ public:
     /// Does nothing if another peer has taken the route since.
     void remove_route(const Network& network, Peer& peer);
 
+    [[nodiscard]] bool has_route(const Network& network) const;
     [[nodiscard]] std::set<Network> routes_of(const Peer& peer) const;
     /// On tap: the stations that have been heard behind the peer.
     [[nodiscard]] std::vector<MacAddress> stations_of(const Peer& peer) const;

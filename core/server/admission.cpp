@@ -70,7 +70,8 @@ void RemoteClient::answer_settings(ClientSettings settings, Instant now) {
 void RemoteClient::answer_connect(ClientSettings settings, Instant now) {
     if (stage_ != Stage::awaiting_connect || !take_settings(std::move(settings), now) || !agree_terms(now)) return;
     stage_ = Stage::awaiting_routes;
-    ask_for_routes(wanted_routes(admitting_->settings));
+    configured_routes_ = wanted_routes(admitting_->settings);
+    ask_for_routes(configured_routes_);
 }
 
 void RemoteClient::answer_routes(const std::vector<Network>& approved, Instant now) {
@@ -198,12 +199,34 @@ std::vector<Network> RemoteClient::wanted_routes(const ClientSettings& settings)
     return routes;
 }
 
-void RemoteClient::set_routes(const std::vector<Network>& routes) {
+void RemoteClient::keep_only_routes(const std::vector<Network>& routes) {
     Peer& peer = *tunnel_.value().peer;
     const std::set<Network> kept{routes.begin(), routes.end()};
     for (const Network& route : state_.switchboard.routes_of(peer)) {
         if (!kept.contains(route)) state_.switchboard.remove_route(route, peer);
     }
+}
+
+void RemoteClient::withdraw_routes(const ClientSettings& settings) {
+    if (stage_ == Stage::running) keep_only_routes(wanted_routes(settings));
+}
+
+void RemoteClient::update_routes(const ClientSettings& settings) {
+    const std::vector<Network> former = std::exchange(configured_routes_, wanted_routes(settings));
+    const std::set<Network> wanted_before{former.begin(), former.end()};
+    const std::set<Network> held = state_.switchboard.routes_of(*tunnel_.value().peer);
+    std::vector<Network> routes = configured_routes_;
+    // What another session has taken stays with it: often that is the same device, and this session is dead.
+    std::erase_if(routes, [&](const Network& route) {
+        return wanted_before.contains(route) && !held.contains(route) && state_.switchboard.has_route(route);
+    });
+    const bool lacks_some = std::ranges::any_of(routes, [&](const Network& route) { return !held.contains(route); });
+    if (lacks_some || configured_routes_ != former) ask_for_routes(std::move(routes));
+}
+
+void RemoteClient::set_routes(const std::vector<Network>& routes) {
+    keep_only_routes(routes);
+    Peer& peer = *tunnel_.value().peer;
     for (const Network& route : routes) {
         if (!state_.switchboard.add_route(route, peer) || info_->is_own_address(route)) continue;
         log::limited(log::Level::warning, "{}: takes {} from another client; give the iroute to only one, then reload",
@@ -222,11 +245,7 @@ void RemoteClient::update_settings(const ClientSettings& settings, Instant now) 
     if (stage_ != Stage::running || state_.point_to_point()) return;
     if (settings.disabled) return refuse({"its own configuration now disables it"}, now);
     tunnel_.value().keepalive.set_limits(settings.liveness, now);
-    std::vector<Network> routes = wanted_routes(settings);
-    if (routes_pending_ ||
-        std::set<Network>{routes.begin(), routes.end()} != state_.switchboard.routes_of(*tunnel_->peer)) {
-        ask_for_routes(std::move(routes));
-    }
+    update_routes(settings);
     // Any other client keeps what it was pushed until it next connects.
     if (!info_->peer_info.offers(Feature::live_update) || !unsent_push_.empty()) return;
     const PushedOptions update = push_difference(*configured_pushes_, settings.pushes);

@@ -41,6 +41,8 @@ public:
     void answer_connect(ClientSettings settings, Instant now);
     void answer_routes(const std::vector<Network>& approved, Instant now);
     void update_settings(const ClientSettings& settings, Instant now);
+    /// Gives up the routes that these settings lack.
+    void withdraw_routes(const ClientSettings& settings);
     /// Another client comes with this fixed address, which we have.
     void yield_address(const IpAddress& address, const ClientInfo& claimant, Instant now);
     /// Drops a client whom a reload would not let in as it is. Its own session would go on accepting it.
@@ -94,6 +96,8 @@ private:
     bool agree_terms(Instant now);
     void start_tunnel(Instant now);
     void ask_for_routes(std::vector<Network> routes);
+    void update_routes(const ClientSettings& settings);
+    void keep_only_routes(const std::vector<Network>& routes);
     void set_routes(const std::vector<Network>& routes);
     [[nodiscard]] std::vector<Network> wanted_routes(const ClientSettings& settings) const;
     void remember_pushes(const std::vector<std::string>& pushes);
@@ -114,6 +118,7 @@ private:
     Assignment ipv4_;
     Assignment ipv6_;
     std::optional<std::uint32_t> peer_id_;
+    std::vector<Network> configured_routes_;           ///< whether or not it holds them
     std::optional<std::vector<Network>> next_routes_;  ///< to ask for once the pending ones are answered
     PushedOptions unsent_push_;
     std::shared_ptr<const PushedOptions> configured_pushes_;

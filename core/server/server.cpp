@@ -274,8 +274,14 @@ void Server::refuse(ClientId id, const Refusal& refusal, Instant now) {
     with_client(id, now, [&](RemoteClient& client) { client.refuse(refusal, now); });
 }
 
-void Server::update_settings(ClientId id, const ClientSettings& settings, Instant now) {
-    with_client(id, now, [&](RemoteClient& client) { client.update_settings(settings, now); });
+void Server::update_settings(const std::map<ClientId, ClientSettings>& all, Instant now) {
+    // First, so that a route can pass from one client to another.
+    for (const auto& each : all) {
+        with_client(each.first, now, [&](RemoteClient& client) { client.withdraw_routes(each.second); });
+    }
+    for (const auto& each : all) {
+        with_client(each.first, now, [&](RemoteClient& client) { client.update_settings(each.second, now); });
+    }
 }
 
 void Server::follow_wall_clock(UnixTime unix_time_at_boot) {

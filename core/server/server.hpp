@@ -40,7 +40,7 @@ public:
     /// certificate that they know, since OpenVPN refuses a new one in mid-session.
     void reconfigure(std::shared_ptr<const Config> config, std::shared_ptr<const Keys> keys);
     /// Changes a running client's networks, and its pushed options if it can take an update.
-    void update_settings(ClientId id, const ClientSettings& settings, Instant now);
+    void update_settings(const std::map<ClientId, ClientSettings>& all, Instant now);
     /// The wall clock may have been set. Tokens go by it, since other servers and later runs must agree on their age.
     void follow_wall_clock(UnixTime unix_time_at_boot);
     /// Call it when the revocation lists have changed, and after reconfigure().

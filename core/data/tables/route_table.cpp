@@ -30,6 +30,12 @@ void RouteTable::remove(const Network& network, const Peer::Channel& owner) {
     if (level->second.empty()) routes.erase(level);
 }
 
+bool RouteTable::contains(const Network& network) const {
+    const Routes& routes = by_family_[static_cast<std::size_t>(network.address.family)];
+    const auto level = routes.find(network.prefix);
+    return level != routes.end() && level->second.contains(leading_bits(network.address, network.prefix));
+}
+
 Peer::Channel* RouteTable::find(const IpAddress& address) const {
     for (const auto& [prefix, level] : by_family_[static_cast<std::size_t>(address.family)]) {
         if (const auto route = level.find(leading_bits(address, prefix)); route != level.end()) return route->second;

@@ -15,6 +15,8 @@ public:
     Peer::Channel* add(const Network& network, Peer::Channel& owner);
     /// Does nothing if the network is another's.
     void remove(const Network& network, const Peer::Channel& owner);
+    /// Whether this very network has a route.
+    [[nodiscard]] bool contains(const Network& network) const;
     [[nodiscard]] Peer::Channel* find(const IpAddress& address) const;
 
 private:

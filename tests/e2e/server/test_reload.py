@@ -275,6 +275,8 @@ def test_an_iroute_that_another_client_took_comes_back_with_a_reload(lab, server
         return [name for name, each in clients_of(server).items() if each["routes"]]
 
     assert holders() == ["bob"] and "takes 172.16.9.0/24 from another client" in listener.log
+    server.run("vpn reload")
+    assert holders() == ["bob"], "the earlier session may be a dead one of the same device"
     server.run("rm ccd/bob && vpn reload")
     wait_for_ping(server, "172.16.9.1")
     assert holders() == ["alice"]

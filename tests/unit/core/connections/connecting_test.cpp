@@ -307,7 +307,7 @@ TEST_CASE("a reload's new routes reach a connected client, whose traffic goes on
     REQUIRE(internet.run_until([&] { return client.connected(); }));
     const Profile changed{tls_server + "--push 'route 10.20.0.0 255.255.0.0'"};
     server.server.reconfigure(changed.config, changed.keys);
-    server.server.update_settings(0, default_client_settings(*changed.config), internet.now());
+    server.server.update_settings({{0, default_client_settings(*changed.config)}}, internet.now());
     CHECK(exchange_packets(internet, client, server));
     CHECK(client.last<Connected>().config->routing.routes.size() == 1);
     CHECK(server.count<server::Joined>() == 1);
