@@ -219,8 +219,20 @@ bool file_exists(const std::string& path) {
 }
 
 void match_owner(const std::string& path, const std::string& model) {
-    struct stat status {};
-    if (::stat(model.c_str(), &status) == 0) std::ignore = ::lchown(path.c_str(), status.st_uid, status.st_gid);
+    struct stat wanted {};
+    struct stat folder {};
+    if (::stat(model.c_str(), &wanted) != 0 || ::stat(folder_of(path).c_str(), &folder) != 0) return;
+    if (folder.st_uid == wanted.st_uid) std::ignore = ::lchown(path.c_str(), wanted.st_uid, wanted.st_gid);
+}
+
+std::string follow_safe_link(const std::string& path) {
+    struct stat link {};
+    if (::lstat(path.c_str(), &link) != 0 || !S_ISLNK(link.st_mode) || !file_exists(path)) return path;
+    std::string target = real_path(path);
+    struct stat file {};
+    const bool is_ours = link.st_uid == 0 || link.st_uid == ::geteuid();
+    if (is_ours || (::lstat(target.c_str(), &file) == 0 && file.st_uid == link.st_uid)) return target;
+    throw Error{fmt::format("cannot write {}: it is a symbolic link of another user", path), "remove the link"};
 }
 
 bool is_plain_file(const std::string& path) {

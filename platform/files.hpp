@@ -67,7 +67,9 @@ void rename_file(const std::string& from, const std::string& to);
 bool is_draft_name(std::string_view name);
 /// Call it under a lock that every writer to the folder takes.
 void remove_drafts(const std::string& folder);
-/// Gives `path` the user and group of `model`, if this process may.
+/// Where a write to `path` should go. Refuses another user's symbolic link to a file that is not that user's.
+std::string follow_safe_link(const std::string& path);
+/// Gives `path` the user and group of `model`, if this process may and that user owns the folder too.
 void match_owner(const std::string& path, const std::string& model);
 /// False if there was nothing to remove.
 bool remove_file(const std::string& path);

@@ -168,8 +168,7 @@ crypto::InputFile Site::read(std::string_view name) const {
 
 /// A server may read the file at the far end of a link, and the site's owner must still be able to after a `sudo`.
 void Site::replace(std::string_view name, std::string_view content, mode_t mode) const {
-    std::string path = site_path(dir_, name);
-    if (platform::file_exists(path)) path = platform::real_path(path);
+    const std::string path = platform::follow_safe_link(site_path(dir_, name));
     platform::replace_file(path, content, mode);
     platform::match_owner(path, site_path(dir_, site_file::ca_key));
 }

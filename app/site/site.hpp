@@ -9,8 +9,8 @@
 namespace vpn::app {
 
 inline constexpr int site_ca_days = 30 * 365;
-/// A stock server reads the CRL after it has given up root.
-inline constexpr unsigned site_folder_mode = 0755;
+/// A stock server reads the CRL after it has given up root. Whoever may open the folder could hold its lock.
+inline constexpr unsigned site_folder_mode = 0711;
 
 std::string site_path(const std::string& dir, std::string_view name);
 /// Valid for `days`, and since yesterday, for the sake of clocks that lag. Throws ConfigError for absurd `days`.

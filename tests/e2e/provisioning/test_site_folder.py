@@ -119,14 +119,19 @@ def test_damaged_clients_are_named_and_hide_no_other(admin, site):
 
 def test_root_keeps_a_sites_links_and_owner(lab, admin, site):
     admin.run("mv site/crl.pem published.pem && ln -s ../published.pem site/crl.pem && chown -R 4242:4242 site")
+    before = (lab.dir / "published.pem").read_bytes()
+    assert "link of another user" in admin.run("vpn client revoke alice --dir site", check=False).stderr
+    assert (lab.dir / "published.pem").read_bytes() == before
+
+    admin.run("chown 4242 published.pem")
     admin.run("vpn client revoke alice --dir site && vpn client add bob --dir site && vpn server renew --dir site")
     assert (site / "crl.pem").is_symlink() and not is_accepted(admin, "alice.ovpn")
-    assert {path.stat().st_uid for path in site.rglob("*")} == {4242}
+    assert {path.lstat().st_uid for path in site.rglob("*")} == {4242}
 
     stranger = "setpriv --reuid 4243 --regid 4243 --clear-groups"
-    assert admin.run(f"{stranger} find site -type f -readable -name '*.key'", check=False).stdout == ""
     assert "CRL" in admin.run(f"{stranger} cat site/crl.pem").stdout
-    assert admin.run(f"{stranger} ls site/clients", check=False).status != 0
+    for attempt in ("cat site/ca.key", "cat site/clients/bob.pem", "flock site true"):
+        assert admin.run(f"{stranger} {attempt}", check=False).status != 0
 
 
 def test_a_client_is_renewed_revoked_and_let_in_again(lab, admin, site):
