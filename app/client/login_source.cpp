@@ -24,10 +24,9 @@ void LoginSource::fetch() try {
 
     if (!challenge) {
         if (!known.password.empty() && !settings_.static_challenge) return done(known);
-        return context_.prompter.ask_login(known, settings_, done);
+        return context_.prompter.ask_login(known, context_.config, done);
     }
-    // A front end has seen the challenge, and puts the password together by itself.
-    if (context_.operations.asks_for_passwords()) return context_.prompter.ask_login({}, {}, done);
+    if (context_.operations.asks_for_passwords()) return context_.prompter.ask_front_end(done);
     context_.prompter.ask_answer(challenge->prompt, challenge->echo,
                                  [done, challenge](const crypto::SecretText& answer) {
                                      done({challenge->user, dynamic_challenge_password(challenge->state, answer)});

@@ -204,7 +204,7 @@ void Supervisor::reread(const std::function<void(TunnelSetup)>& apply) {
 
 void Supervisor::restart() {
     reread([this](TunnelSetup setup) {
-        prompter_.check_login_is_obtainable(setup.config.credentials);
+        prompter_.check_login_is_obtainable(setup.config);
         next_setup_ = std::move(setup);
     });
     host_.swap_policy();  // the old role's scripts have yet to run

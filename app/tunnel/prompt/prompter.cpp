@@ -1,12 +1,26 @@
 #include "app/tunnel/prompt/prompter.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
 
 #include "app/ops/operations.hpp"
 #include "core/base/error.hpp"
 #include "core/client/challenge.hpp"
 
 namespace vpn::app {
+namespace {
+
+/// A typed password is used again only for the same servers and user, and only while it may be kept.
+std::string whom_login_is_for(const Config& config) {
+    const CredentialsConfig& settings = config.credentials;
+    std::set<std::string> parts{settings.cache ? "kept" : "not kept", settings.login.value_or(Login{}).user};
+    for (const ConnectionConfig& remote : config.connections)
+        parts.insert(fmt::format("{} {}", remote.host, remote.port));
+    return fmt::to_string(fmt::join(parts, "\n"));
+}
+
+}  // namespace
 
 bool Prompter::can_ask() const {
     return operations_.asks_for_passwords() || terminal_.is_present();
@@ -21,20 +35,22 @@ void Prompter::ask_passphrase(AnswerHandler handler) {
     terminal_.ask("Enter Private Key Password:", false, std::move(handler));
 }
 
-void Prompter::ask_login(const Login& known, const CredentialsConfig& settings, LoginHandler handler) {
+void Prompter::ask_login(const Login& known, const Config& config, LoginHandler handler) {
+    const CredentialsConfig& settings = config.credentials;
     const std::optional<StaticChallenge>& challenge = settings.static_challenge;
     if (operations_.asks_for_passwords()) {
         return ask_management(
             {PasswordRequest::Realm::auth, challenge ? challenge->prompt : "", challenge && challenge->echo},
             std::move(handler));
     }
-    if (const Login* earlier = remembered(""); earlier != nullptr && !challenge) return handler(*earlier);
+    const std::string asker = whom_login_is_for(config);
+    if (const Login* earlier = remembered(asker); earlier != nullptr && !challenge) return handler(*earlier);
     if (known.password.empty()) {
         require_terminal("the user name and password",
                          "put them on two lines of a file, and use --auth-user-pass FILE");
     }
     if (!challenge)
-        return type_login("Auth", known, settings.cache ? remembering("", std::move(handler)) : std::move(handler));
+        return type_login("Auth", known, settings.cache ? remembering(asker, std::move(handler)) : std::move(handler));
     type_login("Auth", known, [this, challenge, handler](const Login& login) {
         ask_answer(challenge->prompt, challenge->echo, [challenge, handler, login](const crypto::SecretText& answer) {
             handler({login.user, static_challenge_password(*challenge, login.password, answer)});
@@ -42,10 +58,12 @@ void Prompter::ask_login(const Login& known, const CredentialsConfig& settings, 
     });
 }
 
-void Prompter::check_login_is_obtainable(const CredentialsConfig& settings) const {
+void Prompter::check_login_is_obtainable(const Config& config) const {
+    const CredentialsConfig& settings = config.credentials;
     if (!settings.use_password || !settings.auth_token.empty() || can_ask()) return;
-    const bool has_password = (settings.login && !settings.login->password.empty()) || remembered("") != nullptr;
-    if (has_password && !settings.static_challenge) return;
+    const bool has_password =
+        (settings.login && !settings.login->password.empty()) || remembered(whom_login_is_for(config)) != nullptr;
+    if (has_password && !settings.static_challenge && !was_challenged_) return;
     throw Error{"this needs a new login, and there is no terminal on which to ask",
                 "stop the tunnel and start it again", ExitCode::bad_config};
 }
@@ -67,6 +85,7 @@ void Prompter::ask_answer(const std::string& question, bool echo, AnswerHandler 
     }
     require_terminal(fmt::format("the answer to '{}'", question),
                      "start it from one, or use --management-query-passwords");
+    was_challenged_ = true;
     terminal_.ask("CHALLENGE: " + question, echo, std::move(handler));
 }
 

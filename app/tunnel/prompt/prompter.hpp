@@ -6,7 +6,7 @@
 #include <string>
 
 #include "app/tunnel/prompt/terminal.hpp"
-#include "core/config/model/security.hpp"
+#include "core/config/config.hpp"
 #include "core/status/password_request.hpp"
 
 namespace vpn::app {
@@ -27,10 +27,12 @@ public:
     [[nodiscard]] bool can_ask() const;
 
     void ask_passphrase(AnswerHandler handler);
+    /// After a dynamic challenge, for a front end, which has seen it and puts the password together by itself.
+    void ask_front_end(LoginHandler handler) { ask_management({PasswordRequest::Realm::auth}, std::move(handler)); }
     /// Asks for what `known` lacks. The answer to a challenge comes folded into the password, as the server wants it.
-    void ask_login(const Login& known, const CredentialsConfig& settings, LoginHandler handler);
-    /// Throws if a tunnel with these settings would need a login that cannot be had.
-    void check_login_is_obtainable(const CredentialsConfig& settings) const;
+    void ask_login(const Login& known, const Config& config, LoginHandler handler);
+    /// Throws if a tunnel with this configuration would need a login that cannot be had.
+    void check_login_is_obtainable(const Config& config) const;
     void ask_proxy_login(const std::string& proxy, const Login& known, LoginHandler handler);
     /// A question of the server's.
     void ask_answer(const std::string& question, bool echo, AnswerHandler handler);
@@ -45,8 +47,9 @@ private:
 
     Terminal terminal_;
     Operations& operations_;
-    /// By the proxy that asked, or "" for the server. A daemon has let go of its terminal by the time of a SIGHUP.
+    /// By whom they were typed for. A daemon has let go of its terminal by the time of a SIGHUP.
     std::map<std::string, Login> typed_;
+    bool was_challenged_ = false;
     int question_ = 0;  ///< tells the open question's answer from that of a cancelled one
 };
 

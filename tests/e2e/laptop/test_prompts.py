@@ -218,3 +218,17 @@ def test_a_daemon_outlives_a_reload_though_its_password_was_typed(lab, server, c
     assert client.run("vpn reload", check=False).status == status
     wait_until(lambda: (lab.dir / "log").read_text().count(READY) == connections, "the tunnel")
     wait_for_ping(client, INNER)
+
+
+def test_a_reload_takes_no_typed_password_to_another_server(lab, server, client, console):
+    start_checking_server(lab, server)
+    lab.write("work.conf", f"remote {SERVER_IP}")
+    assert console(f"{CLIENT} --auth-user-pass --config work.conf --wait").log_in().child.wait(PATIENCE) == 0
+    lab.write("work.conf", f"remote {SERVER_IP} 1195")
+    assert "needs a new login" in client.run("vpn reload", check=False).stderr and ping(client, INNER)
+
+
+def test_a_daemon_that_was_asked_for_a_code_refuses_to_reload(lab, server, client, console):
+    start_questioning_server(lab, server)
+    assert console(f"{ASKING} --wait").log_in().answer("Your code", "123456").child.wait(PATIENCE) == 0
+    assert "needs a new login" in client.run("vpn reload", check=False).stderr and ping(client, INNER)
