@@ -64,6 +64,8 @@ private:
     void handle(Ended ended);
 
     void begin();
+    void forget_connection();
+    void end_stall();
     void handle_login(const Login& login);
     void handle_dialled(const Path& path, std::size_t entry);
     void handle_packet(const Path& path, Bytes packet);
@@ -197,12 +199,22 @@ std::vector<IpAddress> ClientRole::servers() const {
 void ClientRole::reconnect() {
     if (dialer_) dialer_->cancel();
     connection_->disconnect(now());
-    connected_.reset();
+    forget_connection();
     changed_at_ = now();
     attempt_.reset();
     context_.operations.set_state(TunnelState::reconnecting);
     config_.device.persist ? plane_.device().interrupt("sigusr1") : plane_.device().close("sigusr1");
     if (!after_login_) begin();
+}
+
+void ClientRole::forget_connection() {
+    connected_.reset();
+    end_stall();
+}
+
+void ClientRole::end_stall() {
+    stalled_ = false;
+    login_fault_due_.cancel();
 }
 
 void ClientRole::stop(std::string_view cause, std::function<void()> stopped) {
@@ -277,8 +289,7 @@ void ClientRole::handle_notice(const Notice& notice) {
 void ClientRole::handle(const connection::Connected& connected) {
     if (connected_ && connected_->path != connected.path) plane_.device().interrupt("ping-restart");
     connected_ = connected;
-    stalled_ = false;
-    login_fault_due_.cancel();
+    end_stall();
     ping_exit_.cancel();
     if (server_is_revoked()) return handle_revocations();  // since its handshake
     changed_at_ = now();
@@ -327,10 +338,13 @@ void ClientRole::handle(const connection::Stalled& /*stalled*/) {
 
 void ClientRole::handle(const connection::Recovered& /*recovered*/) {
     log::info("the peer answers again");
-    stalled_ = false;
-    login_fault_due_.cancel();
+    end_stall();
     attempt_.reset();
-    if (dialer_ && connected_) dialer_->succeeded(connected_->path);
+    if (!connected_) {  // it is still in doubt
+        if (dialer_) dialer_->cancel();
+        return context_.operations.set_state(TunnelState::waiting);
+    }
+    if (dialer_) dialer_->succeeded(connected_->path);
     context_.process.connected();
 }
 
@@ -383,7 +397,7 @@ void ClientRole::handle(Ended ended) {
     if (connected_ && !ended.still_connected) {
         const Instant began = std::exchange(changed_at_, now());
         lasted = changed_at_ - began;
-        connected_.reset();
+        forget_connection();
     }
     if (ended.cause == Cause::halt) throw Error{ended.reason, ""};
     if (ended.cause == Cause::tls_failed && config_.dial.exit_on_tls_failure) {

@@ -261,3 +261,16 @@ def test_measure_recovery_times(lab, proto):
     for name, times in (("new gateway", moves), ("server restart", restarts), ("server back after 30 s", returns)):
         print(f"\n{proto} {name}: median {statistics.median(times):.2f} s, worst {max(times):.2f} s")
     assert max(moves) < 1 and max(restarts + returns) < 5
+
+
+def test_a_session_that_carries_nothing_is_not_up_merely_because_it_answers_again(lab):
+    world = Roaming(lab)
+    start_stock(world.server, "--data-ciphers AES-256-CBC --auth SHA256")
+    tunnel = world.laptop.start(f"{CLIENT} --remote {world.SERVER} --data-ciphers AES-256-CBC")
+    tunnel.wait_for_log("the peer's digest is")
+    world.server.drop_incoming("udp dport 1194")
+    world.laptop.run("ip route add 203.0.113.0/24 via 172.16.0.1")
+    tunnel.wait_for_log("stopped answering")
+    world.server.stop_dropping()
+    tunnel.wait_for_log("answers again|(digest is(.|\n)*){2}")
+    assert "connected" not in world.laptop.run("vpn status").stdout and READY not in tunnel.log
