@@ -98,7 +98,9 @@ Verdict OpeningKey::check_timed_replay(ReplayWindow& window, std::uint32_t count
         const bool fresh = earlier_time_ && time == earlier_time_->time() && earlier_time_->accept(counter);
         return fresh ? Verdict::late : Verdict::replayed;
     }
-    if (time > window.time()) earlier_time_ = std::make_unique<ReplayWindow>(window);
+    // A longer step is a new run of the peer, which has no stragglers worth the risk of a replay.
+    if (time > window.time())
+        earlier_time_ = time - window.time() == 1 ? std::make_unique<ReplayWindow>(window) : nullptr;
     if (!window.accept(counter, time)) return Verdict::replayed;
     return counter == window.highest() ? Verdict::newest : Verdict::late;
 }
