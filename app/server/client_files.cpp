@@ -17,7 +17,7 @@ std::optional<std::string> client_file_path(const std::string& folder, const std
 
 /// The helper reads only what is in the per-client folder. For the rest we need the right ourselves, as OpenVPN does.
 std::string read_included(platform::Host& host, const Config& config, const std::string& path) {
-    if (platform::folder_of(path) == platform::folder_of(config.server.client_config_dir + "/DEFAULT")) {
+    if (platform::folder_of(path) == config.server.client_config_dir) {
         if (const platform::Fd file = host.open_file(path)) return platform::read_all(file.get(), path);
     }
     return platform::read_file(path.substr(config.process.chroot.size()));

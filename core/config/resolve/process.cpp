@@ -54,7 +54,9 @@ void resolve_process(Draft& draft, InputReader& reader) {
 
     Config& config = draft.config;
     if (config.process.name.empty()) config.process.name = tunnel_name_for_file(config.config_path);
-    config.server.client_config_dir = draft.within_chroot(config.server.client_config_dir);
+    std::string& client_files = config.server.client_config_dir;
+    client_files = draft.within_chroot(client_files);
+    while (client_files.size() > 1 && client_files.ends_with('/')) client_files.pop_back();
     for (std::string* path : {&config.process.pid_file, &config.process.chroot, &config.log.file,
                               &config.server.pool_file, &config.scripts.temporary_directory}) {
         *path = draft.absolute(*path);

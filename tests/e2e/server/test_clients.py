@@ -151,7 +151,7 @@ def test_a_per_client_file_includes_others_and_gives_an_alias(lab, server, clien
     lab.write(f"{root}/ccd/private", """
         ifconfig-push 10.8.0.9 255.255.255.0 10.8.0.77
         push 'client-nat snat 10.8.0.77 255.255.255.255 10.8.0.9'""", 0o600)
-    server.start(f"vpn {SERVER} --client-config-dir ccd {flags}").wait_ready()
+    server.start(f"vpn {SERVER} --client-config-dir ccd/ {flags}").wait_ready()
     connect(client, "alice")
     assert "10.1.0.0/16" in client.run("ip route").stdout and client.addresses("tun0") == ["10.8.0.77"]
     assert transfer(client, server, INNER_IP, 4096) == "10.8.0.9"
