@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(vpn VERSION 0.1.0 DESCRIPTION "A fast userspace VPN that speaks OpenVPN's protocol" LANGUAGES CXX)
 
 option(VPN_TESTS "Build the tests" OFF)

@@ -1,7 +1,6 @@
 #include "crypto/key_file.hpp"
 
-#include <fmt/format.h>
-
+#include "core/base/format.hpp"
 #include "crypto/digest.hpp"
 #include "crypto/encoding.hpp"
 #include "crypto/random.hpp"

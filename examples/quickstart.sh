@@ -13,7 +13,7 @@ fi
 if [[ -z ${VPN-} ]]; then
     "$top/tests/install.sh" build
     echo "Building; the first time takes a few minutes."
-    cmake -S "$top" --preset release -DCMAKE_UNITY_BUILD=ON --log-level=WARNING >/dev/null
+    cmake -S "$top" --preset release --log-level=WARNING >/dev/null
     cmake --build "$top/build/release" --target vpn --parallel "$(nproc)"
     VPN=$top/build/release/vpn
 fi

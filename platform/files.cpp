@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <ftw.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -12,6 +11,8 @@
 #include <cstdlib>
 #include <memory>
 #include <system_error>
+
+#include "core/base/format.hpp"
 
 namespace vpn::platform {
 namespace {

@@ -27,11 +27,11 @@ check_python() {
         MYPYPATH=tests/e2e mypy --strict --cache-dir build/mypy --no-error-summary tests/*.py tests/e2e/harness
 }
 
-# It reads the unity batches of the sanitizer build, so that library headers are parsed once a batch, not once a file.
+# It reads unity batches, so that library headers are parsed once a batch, not once a file.
 check_tidy() {
-    cmake --preset ci-asan --log-level=WARNING >/dev/null || return
-    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/ci-asan/compile_commands.json |
-        xargs -d '\n' -n 1 -P "${JOBS:-$(nproc)}" clang-tidy -p build/ci-asan --quiet --config-file=.clang-tidy \
+    cmake --preset tidy --log-level=WARNING >/dev/null || return
+    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/tidy/compile_commands.json |
+        xargs -d '\n' -n 1 -P "${JOBS:-$(nproc)}" clang-tidy -p build/tidy --quiet --config-file=.clang-tidy \
             --extra-arg=-Wno-unknown-warning-option \
             --header-filter="^$PWD/(app|core|crypto|platform|tests)/" 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d'

@@ -32,8 +32,8 @@ stage_lint() {
 }
 
 stage_unit() {
-    build ci-asan || { tally 1; return; }
-    UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build/ci-asan --parallel "$jobs" --timeout 900 --output-on-failure
+    build asan || { tally 1; return; }
+    UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build/asan --parallel "$jobs" --timeout 900 --output-on-failure
     local status=$? counts
     # A doctest program counts as its cases, and a fuzz corpus as one test.
     read -ra counts < <(awk '
@@ -41,18 +41,18 @@ stage_unit() {
         /^Test Passed/ && !cases { passed++ }
         /^Test Failed/ && !cases { failed++ }
         /^Test (Passed|Failed)/ { cases = 0 }
-        END { print passed + 0, failed + 0 }' build/ci-asan/Testing/Temporary/LastTest.log)
+        END { print passed + 0, failed + 0 }' build/asan/Testing/Temporary/LastTest.log)
     tally $status "${counts[@]}"
 }
 
 stage_e2e() {
     ((EUID == 0)) || { echo "The namespace tests need root: use sudo." >&2; tally 1; return; }
     tests/unpack.sh || { tally 1; return; }
-    build ci-release || { tally 1; return; }
-    local report=build/ci-release/e2e.xml
+    build release || { tally 1; return; }
+    local report=build/release/e2e.xml
     rm -f $report
     # These tests mostly wait for timers, so several share a core.
-    VPN=build/ci-release/vpn /usr/bin/python3 -B -m pytest tests/e2e --quiet -ra --numprocesses $((jobs > 4 ? 12 : jobs * 3)) \
+    VPN=build/release/vpn /usr/bin/python3 -B -m pytest tests/e2e --quiet -ra --numprocesses $((jobs > 4 ? 12 : jobs * 3)) \
         --junitxml $report "$@"
     local status=$? counts
     read -ra counts < <(/usr/bin/python3 -c '

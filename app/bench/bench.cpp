@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "app/bench/testbed.hpp"
+#include "core/base/format.hpp"
 #include "platform/files.hpp"
 
 namespace vpn::app {

@@ -1,8 +1,8 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "app/bench/results.hpp"
+#include "core/base/format.hpp"
 
 namespace vpn::app::bench {
 namespace {

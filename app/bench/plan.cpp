@@ -1,9 +1,9 @@
 #include "app/bench/plan.hpp"
 
-#include <fmt/format.h>
-
+#include <algorithm>
 #include <array>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn::app::bench {

@@ -1,12 +1,11 @@
 #include "app/bench/results.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "core/base/format.hpp"
 #include "core/base/version.hpp"
 
 namespace vpn::app::bench {

@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 
+#include "core/base/format.hpp"
 #include "crypto/key_file.hpp"
 #include "platform/files.hpp"
 #include "platform/socket_address.hpp"

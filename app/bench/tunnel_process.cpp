@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
 #include "platform/process/child.hpp"

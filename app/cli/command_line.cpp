@@ -13,6 +13,7 @@
 #include "app/ops/logging.hpp"
 #include "app/tunnel/run_tunnel.hpp"
 #include "core/base/error.hpp"
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/config/syntax/suggest.hpp"
 #include "platform/files.hpp"

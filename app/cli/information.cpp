@@ -1,8 +1,8 @@
 #include "app/cli/information.hpp"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
+#include "core/base/format.hpp"
 #include "core/base/version.hpp"
 #include "core/config/reference.hpp"
 #include "core/data/peer_options.hpp"

@@ -10,6 +10,7 @@
 #include "app/ops/commands.hpp"
 #include "app/site/commands.hpp"
 #include "core/base/error.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn::app {

@@ -1,5 +1,6 @@
 #include "app/client/attempt.hpp"
 
+#include "core/base/format.hpp"
 #include "core/config/config.hpp"
 
 namespace vpn::app {

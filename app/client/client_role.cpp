@@ -9,6 +9,7 @@
 #include "app/tunnel/device/network_monitor.hpp"
 #include "app/tunnel/dial/dialer.hpp"
 #include "app/tunnel/prompt/prompter.hpp"
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "crypto/tls/identity.hpp"
 #include "platform/clock.hpp"

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "app/ops/control_client.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/tunnel_name.hpp"
 #include "core/status/report.hpp"

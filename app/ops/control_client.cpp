@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "app/ops/unix_socket.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/base/time.hpp"
 #include "platform/files.hpp"

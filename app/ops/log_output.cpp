@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "app/ops/unix_socket.hpp"
+#include "core/base/format.hpp"
 #include "platform/clock.hpp"
 
 namespace vpn::app {

@@ -10,6 +10,7 @@
 #include "app/ops/logging.hpp"
 #include "app/ops/management_service.hpp"
 #include "app/ops/startup.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/config.hpp"
 #include "core/status/control_dialogue.hpp"

@@ -10,6 +10,7 @@
 #include "app/ops/log_output.hpp"
 #include "app/ops/logging.hpp"
 #include "app/ops/unix_socket.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/config.hpp"
 #include "platform/files.hpp"

@@ -3,6 +3,7 @@
 #include "app/server/client_environment.hpp"
 #include "app/server/client_files.hpp"
 #include "app/tunnel/device/tunnel_device.hpp"
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "platform/clock.hpp"

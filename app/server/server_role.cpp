@@ -10,6 +10,7 @@
 #include "app/tunnel/data_plane.hpp"
 #include "app/tunnel/device/network_monitor.hpp"
 #include "app/tunnel/dial/dialer.hpp"
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/overloaded.hpp"
 #include "platform/clock.hpp"

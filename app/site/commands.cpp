@@ -1,12 +1,12 @@
 #include "app/site/commands.hpp"
 
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "app/site/create.hpp"
 #include "app/site/layout.hpp"
 #include "app/site/site.hpp"
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/words.hpp"

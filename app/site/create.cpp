@@ -1,9 +1,8 @@
 #include "app/site/create.hpp"
 
-#include <fmt/format.h>
-
 #include "app/site/layout.hpp"
 #include "app/site/site.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
 #include "crypto/key_file.hpp"

@@ -1,11 +1,10 @@
 #include "app/site/plan.hpp"
 
-#include <fmt/format.h>
-
 #include <cctype>
 
 #include "app/site/layout.hpp"
 #include "core/base/error.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/words.hpp"
 

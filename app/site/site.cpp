@@ -1,10 +1,9 @@
 #include "app/site/site.hpp"
 
-#include <fmt/format.h>
-
 #include <cctype>
 
 #include "app/site/layout.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/words.hpp"
 #include "crypto/key_file.hpp"

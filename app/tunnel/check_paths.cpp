@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "core/base/format.hpp"
 #include "core/config/config.hpp"
 #include "core/config/script_hooks.hpp"
 #include "platform/files.hpp"

@@ -1,6 +1,7 @@
 #include "app/tunnel/data_plane.hpp"
 
 #include "app/tunnel/dial/address_book.hpp"
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "crypto/stages/cipher.hpp"

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "core/base/format.hpp"
 #include "core/config/config.hpp"
 #include "crypto/tls/identity.hpp"
 #include "platform/clock.hpp"
@@ -18,7 +19,7 @@ void describe_process(platform::Environment& out, const Config& config) {
 
     int number = 0;
     const auto add = [&](std::string_view name, const auto& value) {
-        out.emplace_back(fmt::format("{}_{}", name, number), fmt::to_string(value));
+        out.emplace_back(fmt::format("{}_{}", name, number), fmt::format("{}", value));
     };
     for (const ConnectionConfig& connection : config.connections) {
         ++number;

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn {

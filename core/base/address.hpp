@@ -1,10 +1,7 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <array>
 #include <compare>
-#include <concepts>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -73,14 +70,4 @@ struct Endpoint {
     friend auto operator<=>(const Endpoint&, const Endpoint&) = default;
 };
 
-template <typename T>
-concept AddressLike = std::same_as<T, IpAddress> || std::same_as<T, Network> || std::same_as<T, Endpoint>;
-
 }  // namespace vpn
-
-template <vpn::AddressLike T>
-struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
-    auto format(const T& value, fmt::format_context& context) const {
-        return fmt::formatter<fmt::string_view>::format(value.to_string(), context);
-    }
-};

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <functional>
 #include <string_view>
+
+#include "core/base/format.hpp"
 
 /// Log lines go to a sink that the program installs; without one they are discarded.
 /// Any thread may log. Control characters are escaped here, so a peer's text cannot forge a line.

@@ -1,10 +1,9 @@
 #include "core/base/text.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/base/bytes.hpp"
+#include "core/base/format.hpp"
 
 namespace vpn {
 namespace {

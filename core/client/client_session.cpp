@@ -1,5 +1,6 @@
 #include "core/client/client_session.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/overloaded.hpp"
 #include "core/base/text.hpp"

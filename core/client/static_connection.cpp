@@ -1,5 +1,6 @@
 #include "core/client/static_connection.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "core/client/patience.hpp"

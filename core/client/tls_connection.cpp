@@ -1,5 +1,6 @@
 #include "core/client/tls_connection.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/control/mismatch.hpp"
 

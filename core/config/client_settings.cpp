@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "core/config/push.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/syntax/text_file.hpp"

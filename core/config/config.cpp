@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
+
 namespace vpn {
 
 Resolvers DnsConfig::effective() const {

@@ -1,5 +1,6 @@
 #include "core/config/load.hpp"
 
+#include "core/base/format.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "core/config/syntax/tokenisers.hpp"

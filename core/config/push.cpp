@@ -1,5 +1,6 @@
 #include "core/config/push.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/syntax/tokenisers.hpp"

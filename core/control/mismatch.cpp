@@ -1,5 +1,6 @@
 #include "core/control/mismatch.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/control/wrapping.hpp"
 #include "core/data/messages.hpp"

@@ -1,7 +1,5 @@
 #include "core/control/session.hpp"
 
-#include <fmt/format.h>
-
 #include "core/base/text.hpp"
 #include "crypto/key_file.hpp"
 #include "crypto/random.hpp"

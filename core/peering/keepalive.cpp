@@ -1,5 +1,7 @@
 #include "core/peering/keepalive.hpp"
 
+#include "core/base/format.hpp"
+
 namespace vpn {
 namespace {
 

@@ -1,5 +1,6 @@
 #include "core/peering/options_string.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "crypto/digest.hpp"

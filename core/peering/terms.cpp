@@ -1,5 +1,6 @@
 #include "core/peering/terms.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/control/session.hpp"
 #include "core/peering/options_string.hpp"

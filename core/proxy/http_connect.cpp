@@ -1,7 +1,6 @@
 #include "core/proxy/http_connect.hpp"
 
-#include <fmt/format.h>
-
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
 

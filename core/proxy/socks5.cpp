@@ -1,5 +1,7 @@
 #include "core/proxy/socks5.hpp"
 
+#include "core/base/format.hpp"
+
 namespace vpn {
 namespace {
 

@@ -1,5 +1,6 @@
 #include "core/server/addressing.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn {

@@ -1,5 +1,6 @@
 // The steps of a RemoteClient between its authentication and its push.
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "core/peering/options_string.hpp"

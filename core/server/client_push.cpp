@@ -1,5 +1,6 @@
 #include "core/server/client_push.hpp"
 
+#include "core/base/format.hpp"
 #include "core/config/push.hpp"
 #include "core/peering/options_string.hpp"
 

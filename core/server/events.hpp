@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/base/format.hpp"
 #include "core/data/path.hpp"
 #include "core/data/traffic.hpp"
 #include "core/peering/peer_info.hpp"

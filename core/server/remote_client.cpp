@@ -2,11 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/overloaded.hpp"
 #include "core/base/text.hpp"
 #include "core/control/mismatch.hpp"
 #include "core/peering/options_string.hpp"
+#include "crypto/tls/context.hpp"
 
 namespace vpn {
 namespace {

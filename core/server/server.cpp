@@ -1,5 +1,6 @@
 #include "core/server/server.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "crypto/random.hpp"
 #include "crypto/tls/context.hpp"

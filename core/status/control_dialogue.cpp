@@ -1,6 +1,7 @@
 #include "core/status/control_dialogue.hpp"
 
 #include "core/base/error.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/status/status_json.hpp"
 #include "core/status/summary.hpp"

@@ -1,5 +1,7 @@
 #include "core/status/log_filter.hpp"
 
+#include "core/base/format.hpp"
+
 namespace vpn {
 
 void LogFilter::write(const log::Line& line, Instant now) {

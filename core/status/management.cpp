@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/status/management_dialogue.hpp"
 #include "core/status/status_file.hpp"

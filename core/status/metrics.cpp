@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/base/version.hpp"
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/error.hpp"
+#include "core/base/format.hpp"
 #include "core/base/version.hpp"
 #include "core/status/summary.hpp"
 

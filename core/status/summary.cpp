@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/status/status_file.hpp"
 

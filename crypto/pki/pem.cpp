@@ -1,10 +1,10 @@
 #include "crypto/pki/pem.hpp"
 
-#include <fmt/format.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/pkcs12.h>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
 #include "crypto/pki/passphrase_error.hpp"

@@ -1,11 +1,11 @@
 #include "crypto/pki/x509.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <ctime>
 
 #include "core/base/bytes.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn::crypto {

@@ -1,9 +1,9 @@
 #include "crypto/tls/algorithms.hpp"
 
-#include <fmt/format.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "crypto/pki/pem.hpp"
 

@@ -1,7 +1,6 @@
 #include "crypto/tls/context.hpp"
 
-#include <fmt/format.h>
-
+#include "core/base/format.hpp"
 #include "crypto/providers.hpp"
 #include "crypto/tls/algorithms.hpp"
 #include "crypto/tls/context_state.hpp"

@@ -1,9 +1,9 @@
 #include "crypto/tls/credentials.hpp"
 
-#include <fmt/format.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "core/base/format.hpp"
 #include "crypto/pki/pem.hpp"
 
 namespace vpn::crypto {

@@ -1,9 +1,9 @@
 #include "crypto/tls/failure.hpp"
 
-#include <fmt/format.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "core/base/format.hpp"
 #include "crypto/openssl.hpp"
 
 namespace vpn::crypto {

@@ -1,10 +1,10 @@
 #include "crypto/tls/identity.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <ctime>
 
+#include "core/base/format.hpp"
 #include "crypto/encoding.hpp"
 
 namespace vpn::crypto {

@@ -1,8 +1,8 @@
 #include "crypto/tls/session.hpp"
 
-#include <fmt/format.h>
 #include <openssl/err.h>
 
+#include "core/base/format.hpp"
 #include "crypto/tls/context_state.hpp"
 #include "crypto/tls/failure.hpp"
 

@@ -1,8 +1,9 @@
 #include "crypto/tls/verifier.hpp"
 
-#include <fmt/format.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
+
+#include "core/base/format.hpp"
 
 namespace vpn::crypto {
 namespace {

@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "core/base/format.hpp"
 #include "platform/helper/checks.hpp"
 #include "platform/helper/script_queue.hpp"
 #include "platform/host/changes/kill_switch.hpp"

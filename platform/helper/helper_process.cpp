@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "core/base/format.hpp"
 #include "platform/files.hpp"
 #include "platform/process/child.hpp"
 

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "platform/clock.hpp"
 #include "platform/helper/checks.hpp"

@@ -1,6 +1,5 @@
 #include "platform/io/persistent_tun.hpp"
 
-#include <fmt/format.h>
 #include <linux/if_tun.h>
 #include <net/if.h>
 #include <net/if_arp.h>
@@ -8,6 +7,7 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "platform/files.hpp"
 
 namespace vpn::platform {

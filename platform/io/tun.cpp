@@ -1,13 +1,13 @@
 #include "platform/io/tun.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <linux/if_tun.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
 
 #include <cerrno>
 
+#include "core/base/format.hpp"
 #include "platform/files.hpp"
 
 namespace vpn::platform {

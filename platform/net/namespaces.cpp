@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
+#include "core/base/format.hpp"
 #include "platform/files.hpp"
 #include "platform/net/links.hpp"
 #include "platform/net/netlink.hpp"

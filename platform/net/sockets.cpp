@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
 #include "platform/io/socket_buffers.hpp"

@@ -1,11 +1,11 @@
 #include "platform/process/account.hpp"
 
-#include <fmt/format.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>
 #include <sys/syscall.h>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
 

@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "platform/clock.hpp"

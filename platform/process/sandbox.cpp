@@ -8,6 +8,7 @@
 
 #include <ctime>
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
 #include "platform/process/account.hpp"

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <set>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/client/connection.hpp"
 #include "core/config/keys.hpp"

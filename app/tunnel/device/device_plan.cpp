@@ -1,6 +1,7 @@
 #include "app/tunnel/device/device_plan.hpp"
 
 #include "app/tunnel/script_environment.hpp"
+#include "core/base/format.hpp"
 #include "crypto/tls/identity.hpp"
 #include "platform/io/tun.hpp"
 

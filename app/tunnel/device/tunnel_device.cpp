@@ -2,6 +2,7 @@
 
 #include "app/engine/engine.hpp"
 #include "app/tunnel/dial/address_book.hpp"
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "platform/clock.hpp"

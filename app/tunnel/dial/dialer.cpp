@@ -4,6 +4,7 @@
 
 #include "app/tunnel/dial/address_book.hpp"
 #include "app/tunnel/dial/link_opener.hpp"
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/clock.hpp"
 #include "platform/host/host.hpp"

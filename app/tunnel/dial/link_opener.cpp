@@ -5,6 +5,7 @@
 #include "app/tunnel/dial/address_book.hpp"
 #include "app/tunnel/dial/local_route.hpp"
 #include "app/tunnel/prompt/prompter.hpp"
+#include "core/base/format.hpp"
 #include "core/proxy/http_connect.hpp"
 #include "core/proxy/socks5.hpp"
 #include "platform/host/host.hpp"

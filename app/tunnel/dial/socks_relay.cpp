@@ -1,6 +1,7 @@
 #include "app/tunnel/dial/socks_relay.hpp"
 
 #include "app/tunnel/dial/local_route.hpp"
+#include "core/base/format.hpp"
 #include "core/proxy/socks5.hpp"
 #include "platform/files.hpp"
 #include "platform/io/socket_buffers.hpp"

@@ -6,6 +6,7 @@
 
 #include "app/ops/operations.hpp"
 #include "core/base/error.hpp"
+#include "core/base/format.hpp"
 #include "core/client/challenge.hpp"
 
 namespace vpn::app {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "crypto/stages/cipher.hpp"
 

@@ -1,3 +1,4 @@
+#include "core/base/format.hpp"
 #include "core/config/resolve/resolve.hpp"
 
 namespace vpn::options {

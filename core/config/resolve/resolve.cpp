@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/text_file.hpp"
 

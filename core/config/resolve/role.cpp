@@ -1,3 +1,4 @@
+#include "core/base/format.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/table/table.hpp"
 #include "crypto/stages/cipher.hpp"

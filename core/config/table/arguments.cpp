@@ -1,5 +1,7 @@
 #include "core/config/table/arguments.hpp"
 
+#include "core/base/format.hpp"
+
 namespace vpn::options {
 
 std::string interface_name(const Directive& line) {

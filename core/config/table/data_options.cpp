@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/suggest.hpp"
 #include "core/config/table/table.hpp"

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
+
 namespace vpn::options {
 
 void add_remark(std::vector<std::string>& remarks, std::string remark) {

@@ -1,3 +1,4 @@
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/push.hpp"
 #include "core/config/table/arguments.hpp"

@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/suggest.hpp"
 #include "core/config/syntax/tokenisers.hpp"

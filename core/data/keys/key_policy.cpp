@@ -1,6 +1,7 @@
 #include "core/data/keys/key_policy.hpp"
 
 #include "core/base/error.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn {

@@ -2,6 +2,7 @@
 
 #include <sys/inotify.h>
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
 #include "platform/host/changes/resolv_conf.hpp"

@@ -2,6 +2,7 @@
 
 #include <netinet/icmp6.h>
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/net/links.hpp"
 

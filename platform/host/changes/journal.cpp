@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/overloaded.hpp"
 #include "core/base/text.hpp"

@@ -1,5 +1,6 @@
 #include "platform/host/changes/kernel_settings.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "core/base/format.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/host/changes/firewall.hpp"

@@ -1,5 +1,6 @@
 #include "platform/host/changes/network_setup.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"

@@ -1,5 +1,6 @@
 #include "platform/host/changes/resolv_conf.hpp"
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn::platform {

@@ -1,5 +1,7 @@
 #include "platform/host/changes/route_plan.hpp"
 
+#include "core/base/format.hpp"
+
 namespace vpn::platform {
 namespace {
 

@@ -1,4 +1,5 @@
 #include "app/engine/engine.hpp"
+#include "core/base/format.hpp"
 
 #include <netinet/udp.h>
 

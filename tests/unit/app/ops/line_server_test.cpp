@@ -1,4 +1,5 @@
 #include "app/ops/line_server.hpp"
+#include "core/base/format.hpp"
 
 #include <doctest/doctest.h>
 #include <sys/socket.h>

@@ -1,4 +1,5 @@
 #include "app/ops/log_output.hpp"
+#include "core/base/format.hpp"
 
 #include <doctest/doctest.h>
 #include <fcntl.h>

@@ -1,4 +1,5 @@
 #include "core/config/push.hpp"
+#include "core/base/format.hpp"
 
 #include "core/config/client_settings.hpp"
 #include "core/config/table/table.hpp"

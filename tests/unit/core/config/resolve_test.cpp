@@ -1,3 +1,4 @@
+#include "core/base/format.hpp"
 #include "core/peering/peer_info.hpp"
 #include "core/peering/terms.hpp"
 #include "tests/unit/core/config/config_checks.hpp"

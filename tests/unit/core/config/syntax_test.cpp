@@ -1,5 +1,6 @@
 #include <random>
 
+#include "core/base/format.hpp"
 #include "core/config/summary.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "core/config/syntax/tokenisers.hpp"

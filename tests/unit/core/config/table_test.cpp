@@ -1,4 +1,5 @@
 #include "core/config/table/table.hpp"
+#include "core/base/format.hpp"
 
 #include <set>
 

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <functional>
+
 #include "core/control/key_message.hpp"
 #include "core/control/reliability.hpp"
 #include "core/control/wrapping.hpp"

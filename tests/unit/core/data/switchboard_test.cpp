@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "core/base/format.hpp"
 #include "core/data/messages.hpp"
 #include "tests/unit/support/data_plane.hpp"
 

@@ -1,4 +1,5 @@
 #include "core/dial/failover.hpp"
+#include "core/base/format.hpp"
 
 #include <doctest/doctest.h>
 

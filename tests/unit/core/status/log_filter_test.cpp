@@ -1,4 +1,5 @@
 #include "core/status/log_filter.hpp"
+#include "core/base/format.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,5 @@
 #include "core/status/metrics.hpp"
+#include "core/base/format.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,5 @@
 #include "platform/process/sandbox.hpp"
+#include "core/base/format.hpp"
 
 #include <fcntl.h>
 #include <linux/netlink.h>

@@ -1,4 +1,5 @@
 #include "platform/io/udp/udp_socket.hpp"
+#include "core/base/format.hpp"
 
 #include <netinet/udp.h>
 

@@ -1,3 +1,4 @@
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/load.hpp"
 #include "core/config/syntax/words.hpp"

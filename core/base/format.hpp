@@ -1,0 +1,29 @@
+#pragma once
+
+// fmt::format without fmt/format.h, which takes a second to compile. From fmt 11 on there is no lighter way to it.
+#include <fmt/core.h>
+#if FMT_VERSION >= 110000
+#include <fmt/format.h>
+#endif
+
+#include <concepts>
+#include <string>
+
+namespace vpn {
+
+struct IpAddress;
+struct Network;
+struct Endpoint;
+
+template <typename T>
+concept AddressLike = std::same_as<T, IpAddress> || std::same_as<T, Network> || std::same_as<T, Endpoint>;
+
+}  // namespace vpn
+
+template <vpn::AddressLike T>
+struct fmt::formatter<T> {
+    static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+    static auto format(const T& value, fmt::format_context& context) {
+        return fmt::format_to(context.out(), "{}", value.to_string());
+    }
+};
