@@ -355,7 +355,8 @@ void ClientRole::handle(const connection::LinkUnused& unused) {
 }
 
 void ClientRole::handle(const connection::VerifyServer& request) {
-    scripts_.verify(*request.identity, [this, identity = request.identity](bool approved) {
+    const Endpoint remote = dialer_ ? dialer_->outer_endpoint(request.path) : request.path.remote;
+    scripts_.verify(*request.identity, remote, [this, identity = request.identity](bool approved) {
         connection_->approve_server(*identity, approved, now());
         pump();
     });

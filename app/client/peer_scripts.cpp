@@ -7,10 +7,13 @@
 
 namespace vpn::app {
 
-void PeerScripts::verify(const crypto::PeerIdentity& identity, std::function<void(bool)> verdict) {
+void PeerScripts::verify(const crypto::PeerIdentity& identity, const Endpoint& remote,
+                         std::function<void(bool)> verdict) {
     platform::Environment environment;
     describe_process(environment, context_.config);
     describe_certificates(environment, identity);
+    describe_endpoint(environment, "untrusted", remote);
+    environment.emplace_back("common_name", identity.common_name());
     verification_ = std::make_shared<Verification>();
     verification_->verdict = std::move(verdict);
     for (std::size_t depth = 0; depth < identity.chain.size(); ++depth) {

@@ -15,7 +15,8 @@ public:
     explicit PeerScripts(TunnelContext& context) : context_{context} {}
 
     /// Runs `tls-verify` for each certificate, from the CA down. Only the latest call gets its verdict.
-    void verify(const crypto::PeerIdentity& identity, std::function<void(bool approved)> verdict);
+    void verify(const crypto::PeerIdentity& identity, const Endpoint& remote,
+                std::function<void(bool approved)> verdict);
     /// Runs `ipchange` if the peer is somewhere new.
     void peer_is_at(const Endpoint& endpoint, platform::Environment environment);
 

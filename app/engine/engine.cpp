@@ -62,22 +62,28 @@ public:
     }
 
     Path add_tcp(platform::Fd socket, Bytes leftover) {
+        return add_stream(platform::TcpStream{std::move(socket), kernel_}, leftover);
+    }
+
+    Path add_stream(platform::TcpStream stream, Bytes leftover) {
         const LinkId id = next_link();
         Worker& worker = owner_of(id);
-        const auto link =
-            std::make_shared<TcpLink>(id, platform::TcpStream{std::move(socket), kernel_},
-                                      options_.single_peer ? &gate_ : nullptr, [&worker, id] { worker.flush_tcp(id); });
+        const auto link = std::make_shared<TcpLink>(id, std::move(stream), options_.single_peer ? &gate_ : nullptr,
+                                                    [&worker, id] { worker.flush_tcp(id); });
         links_.add(id, link);
         worker.add_tcp(link, to_buffer(leftover), options_.largest_tcp_packet);
         return link->path();
     }
 
-    LinkId add_tcp_listener(platform::Fd socket) {
+    LinkId add_tcp_listener(platform::Fd socket, std::function<bool(const Endpoint&)> admits) {
         const LinkId id = next_link();
-        listeners_.try_emplace(id, control_, std::move(socket), kernel_, [this](platform::Fd connection) {
-            const auto keep = shared_from_this();
-            notify(handlers_.link_up, add_tcp(std::move(connection), {}));
-        });
+        listeners_.try_emplace(id, control_, std::move(socket), kernel_,
+                               [this, admits = std::move(admits)](platform::Fd connection) {
+                                   const auto keep = shared_from_this();
+                                   platform::TcpStream stream{std::move(connection), kernel_};
+                                   if (!admits || admits(stream.remote()))
+                                       notify(handlers_.link_up, add_stream(std::move(stream), {}));
+                               });
         return id;
     }
 
@@ -218,8 +224,8 @@ Path Engine::add_tcp(platform::Fd socket, Bytes leftover) {
     return parts_->add_tcp(std::move(socket), leftover);
 }
 
-LinkId Engine::add_tcp_listener(platform::Fd socket) {
-    return parts_->add_tcp_listener(std::move(socket));
+LinkId Engine::add_tcp_listener(platform::Fd socket, std::function<bool(const Endpoint&)> admits) {
+    return parts_->add_tcp_listener(std::move(socket), std::move(admits));
 }
 
 void Engine::close_link(LinkId link) {

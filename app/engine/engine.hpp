@@ -87,8 +87,9 @@ public:
     /// Takes a connected socket, and any bytes of the tunnel that were read from it already (after a proxy's reply).
     /// Returns the path that its packets will come with.
     Path add_tcp(platform::Fd socket, Bytes leftover = {});
-    /// Takes a listening socket. Closing it leaves the connections that it accepted.
-    LinkId add_tcp_listener(platform::Fd socket);
+    /// Takes a listening socket. Closing it leaves the connections that it accepted. Those that `admits` says no to
+    /// are closed unread.
+    LinkId add_tcp_listener(platform::Fd socket, std::function<bool(const Endpoint&)> admits = {});
     /// A UDP socket or a listener is closed on return. A connection is first given a moment to send what it has
     /// queued. An unknown id is ignored.
     void close_link(LinkId link);

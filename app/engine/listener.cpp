@@ -4,6 +4,7 @@
 
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
+#include "platform/process/descriptors.hpp"
 
 namespace vpn::app {
 
@@ -17,7 +18,8 @@ Listener::Listener(asio::io_context& context, platform::Fd socket, platform::Ker
 }
 
 Watch::Next Listener::accept_one(platform::Kernel& kernel, const std::function<void(platform::Fd)>& accepted) {
-    const auto result = static_cast<int>(kernel.accept(socket_.get()));
+    const auto result =
+        platform::has_spare_descriptors(socket_) ? static_cast<int>(kernel.accept(socket_.get())) : -EMFILE;
     if (result >= 0) {
         accepted(platform::Fd{result});
         return Watch::Next::again;

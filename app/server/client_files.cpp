@@ -7,11 +7,11 @@
 namespace vpn::app {
 namespace {
 
-/// Nothing for a name that could reach outside the folder. Mapping such names to others would let two share a file.
-std::optional<std::string> client_file_path(const std::string& folder, const std::string& name) {
+/// As in OpenVPN, a slash in the name is an underscore in the file's. Nothing for a name that no file can have.
+std::optional<std::string> client_file_path(const std::string& folder, std::string name) {
     constexpr std::size_t longest_file_name = 255;
     if (name.empty() || name == "." || name == ".." || name.size() > longest_file_name) return std::nullopt;
-    if (name.find('/') != std::string::npos) return std::nullopt;
+    std::ranges::replace(name, '/', '_');
     return folder + "/" + name;
 }
 

@@ -20,6 +20,10 @@ std::string learnt_form(const Network& route) {
     return route.prefix == route.address.bits() ? route.address.to_string() : route.to_string();
 }
 
+Refusal refusal_by(std::string_view script, const ScriptResult& result) {
+    return {.reason = fmt::format("the {} script {}", script, result.problem), .is_our_fault = result.is_fault};
+}
+
 std::string handshake_lane(const ClientInfo& client) {
     return fmt::format("client {}", client.id);
 }
@@ -59,8 +63,7 @@ void ServerHooks::verify_certificates(const server::CheckIdentity& question, std
     script.arguments = {std::to_string(depth), client.identity.chain.at(depth).subject};
     verdicts_.run(handshake_lane(client), std::move(script), [this, question, depth](const ScriptResult& result) {
         if (result.success) return verify_certificates(question, depth);
-        server_.answer_identity(question.client->id, Refusal{"the tls-verify script " + result.problem},
-                                platform::now());
+        server_.answer_identity(question.client->id, refusal_by("tls-verify", result), platform::now());
     });
 }
 
@@ -77,9 +80,9 @@ void ServerHooks::verify_password(const server::CheckIdentity& question) {
     verdicts_.run(handshake_lane(client), std::move(script), [this, who = question.client](const ScriptResult& result) {
         std::optional<Refusal> refusal;
         if (!result.success) {
-            refusal = {
-                fmt::format("user '{}' is refused: the auth-user-pass-verify script {}", who->user, result.problem),
-                std::string{trim(cut(result.output, '\n').first).substr(0, longest_refusal_text)}};
+            refusal = refusal_by("auth-user-pass-verify", result);
+            refusal->reason.insert(0, fmt::format("user '{}' is refused: ", who->user));
+            refusal->for_client = trim(cut(result.output, '\n').first).substr(0, longest_refusal_text);
         }
         server_.answer_identity(who->id, refusal, platform::now());
     });
@@ -96,7 +99,7 @@ std::optional<ClientSettings> ServerHooks::settings_or_refuse(const ClientInfo& 
     try {
         if (auto settings = read_client_settings(host_, *config_, client.name, connect_output)) return settings;
     } catch (const Error& error) {
-        refusal.reason = error.what();
+        refusal = {.reason = error.what(), .is_our_fault = true};
     }
     server_.refuse(client.id, refusal, platform::now());
     return std::nullopt;
@@ -118,7 +121,7 @@ void ServerHooks::handle(const server::Connect& question) {
 
 void ServerHooks::finish_connect(const server::Client& client, const ScriptResult& result) {
     if (!result.success) {
-        return server_.refuse(client->id, {"the client-connect script " + result.problem}, platform::now());
+        return server_.refuse(client->id, refusal_by("client-connect", result), platform::now());
     }
     const auto found = records_.find(client->id);
     // It left while the script ran, and what the script set up must still be undone.
@@ -196,6 +199,7 @@ void ServerHooks::learn(const server::Client& client, const std::string& address
                          client->label(), address, result.problem);
             disown(client->id, address);
         }
+        if (result.is_fault) server_.refuse(client->id, refusal_by("learn-address", result), platform::now());
         done(result.success);
     });
 }

@@ -17,7 +17,7 @@ PoolFile::PoolFile(TunnelContext& context, Addressing& addressing)
     const std::string& path = context.config.server.pool_file;
     if (path.empty()) return;
     if (const platform::Fd file = host_.open_file(path))
-        addressing.load(decode_text(platform::read_all(file.get(), path)));
+        addressing.load(decode_text(platform::read_all(file.get(), path)), path);
     if (retry_interval_ > 0s) path_ = path;
     saved_ = addressing.save();
 }

@@ -40,7 +40,7 @@ void ScriptLanes::start(const std::string& lane) {
                 after_each_();
             });
     } catch (const Error& error) {
-        finish(lane, {.problem = std::string{"could not run: "} + error.what()});
+        finish(lane, platform::ScriptResult::fault(std::string{"could not run: "} + error.what()));
     }
 }
 

@@ -16,11 +16,18 @@ std::size_t worker_count(const Config& config) {
     return config.role == Role::server ? Engine::automatic_threads() : 1;
 }
 
+std::optional<IpAddress> ipv6_refuser(const Config& config) {
+    if (config.role != Role::server || !config.routing.block_ipv6) return std::nullopt;
+    const auto& own = config.device.ipv6;
+    return own && own->peer ? own->peer : IpAddress::parse("fe80::7");  // as OpenVPN's manual has it
+}
+
 SwitchboardOptions switchboard_options(const Config& config) {
     return {.format = config.mode == Mode::static_key ? WireFormat::static_key : WireFormat::tls,
             .tap = config.device.type == DeviceType::tap,
             .client_to_client = config.server.client_to_client,
-            .max_macs_per_peer = config.server.max_routes_per_client};
+            .max_macs_per_peer = config.server.max_routes_per_client,
+            .ipv6_refuser = ipv6_refuser(config)};
 }
 
 /// Bounds what each of a server's stalled connections can make it keep. A client's one peer may push any MTU.
@@ -57,6 +64,30 @@ platform::SocketRequest listener_request(const ListenerConfig& listener, std::si
     request.listen = listener.transport == Transport::tcp;
     request.count = request.listen ? 1 : static_cast<int>(workers);
     return request;
+}
+
+/// A name is looked up again whenever a stranger calls, as that may be the peer at a new address.
+std::function<bool(const Endpoint&)> caller_filter(AddressBook& book, const std::vector<std::string>& hosts) {
+    if (hosts.empty()) return {};
+    const auto look_up = [&book, hosts] {
+        for (const std::string& host : hosts) {
+            if (AddressBook::is_literal(host)) continue;
+            book.look_up({.name = host, .done = [host](const std::string& problem) {
+                              if (!problem.empty())
+                                  log::limited(log::Level::warning, "cannot resolve '{}': {}", host, problem);
+                          }});
+        }
+    };
+    look_up();
+    return [&book, hosts, look_up](const Endpoint& caller) {
+        const auto is_caller = [&](const std::string& host) {
+            return std::ranges::count(book.addresses(host), caller.address) > 0;
+        };
+        if (std::ranges::any_of(hosts, is_caller)) return true;
+        log::limited(log::Level::warning, "{}: turned away, since `remote` names another host", caller);
+        if (book.is_idle()) look_up();
+        return false;
+    };
 }
 
 std::string describe_cipher(const std::string& name, const std::string& digest) {
@@ -104,7 +135,7 @@ void DataPlane::listen() {
         const platform::SocketRequest request = listener_request(listener, threads_);
         std::vector<platform::Fd> sockets = context_.host.open_sockets(request);
         if (request.listen) {
-            engine_.add_tcp_listener(std::move(sockets.at(0)));
+            engine_.add_tcp_listener(std::move(sockets.at(0)), caller_filter(context_.addresses, listener.callers));
         } else {
             engine_.add_udp(std::move(sockets), UdpRole::listen);
         }

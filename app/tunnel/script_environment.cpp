@@ -12,6 +12,7 @@ namespace vpn::app {
 void describe_process(platform::Environment& out, const Config& config) {
     out.emplace_back("config", config.config_path);
     out.emplace_back("daemon", config.process.daemon ? "1" : "0");
+    out.emplace_back("daemon_log_redirect", config.log.file.empty() ? "0" : "1");
     out.emplace_back("daemon_pid", std::to_string(::getpid()));
     static const UnixTime start_time = platform::unix_now();
     out.emplace_back("daemon_start_time", std::to_string(start_time));
@@ -32,6 +33,7 @@ void describe_process(platform::Environment& out, const Config& config) {
         ++number;
         if (!listener.host.empty()) add("local", listener.host);
         add("local_port", listener.port);
+        add("remote_port", listener.port);
         add("proto", listener.transport == Transport::udp ? "udp" : "tcp-server");
     }
 }

@@ -86,9 +86,12 @@ void allow_scripts(platform::Policy& policy, const Config& config) {
     allow(Hook::client_connect, scripts.client_connect);
     allow(Hook::client_disconnect, scripts.client_disconnect);
     allow(Hook::learn_address, scripts.learn_address);
+    allow(Hook::dns_up, scripts.dns_updown);
+    allow(Hook::dns_down, scripts.dns_updown);
 
     policy.script_environment.assign(scripts.environment.begin(), scripts.environment.end());
-    policy.script_time_limit = scripts.time_limit;
+    policy.script_time_limit = scripts.time_limit.value_or(30s);
+    policy.verdict_time_limit = scripts.time_limit.value_or(config.tls.handshake_window);  // a person may be asked
     policy.temporary_directory = scripts.temporary_directory;
     if (!config.process.user.empty() || !config.process.group.empty()) {
         policy.script_account = platform::find_account(config.process.user, config.process.group);

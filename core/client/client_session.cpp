@@ -133,7 +133,7 @@ void ClientSession::advance(Instant now) {
                        [&](const session::Text& message) { handle_text(message.text, now); },
                        [&](const session::Renegotiating&) { tunnel_.value().rotation.handle_renegotiating(); },
                        [&](const session::Failed& failed) {
-                           end({Cause::tls_failed, failed.reason});
+                           end({failed.revoked ? Cause::auth_failed : Cause::tls_failed, failed.reason});
                        },
                    },
                    *event);
@@ -156,7 +156,7 @@ void ClientSession::handle_tls_established() {
     }
     const bool ask = own_.scripts.tls_verify && !identity.chain.empty();
     introduction_ = ask ? Introduction::needs_approval : Introduction::approved;
-    if (ask) events_.push(connection::VerifyServer{server_});
+    if (ask) events_.push(connection::VerifyServer{server_, path()});
 }
 
 void ClientSession::introduce_ourselves() {
@@ -255,6 +255,7 @@ void ClientSession::apply_options(std::string_view kind, PushedOptions options, 
     credentials_.learn(*config);
     if (!tunnel_) return start_tunnel(config, pushed_terms(*config, offer_), now);
     tunnel_->config = config;
+    tunnel_->keepalive.reconfigure(config->liveness, now);
     tunnel_->announced = false;
 }
 

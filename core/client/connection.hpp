@@ -56,6 +56,7 @@ struct LinkUnused {
 /// Only with `tls-verify`: call approve_server(). No credentials are sent before that.
 struct VerifyServer {
     std::shared_ptr<const crypto::PeerIdentity> identity;
+    Path path;
 };
 
 /// A handshake needs a user name and password and has none: call set_login().

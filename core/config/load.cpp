@@ -90,7 +90,8 @@ private:
     void note_settings_after_blocks() {
         for (const std::string& name : after_blocks_) {
             const options::Option* option = options::find_option(name);
-            const bool reaches_back = name == "remote" || name == "key-direction" || name == "ignore-unknown-option";
+            const bool reaches_back = name == "remote" || name == "key-direction" || name == "connect-retry-max" ||
+                                      name == "ignore-unknown-option";
             if (option != nullptr && !reaches_back &&
                 (option->traits & (options::in_block | options::holds_file)) == options::in_block) {
                 draft_.note(name, "this does not apply to the <connection> blocks above it");

@@ -18,6 +18,7 @@ inline constexpr std::array script_hooks{
     &ScriptsConfig::client_connect,
     &ScriptsConfig::client_disconnect,
     &ScriptsConfig::learn_address,
+    &ScriptsConfig::dns_updown,
 };
 
 }  // namespace vpn

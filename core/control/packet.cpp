@@ -28,7 +28,9 @@ std::optional<ControlPacket> ControlPacket::parse(const ControlHead& head, Bytes
     if (ack_count > 0) packet.receiver = reader.array<8>();
     if (packet.has_message()) {
         packet.id = reader.u32();
-        if (reader.remaining() > max_payload || head.is_reset() != (packet.id == 0)) return std::nullopt;
+        const bool is_misplaced =
+            head.opcode == Opcode::soft_reset ? packet.id != 0 : !head.is_reset() && head.key_id == 0 && packet.id == 0;
+        if (reader.remaining() > max_payload || is_misplaced) return std::nullopt;
         packet.payload = to_buffer(reader.take_rest());
     }
     return reader.ok() ? std::optional{std::move(packet)} : std::nullopt;

@@ -12,6 +12,9 @@ namespace vpn {
 using SessionId = std::array<std::uint8_t, 8>;
 using MessageId = std::uint32_t;
 
+/// A hard reset is message 0, but MikroTik's clients also send one as message 1.
+inline constexpr MessageId last_reset_id = 1;
+
 /// What every wrapping leaves readable at the front of a control packet.
 struct ControlHead {
     static constexpr std::size_t size = 9;

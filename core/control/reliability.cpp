@@ -81,9 +81,9 @@ void ReliableReceiver::receive(MessageId id, Buffer payload) {
     if (owed_.size() < window) add_once(owed_, id);
 }
 
-void ReliableReceiver::skip_reset() {
-    next_id_ = 1;
-    recent_ = {0};
+void ReliableReceiver::skip_reset(MessageId id) {
+    next_id_ = id + 1;
+    recent_ = {id};
 }
 
 std::optional<Buffer> ReliableReceiver::take_next() {

@@ -70,8 +70,8 @@ public:
 
     /// A message beyond the window is dropped unacknowledged; a repeat is acknowledged again.
     void receive(MessageId id, Buffer payload);
-    /// For a reset that was answered with no state kept.
-    void skip_reset();
+    /// Takes the reset with this id as received, and the peer's messages as going on from there.
+    void skip_reset(MessageId id);
     std::optional<Buffer> take_next();
 
     [[nodiscard]] bool owes_ack() const { return !owed_.empty(); }

@@ -68,11 +68,11 @@ void Session::open() {
     key_->sender.queue(as_server_ ? Opcode::server_reset : client_reset, {});
 }
 
-void Session::resume(const SessionId& client_id) {
-    remote_id_ = client_id;
+void Session::resume(const AnsweredReset& reset) {
+    remote_id_ = reset.client;
     key_->sender.skip_reset();
-    key_->receiver.skip_reset();
-    key_->peer_reset = true;
+    key_->receiver.skip_reset(reset.id);
+    key_->peer_began = true;
 }
 
 void Session::renegotiate(Instant now) {
@@ -121,13 +121,16 @@ void Session::receive(ControlPacket packet) {
         reset_reply_due_ = true;
         if (!packet.head.is_client_reset()) return;
     }
-    if (packet.head.opcode == Opcode::server_reset && !key_->peer_reset) {
+    if (packet.head.is_hard_reset() && packet.id > last_reset_id) return;
+    if (packet.head.is_hard_reset() && !std::exchange(key_->peer_began, true)) {
         client_key_wanted_ = !wrapped_client_key_.empty() && asks_for_client_key(packet.payload);
+        key_->receiver.skip_reset(packet.id);
     }
-    key_->receiver.receive(packet.id, std::move(packet.payload));
+    // Only the opcode tells a reset from TLS: OpenVPN 3 answers a soft reset with its ClientHello as message 0.
+    key_->receiver.receive(packet.id, packet.head.is_reset() ? Buffer{} : std::move(packet.payload));
     while (const auto payload = key_->receiver.take_next()) {
-        const bool is_reset = !std::exchange(key_->peer_reset, true);
-        if (is_reset || failed_) continue;
+        key_->peer_began = true;
+        if (payload->empty() || failed_) continue;
         key_->tls.feed(*payload);
         read_tls();
     }
@@ -149,7 +152,10 @@ void Session::read_tls() {
         key_->remote = message->source;
         events_.push(session::KeyMessageReceived{std::move(*message)});
     }
-    if (key_->tls.state() == State::failed) fail(key_->tls.failure().text);
+    if (key_->tls.state() != State::failed) return;
+    const crypto::TlsFailure& failure = key_->tls.failure();
+    // Before the handshake is done, anyone on the path could have sent the alert.
+    fail(failure.text, failure.kind == crypto::TlsFailure::Kind::revoked && key_->tls_reported);
 }
 
 void Session::read_texts(std::string_view record) {
@@ -159,9 +165,9 @@ void Session::read_texts(std::string_view record) {
     }
 }
 
-void Session::fail(std::string reason) {
+void Session::fail(std::string reason, bool revoked) {
     if (std::exchange(failed_, true)) return;
-    events_.push(session::Failed{std::move(reason)});
+    events_.push(session::Failed{std::move(reason), revoked});
 }
 
 void Session::handle_timeout(Instant now) {
@@ -231,7 +237,7 @@ std::size_t Session::payload_room(std::size_t outer_size) {
 }
 
 void Session::queue_tls_output() {
-    while (key_->peer_reset && key_->tls.output_size() > 0) {
+    while (key_->peer_began && key_->tls.output_size() > 0) {
         const bool with_key = must_resend_client_key() && key_->sender.next_id() == 1;
         const std::size_t key_size = with_key ? std::min(wrapped_client_key_.size(), max_packet_size_) : 0;
         key_->sender.queue(with_key ? Opcode::control_with_key : Opcode::control,

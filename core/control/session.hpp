@@ -30,11 +30,17 @@ struct Renegotiating {};
 /// The session is of no more use, except to deliver a TLS alert.
 struct Failed {
     std::string reason;
+    bool revoked = false;  ///< the peer, which has proved who it is, says that our certificate is
 };
 
 using Event = std::variant<TlsEstablished, KeyMessageReceived, Text, Renegotiating, Failed>;
 
 }  // namespace session
+
+struct AnsweredReset {
+    SessionId client;
+    MessageId id = 0;
+};
 
 /// The control channel to one peer, in either role: wrapping, reliability and one TLS connection for each key.
 /// It decides nothing: its owner judges the peer, and then calls accept_key().
@@ -57,7 +63,7 @@ public:
     /// Sends the opening reset until it is answered. Without this, a server sends its own only in reply.
     void open();
     /// For a server that has answered this client's reset and kept nothing.
-    void resume(const SessionId& client_id);
+    void resume(const AnsweredReset& reset);
 
     /// False if the packet is not an authentic, fresh one of this session.
     bool handle_packet(Bytes wire, Instant now);
@@ -111,7 +117,7 @@ private:
         Instant deadline;
         ReliableSender sender;
         ReliableReceiver receiver;
-        bool peer_reset = false;
+        bool peer_began = false;
         bool tls_reported = false;
         std::optional<KeySource> local;
         std::optional<KeySource> remote;
@@ -125,7 +131,7 @@ private:
     void receive(ControlPacket packet);
     void read_tls();
     void read_texts(std::string_view record);
-    void fail(std::string reason);
+    void fail(std::string reason, bool revoked = false);
 
     void queue_tls_output();
     void transmit(Transmitter& transmitter, Opcode opcode, MessageId id, Bytes payload);

@@ -34,6 +34,7 @@ struct Run {
 
     Bytes data;
     std::size_t stride = 0;  ///< never zero
+    std::uint8_t tos = 0;    ///< for the outer IP header, on UDP
 
     [[nodiscard]] std::size_t packets() const { return (data.size() + stride - 1) / stride; }
 };

@@ -65,6 +65,7 @@ struct PeerOptions {
     bool may_float = false;     ///< follow authenticated UDP packets to a new address
     bool check_source = false;  ///< tun: drop packets whose source is not routed to this peer
     bool allow_recursive_routing = false;
+    bool pass_tos = false;
 
     /// A key is reported worn after this much, both directions together. Zero is no limit, except that ciphers with
     /// 64-bit blocks then get 64 MiB. The limits of packet ids and of AES-GCM always apply.

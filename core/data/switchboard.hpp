@@ -14,8 +14,9 @@ using MacAddress = std::array<std::uint8_t, 6>;
 struct SwitchboardOptions {
     WireFormat format = WireFormat::tls;
     bool tap = false;
-    bool client_to_client = false;        ///< pass packets between peers without the device
-    std::size_t max_macs_per_peer = 256;  ///< tap: `max-routes-per-client`
+    bool client_to_client = false;          ///< pass packets between peers without the device
+    std::size_t max_macs_per_peer = 256;    ///< tap: `max-routes-per-client`
+    std::optional<IpAddress> ipv6_refuser;  ///< `block-ipv6`: peers' IPv6 is answered with "no route", from here
 };
 
 /// Says which peer a packet belongs to. The control thread calls these methods, and the workers read the tables.
@@ -24,6 +25,7 @@ struct SwitchboardOptions {
 /// From the network, a server finds a peer by its id (DATA_V2 over UDP) or else by its path. With a default peer, ids
 /// are ignored and what matches no path is the default peer's. From the device, everything goes to the default peer
 /// if there is one, and otherwise by the longest matching route, or on tap by the learnt MAC address.
+/// Multicast goes to all.
 class Switchboard {
 public:
     explicit Switchboard(SwitchboardOptions options = {});

@@ -20,13 +20,19 @@ inline constexpr std::uint16_t dont_fragment = 0x4000, more_fragments = 0x2000, 
 }  // namespace ipv4
 
 namespace ipv6 {
-inline constexpr std::size_t payload_length = 4, next_header = 6, source = 8, destination = 24, header_size = 40;
+inline constexpr std::size_t payload_length = 4, next_header = 6, hop_limit = 7, source = 8, destination = 24,
+                             header_size = 40;
 }  // namespace ipv6
 
 namespace icmp {
 inline constexpr std::uint8_t protocol = 1, unreachable = 3, time_exceeded = 11, parameter_problem = 12;
 inline constexpr std::size_t header_size = 8;
 }  // namespace icmp
+
+namespace icmpv6 {
+inline constexpr std::uint8_t protocol = 58, unreachable = 1, first_informational = 128;
+inline constexpr std::size_t checksum = 2, header_size = 8;
+}  // namespace icmpv6
 
 namespace tcp {
 inline constexpr std::uint8_t protocol = 6;

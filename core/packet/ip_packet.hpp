@@ -53,6 +53,11 @@ public:
     }
     [[nodiscard]] IpAddress source() const { return IpAddress::from_bytes(addresses().first(is_v4_ ? 4 : 16)); }
     [[nodiscard]] IpAddress destination() const { return IpAddress::from_bytes(addresses().last(is_v4_ ? 4 : 16)); }
+    [[nodiscard]] bool is_multicast() const {
+        return is_v4_ ? (bytes_[ipv4::destination] & 0xf0) == 0xe0 : bytes_[ipv6::destination] == 0xff;
+    }
+    /// The type of service, or the traffic class, without its two ECN bits.
+    [[nodiscard]] std::uint8_t service_class() const { return (load16(bytes_.data()) >> (is_v4_ ? 0 : 4)) & 0xfc; }
 
 private:
     IpPacket(MutableBytes bytes, std::size_t header_size, bool is_v4)

@@ -23,6 +23,11 @@ void Keepalive::set_limits(const LivenessConfig& config, Instant now) {
     next_check_ = now;
 }
 
+void Keepalive::reconfigure(const LivenessConfig& config, Instant now) {
+    config_ = config;
+    next_check_ = now;
+}
+
 std::optional<Keepalive::Expiry> Keepalive::handle_timeout(Peer& peer, Instant last_control, Transmitter& transmitter,
                                                            Instant now) {
     if (now < next_check_) return std::nullopt;

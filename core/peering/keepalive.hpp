@@ -21,6 +21,8 @@ public:
 
     /// Takes `inactive` and `session-timeout` anew. The pings stay as they were agreed with the peer.
     void set_limits(const LivenessConfig& config, Instant now);
+    /// The ping timers too, which takes the peer's agreement.
+    void reconfigure(const LivenessConfig& config, Instant now);
     /// `last_control` is when the control channel last heard from the peer.
     std::optional<Expiry> handle_timeout(Peer& peer, Instant last_control, Transmitter& transmitter, Instant now);
     [[nodiscard]] Instant next_timeout() const { return next_check_; }

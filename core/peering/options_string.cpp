@@ -27,6 +27,10 @@ std::size_t announced_link_mtu(const Config& config, Transport transport, const 
     return size + (config.link.fragment.bytes > 0 ? 4 : 0);
 }
 
+int announced_tun_mtu(const LinkConfig& link) {
+    return link.announced_mtu != 0 ? link.announced_mtu : link.tun_mtu + link.tun_mtu_extra;
+}
+
 std::string_view announced_protocol(const Config& config, Transport transport) {
     if (transport == Transport::udp) return "UDPv4";
     return config.dials() ? "TCPv4_CLIENT" : "TCPv4_SERVER";
@@ -54,7 +58,7 @@ std::string options_string(const Config& config, Transport transport, std::strin
                                                        : KeyDirection::none;
     std::vector<std::string> items{"V4", fmt::format("dev-type {}", device_type_name(config.device.type)),
                                    fmt::format("link-mtu {}", announced_link_mtu(config, transport, cipher, framing)),
-                                   fmt::format("tun-mtu {}", config.link.tun_mtu + config.link.tun_mtu_extra),
+                                   fmt::format("tun-mtu {}", announced_tun_mtu(config.link)),
                                    fmt::format("proto {}", announced_protocol(config, transport))};
     add_announced_addresses(items, config);
     if (framing != Framing::none) items.emplace_back("comp-lzo");

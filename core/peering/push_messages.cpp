@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/base/text.hpp"
 #include "core/config/push.hpp"
@@ -14,15 +15,35 @@ constexpr std::size_t max_push_bytes = std::size_t{2} << 20;
 constexpr std::string_view more_follows = "push-continuation 2";
 constexpr std::string_view last_part = "push-continuation 1";
 
-constexpr std::array<std::string_view, 10> updatable_options{
-    "route",       "route-ipv6",       "route-gateway",    "route-metric", "dns",
-    "dhcp-option", "redirect-gateway", "redirect-private", "block-ipv6",   "block-outside-dns"};
+using OptionNames = std::initializer_list<std::string_view>;
+const OptionNames route_options{
+    "route", "route-ipv6", "route-gateway", "route-metric", "redirect-gateway", "redirect-private", "block-ipv6"};
+const OptionNames dns_options{"dns", "dhcp-option", "block-outside-dns"};
+/// We take updates of these, but send none: not every client does.
+const OptionNames device_and_timer_options{"ifconfig",  "ifconfig-ipv6", "topology",    "tun-mtu",
+                                           "keepalive", "ping",          "ping-restart"};
+
+bool is_updatable(std::string_view name) {
+    return std::ranges::any_of(std::array{route_options, dns_options, device_and_timer_options},
+                               [&](OptionNames names) { return std::ranges::count(names, name) > 0; });
+}
 
 PushedOptions options_named(const PushedOptions& options, std::string_view name) {
     PushedOptions found;
     std::copy_if(options.begin(), options.end(), std::back_inserter(found),
                  [&](const std::string& option) { return pushed_option_name(option) == name; });
     return found;
+}
+
+PushedOptions difference_in(OptionNames names, const PushedOptions& before, const PushedOptions& after) {
+    PushedOptions update;
+    for (const std::string_view name : names) {
+        const PushedOptions wanted = options_named(after, name);
+        if (wanted == options_named(before, name)) continue;
+        if (wanted.empty()) update.push_back("-" + std::string{name});
+        update.insert(update.end(), wanted.begin(), wanted.end());
+    }
+    return update;
 }
 
 bool take_mark(std::string_view& option, char mark) {
@@ -64,35 +85,29 @@ PushedOptions PushCollector::take() {
 }
 
 PushedOptions push_difference(const PushedOptions& before, const PushedOptions& after) {
-    PushedOptions update;
-    for (const std::string_view name : updatable_options) {
-        const PushedOptions wanted = options_named(after, name);
-        if (wanted == options_named(before, name)) continue;
-        if (wanted.empty()) update.push_back("-" + std::string{name});
-        update.insert(update.end(), wanted.begin(), wanted.end());
-    }
+    PushedOptions update = difference_in(route_options, before, after);
+    std::ranges::move(difference_in(dns_options, before, after), std::back_inserter(update));
     return update;
 }
 
+bool routes_differ(const PushedOptions& before, const PushedOptions& after) {
+    return !difference_in(route_options, before, after).empty();
+}
+
 bool apply_push_update(PushedOptions& options, const PushedOptions& update) {
-    std::array<bool, updatable_options.size()> replaced{};
+    std::set<std::string_view> replaced;
     PushedOptions added;
     for (std::string_view option : update) {
         const bool removal = take_mark(option, '-');
         const bool optional = take_mark(option, '?');
-        const auto* name = std::find(updatable_options.begin(), updatable_options.end(), pushed_option_name(option));
-        if (name == updatable_options.end()) {
+        if (!is_updatable(pushed_option_name(option))) {
             if (optional) continue;
             return false;
         }
-        replaced.at(name - updatable_options.begin()) = true;
+        replaced.insert(pushed_option_name(option));
         if (!removal) added.emplace_back(option);
     }
-    for (std::size_t i = 0; i < replaced.size(); ++i) {
-        if (!replaced.at(i)) continue;
-        std::erase_if(options,
-                      [&](const auto& option) { return pushed_option_name(option) == updatable_options.at(i); });
-    }
+    std::erase_if(options, [&](const std::string& option) { return replaced.contains(pushed_option_name(option)); });
     options.insert(options.end(), added.begin(), added.end());
     return true;
 }

@@ -33,6 +33,7 @@ private:
 
 /// The update that turns one list into the other, as far as a live session can change; empty if there is nothing to do.
 PushedOptions push_difference(const PushedOptions& before, const PushedOptions& after);
+bool routes_differ(const PushedOptions& before, const PushedOptions& after);
 /// False, with `options` left as they were, if the update needs a new connection.
 bool apply_push_update(PushedOptions& options, const PushedOptions& update);
 

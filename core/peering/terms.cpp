@@ -3,6 +3,7 @@
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/control/session.hpp"
+#include "core/packet/headers.hpp"
 #include "core/peering/options_string.hpp"
 #include "crypto/stages/cipher.hpp"
 
@@ -91,11 +92,13 @@ PeerOptions peer_options_for(const Config& config, const Terms& terms, UnixTime 
         .compress = config.data.allow_compression == AllowCompression::yes,
         .fragment = config.link.fragment,
         .mssfix = config.link.mssfix,
-        .mtu = static_cast<std::size_t>(config.link.tun_mtu),
+        // A server may raise its client's in mid-session.
+        .mtu = config.role == Role::client ? max_ip_packet : static_cast<std::size_t>(config.link.tun_mtu),
         .client_nat = config.routing.client_nat,
         .may_float = config.link.may_float || !config.dials(),
         .check_source = config.role == Role::server,
         .allow_recursive_routing = config.routing.allow_recursive_routing,
+        .pass_tos = config.data.pass_tos,
         .rekey_bytes = config.tls.renegotiate_bytes,
         .rekey_packets = config.tls.renegotiate_packets,
     };

@@ -67,11 +67,12 @@ void AddressPool::release(const IpAddress& address) {
     if (index && in_use(*index)) leases_.at(*index).free = free_.insert(free_.end(), *index);
 }
 
-void AddressPool::remember(const std::string& owner, const IpAddress& address) {
+bool AddressPool::remember(const std::string& owner, const IpAddress& address) {
     const auto index = index_of(address);
-    if (!index || leases_.contains(*index) || by_owner_.contains(owner)) return;
+    if (!index || leases_.contains(*index) || by_owner_.contains(owner)) return false;
     take(*index, owner);
     release(address);
+    return true;
 }
 
 std::map<std::string, IpAddress> AddressPool::remembered() const {

@@ -24,8 +24,8 @@ public:
     bool claim(const IpAddress& address);
     void release(const IpAddress& address);
 
-    /// Keeps a lease for its owner while others last. Passes over one that is taken or out of range.
-    void remember(const std::string& owner, const IpAddress& address);
+    /// Keeps a lease for its owner while others last. False if it is out of range, or either has been given already.
+    bool remember(const std::string& owner, const IpAddress& address);
     [[nodiscard]] std::map<std::string, IpAddress> remembered() const;
 
 private:

@@ -1,6 +1,7 @@
 #include "core/server/addressing.hpp"
 
 #include "core/base/format.hpp"
+#include "core/base/log.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn {
@@ -62,22 +63,38 @@ void Addressing::release(Assignment& assignment) {
     assignment = {};
 }
 
-void Addressing::load(std::string_view text) {
-    for (const std::string_view line : split(text, '\n')) {
-        // A name may hold commas, so the addresses are taken from the right.
-        std::string_view name = trim(line);
-        std::vector<IpAddress> addresses;
-        for (int field = 0; field < 2 && name.find(',') != std::string_view::npos; ++field) {
-            const std::string_view last = trim(name.substr(name.rfind(',') + 1));
-            const auto address = IpAddress::parse(last);
-            if (!address && !last.empty()) break;
-            if (address) addresses.push_back(*address);
-            name = name.substr(0, name.rfind(','));
-        }
-        for (const IpAddress& address : addresses) {
-            if (!name.empty() && pool(address.family)) pool(address.family)->remember(std::string{name}, address);
-        }
+void Addressing::load(std::string_view text, std::string_view source) {
+    constexpr std::size_t most_named = 64;
+    std::size_t faulty = 0;
+    for (std::size_t number = 1; !text.empty(); ++number) {
+        const auto [raw, rest] = cut(text, '\n');
+        const std::string_view line = trim(raw);
+        text = rest;
+        const std::string_view problem = load_line(line);
+        if (problem.empty() || line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
+        if (++faulty <= most_named)
+            log::warning("{}:{}: '{:.200}' is left out: {}", source, number, printable(line), problem);
     }
+    if (faulty > most_named) log::warning("{}: {} more lines are left out", source, faulty - most_named);
+}
+
+std::string_view Addressing::load_line(std::string_view line) {
+    // A name may hold commas, so the addresses are taken from the right.
+    std::string_view name = line;
+    std::vector<IpAddress> addresses;
+    for (int field = 0; field < 2 && name.find(',') != std::string_view::npos; ++field) {
+        const std::string_view last = trim(name.substr(name.rfind(',') + 1));
+        const auto address = IpAddress::parse(last);
+        if (!address && !last.empty()) break;
+        if (address) addresses.push_back(*address);
+        name = name.substr(0, name.rfind(','));
+    }
+    if (name.empty() || addresses.empty()) return "write NAME,IPV4,IPV6";
+    const auto is_kept = [&](const IpAddress& address) {
+        return pool(address.family) && pool(address.family)->remember(std::string{name}, address);
+    };
+    if (std::cmp_equal(std::ranges::count_if(addresses, is_kept), addresses.size())) return {};
+    return "an address is outside the pool, or it or the name is on an earlier line";
 }
 
 std::string Addressing::save() const {

@@ -26,11 +26,13 @@ public:
                 const std::string& owner, const std::optional<IpAddress>& wish = std::nullopt);
     void release(Assignment& assignment);
 
-    /// OpenVPN's ifconfig-pool-persist format: lines of "name,IPv4,IPv6". Lines that make no sense are passed over.
-    void load(std::string_view text);
+    /// OpenVPN's ifconfig-pool-persist format: lines of "name,IPv4,IPv6". Warns of each line that it cannot use.
+    void load(std::string_view text, std::string_view source);
     [[nodiscard]] std::string save() const;
 
 private:
+    /// What is wrong with the line, if anything.
+    std::string_view load_line(std::string_view line);
     std::optional<AddressPool>& pool(Family family) { return family == Family::v4 ? ipv4_ : ipv6_; }
     [[nodiscard]] InterfaceAddress interface_for(const IpAddress& lease) const;
 

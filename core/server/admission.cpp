@@ -249,6 +249,10 @@ void RemoteClient::update_settings(const ClientSettings& settings, Instant now) 
     update_routes(settings);
     // Any other client keeps what it was pushed until it next connects.
     if (!info_->peer_info.offers(Feature::live_update) || !unsent_push_.empty()) return;
+    // On an update of routes, OpenVPN 2.7 and 3 lose their profile's own, and 2.7 leaves the full tunnel. They get none
+    // of such a change, since its DNS servers may lie behind its routes.
+    const bool takes_routes = !info_->peer_info.get(instance_variable).empty();
+    if (!takes_routes && routes_differ(*configured_pushes_, settings.pushes)) return;
     const PushedOptions update = push_difference(*configured_pushes_, settings.pushes);
     if (!update.empty()) send_push(push_update, update);
     remember_pushes(settings.pushes);

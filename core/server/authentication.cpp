@@ -48,7 +48,7 @@ std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
     question.password = login.password;
     if (!state.tokens || !config.server.tokens) return question;
 
-    question.token = state.tokens->check(login, now);
+    question.token = state.tokens->check(login, identity.common_name(), now);
     if (config.server.tokens->external_auth) return question;
     switch (question.token->state) {
         case Tokens::State::expired: return Refusal{"its token has expired", "SESSION: token expired"};

@@ -7,8 +7,9 @@
 namespace vpn {
 
 struct Refusal {
-    std::string reason;      ///< for our log
-    std::string for_client;  ///< follows AUTH_FAILED; empty gives nothing away
+    std::string reason;         ///< for our log
+    std::string for_client;     ///< follows AUTH_FAILED; empty gives nothing away
+    bool is_our_fault = false;  ///< no verdict was reached, so the client is told to try again
 };
 
 /// Judges what a server can judge by itself of one handshake, and leaves the rest as a question for its scripts.

@@ -19,6 +19,20 @@ void push_terms(PushedOptions& options, const Offer& offer, const Terms& terms) 
     }
 }
 
+/// A stock client reads the second argument of `ifconfig` by the topology. Where a fixed address is written for the
+/// other one, as files from OpenVPN 2.7 are for `subnet`, that client is pushed the topology that fits.
+void fit_topology(PushedOptions& options, const InterfaceAddress& client, const InterfaceAddress& server) {
+    const auto is_topology = [](const std::string& option) { return pushed_option_name(option) == "topology"; };
+    const auto pushed = std::find_if(options.rbegin(), options.rend(), is_topology);
+    if (pushed == options.rend() || pushed->ends_with("subnet") != client.peer.has_value()) return;
+    *pushed = client.peer ? "topology net30" : "topology subnet";
+    std::erase_if(options, [](const std::string& option) { return pushed_option_name(option) == "route-gateway"; });
+    const Network network = server.local.base();
+    options.push_back(client.peer
+                          ? fmt::format("route {} {}", network.address, IpAddress::netmask(Family::v4, network.prefix))
+                          : fmt::format("route-gateway {}", server.local.address));
+}
+
 }  // namespace
 
 std::optional<Framing> migrated_framing(const Config& config, const Offer& offer) {
@@ -32,6 +46,7 @@ PushedOptions options_to_push(const Config& config, const ClientSettings& settin
     if (client.ipv6 && settings.push_ipv6) options.push_back(ifconfig_option(*client.ipv6));
     if (auto told = client.ipv4; told && settings.push_ipv4) {
         if (settings.ipv4_alias) told->local.address = *settings.ipv4_alias;
+        if (config.device.ipv4) fit_topology(options, *told, *config.device.ipv4);
         options.push_back(ifconfig_option(*told));
     }
     if (const auto framing = migrated_framing(config, offer)) {

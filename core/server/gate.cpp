@@ -23,7 +23,7 @@ constexpr std::array<std::uint8_t, 6> resend_key_request{0, 1, 0, 2, 0, 1};
 
 /// Only the packet that follows our reset may open a session.
 bool may_return_cookie(const ControlPacket& packet) {
-    return !packet.acks.empty() && packet.id <= 1 &&
+    return !packet.acks.empty() && packet.id <= last_reset_id + 1 &&
            std::all_of(packet.acks.begin(), packet.acks.end(), [](MessageId id) { return id <= 1; });
 }
 
@@ -86,14 +86,22 @@ std::optional<Gate::Admission> Gate::handle_packet(const Path& path, Bytes wire,
         explain(path, wire, now);
         return std::nullopt;
     }
-    if (head->is_client_reset()) return handle_reset(path, wire, *opened, now, unix_now);
-    if (head->is_reset() || path.transport == Transport::tcp) return std::nullopt;
-    return handle_cookie(path, *opened, now, unix_now);
+    // A client's second reset acknowledges ours, like any other packet that returns the cookie.
+    const bool on_udp = path.transport == Transport::udp;
+    if (on_udp && (head->is_client_reset() || !head->is_reset())) {
+        if (auto admission = handle_cookie(path, *opened, now, unix_now)) return admission;
+    }
+    if (!head->is_client_reset()) return std::nullopt;
+    return handle_reset(path, wire, *opened, now, unix_now);
 }
 
 std::optional<Gate::Admission> Gate::handle_reset(const Path& path, Bytes wire, const Opened& opened, Instant now,
                                                   UnixTime unix_now) {
     const auto& [reset, replay_id] = opened.content;
+    if (reset.id > last_reset_id) {
+        log::limited(log::Level::warning, "{}: its first packet has the id {}, and not 0", path.remote, reset.id);
+        return std::nullopt;
+    }
     // A client wraps each repeat afresh, so the same bytes again are somebody's recording.
     if (replay_id && seen_before(wire)) return std::nullopt;
 
@@ -112,8 +120,8 @@ std::optional<Gate::Admission> Gate::handle_reset(const Path& path, Bytes wire, 
         log::limited(log::Level::warning, "too many first packets, as from {}; some go unanswered", path.remote);
         return std::nullopt;
     }
-    const ControlPacket reply{{Opcode::server_reset, 0, cookie(path, reset.head.sender, now)},
-                              {0},
+    const ControlPacket reply{{Opcode::server_reset, 0, cookie(path, {reset.head.sender, reset.id}, now)},
+                              {reset.id},
                               reset.head.sender,
                               0,
                               has_own_key ? to_buffer(resend_key_request) : Buffer{}};
@@ -125,25 +133,31 @@ std::optional<Gate::Admission> Gate::handle_cookie(const Path& path, const Opene
                                                    UnixTime unix_now) {
     const ControlPacket& packet = opened.content.packet;
     if (!may_return_cookie(packet)) return std::nullopt;
-    for (int age = 0; age < cookie_periods; ++age) {
-        if (!crypto::equal_secrets(packet.receiver, cookie(path, packet.head.sender, now - age * cookie_period)))
-            continue;
-        // One reply earns one refund, however often its cookie comes back.
-        if (!seen_before(packet.receiver)) {
-            reply_budget(path.remote.address).refund();
-            if (all_replies_) all_replies_->refund();
+    const auto reset = reset_behind(packet, path, now);
+    if (!reset) return std::nullopt;
+    // One reply earns one refund, however often its cookie comes back.
+    if (!seen_before(packet.receiver)) {
+        reply_budget(path.remote.address).refund();
+        if (all_replies_) all_replies_->refund();
+    }
+    return Admission{setup(path, packet.receiver, opened.wrapping, {1, static_cast<std::uint32_t>(unix_now)}), reset};
+}
+
+std::optional<AnsweredReset> Gate::reset_behind(const ControlPacket& packet, const Path& path, Instant now) {
+    for (AnsweredReset reset{packet.head.sender}; reset.id <= last_reset_id; ++reset.id) {
+        for (int age = 0; age < cookie_periods; ++age) {
+            if (crypto::equal_secrets(packet.receiver, cookie(path, reset, now - age * cookie_period))) return reset;
         }
-        return Admission{setup(path, packet.receiver, opened.wrapping, {1, static_cast<std::uint32_t>(unix_now)}),
-                         packet.head.sender};
     }
     return std::nullopt;
 }
 
-SessionId Gate::cookie(const Path& path, const SessionId& client, Instant when) {
+SessionId Gate::cookie(const Path& path, const AnsweredReset& reset, Instant when) {
     Buffer subject;
     Writer{subject}
         .u64(static_cast<std::uint64_t>(when.time_since_epoch() / cookie_period))
-        .bytes(client)
+        .bytes(reset.client)
+        .u32(reset.id)
         .u16(path.remote.port)
         .bytes(path.remote.address.bytes());
     std::array<std::uint8_t, 32> tag{};

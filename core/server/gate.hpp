@@ -16,7 +16,7 @@ public:
     /// A session is worth starting.
     struct Admission {
         Session::Setup setup;
-        std::optional<SessionId> resumes;  ///< the client's id, if its reset was answered statelessly
+        std::optional<AnsweredReset> resumes;  ///< the client's id, if its reset was answered statelessly
     };
 
     Gate(const Config& config, const Keys& keys, Transmitter& transmitter);
@@ -44,7 +44,9 @@ private:
     std::optional<Admission> handle_reset(const Path& path, Bytes wire, const Opened& opened, Instant now,
                                           UnixTime unix_now);
     std::optional<Admission> handle_cookie(const Path& path, const Opened& opened, Instant now, UnixTime unix_now);
-    SessionId cookie(const Path& path, const SessionId& client, Instant when);
+    /// The reset that we answered with the cookie that this packet returns.
+    std::optional<AnsweredReset> reset_behind(const ControlPacket& packet, const Path& path, Instant now);
+    SessionId cookie(const Path& path, const AnsweredReset& reset, Instant when);
     bool seen_before(Bytes wire);
     Throttle& reply_budget(const IpAddress& source);
     void explain(const Path& path, Bytes wire, Instant now);

@@ -14,6 +14,8 @@ namespace vpn {
 namespace {
 
 constexpr Duration farewell_time = 5s;
+/// OpenVPN 3 gives up after 40 s without it.
+constexpr Duration longest_key_message_delay = 20s;
 
 }  // namespace
 
@@ -56,6 +58,7 @@ void RemoteClient::advance(Instant now) {
                    },
                    *event);
     }
+    if (now >= key_message_due_) send_key_message();
     if (tunnel_) watch_tunnel(now);
     session_.flush(state_.transmitter, now);
     const bool delivered = session_.all_acknowledged() && !session_.holds_texts();
@@ -63,9 +66,9 @@ void RemoteClient::advance(Instant now) {
 }
 
 Instant RemoteClient::next_timeout() const {
-    if (!tunnel_) return std::min(session_.next_timeout(), forget_at_);
+    if (!tunnel_) return std::min({session_.next_timeout(), key_message_due_, forget_at_});
     return std::min({session_.next_timeout(), tunnel_->rotation.next_timeout(), tunnel_->keepalive.next_timeout(),
-                     renew_token_at_});
+                     key_message_due_, renew_token_at_});
 }
 
 void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
@@ -78,6 +81,9 @@ void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
         pulls_ = !state_.point_to_point() || push_wanted_;
     }
     identity_pending_ = true;
+    // A client that has yet to be pushed to can do nothing with our key message. Any other would start to send with a
+    // key that we do not take before the verdict.
+    key_message_due_ = first && pulls_ ? now : now + longest_key_message_delay;
     auto verdict = judge_handshake(state_, info_, first, session_.tls().peer(), message.login,
                                    unix_time_at(now, state_.unix_time_at_boot));
     if (const auto* refusal = std::get_if<Refusal>(&verdict)) return refuse(*refusal, now);
@@ -113,7 +119,7 @@ std::string RemoteClient::authenticated_name() const {
 void RemoteClient::answer_identity(const std::optional<Refusal>& refusal, Instant now) {
     if (!identity_pending_ || stage_ >= Stage::closing) return;
     if (refusal) return refuse(*refusal, now);
-    // Our key message waits for the verdict, so a client never has a key that we would not yet receive with.
+    identity_pending_ = false;
     send_key_message();
     if (tunnel_) {
         tunnel_->rotation.install_next(now);
@@ -126,7 +132,7 @@ void RemoteClient::answer_identity(const std::optional<Refusal>& refusal, Instan
 }
 
 void RemoteClient::send_key_message() {
-    identity_pending_ = false;
+    if (std::exchange(key_message_due_, never) == never) return;
     const Config& config = *state_.config;
     // A client too old to be pushed a cipher takes it from here.
     const std::string cipher = admitting_ && pulls_
@@ -186,7 +192,8 @@ std::string RemoteClient::token_option(Instant now) {
     Tokens& tokens = state_.tokens.value();
     renew_token_at_ = deadline_after(now, tokens.renewal());
     const UnixTime unix_now = unix_time_at(now, state_.unix_time_at_boot);
-    return std::string{"auth-token "}.append(tokens.issue(info_->user, token_session_.value(), unix_now));
+    return std::string{"auth-token "}.append(
+        tokens.issue(info_->user, info_->identity.common_name(), token_session_.value(), unix_now));
 }
 
 void RemoteClient::send_push(std::string_view kind, const PushedOptions& options) {
@@ -195,7 +202,7 @@ void RemoteClient::send_push(std::string_view kind, const PushedOptions& options
 
 void RemoteClient::refuse(const Refusal& refusal, Instant now) {
     if (stage_ >= Stage::closing) return;
-    if (identity_pending_) send_key_message();  // no text can be read before it
+    if (refusal.is_our_fault) return refuse_for_now(refusal.reason, "it has a fault of its own; see its log", now);
     close("AUTH_FAILED: " + refusal.reason,
           refusal.for_client.empty() ? "AUTH_FAILED" : "AUTH_FAILED," + printable(refusal.for_client), now);
 }
@@ -217,8 +224,12 @@ void RemoteClient::close(std::string reason, std::string_view farewell, Instant 
         const Traffic traffic = tunnel_ ? tunnel_->peer->stats().traffic : Traffic{};
         state_.events.push(server::Left{info_, traffic, std::move(reason), ends_tunnel_});
     }
+    if (!farewell.empty()) {
+        send_key_message();  // no text can be read before it
+        session_.send_text(farewell);
+    }
+    key_message_due_ = never;
     release_resources();
-    if (!farewell.empty()) session_.send_text(farewell);
     stage_ = Stage::closing;
     forget_at_ = now + farewell_time;
 }

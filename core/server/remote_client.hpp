@@ -125,6 +125,7 @@ private:
     std::optional<TokenSession> token_session_;
     Instant renew_token_at_ = never;
     std::optional<Tunnel> tunnel_;
+    Instant key_message_due_ = never;
     Instant forget_at_ = never;
 };
 

@@ -6,12 +6,17 @@
 namespace vpn {
 namespace {
 
-/// Front ends know a token by this. Base64 follows: session id, two times, and an HMAC of the user name and those.
+/// Front ends know a token by this. Base64 follows: session id, two times, and an HMAC of the names and those.
 constexpr std::string_view token_prefix = "SESS_ID_AT_";
 constexpr std::size_t token_body_size = 28;
 constexpr std::size_t token_tag_size = 32;
 /// With very short renewals, a token must still outlast a slow handshake.
 constexpr Seconds shortest_token_life = 60s;
+
+/// Neither name can hold a line break.
+std::string token_subject(std::string_view user, std::string_view holder) {
+    return std::string{user}.append(holder.empty() ? "" : "\n").append(holder);
+}
 
 }  // namespace
 
@@ -20,16 +25,17 @@ Tokens::Tokens(const TokenConfig& config, Seconds renegotiate_after, const crypt
       renewal_{config.renewal > 0s ? config.renewal : renegotiate_after},
       signer_{crypto::Digest::sha256(), secret.slot(0).hmac.first(token_tag_size)} {}
 
-crypto::SecretText Tokens::issue(std::string_view user, const TokenSession& session, UnixTime now) {
+crypto::SecretText Tokens::issue(std::string_view user, std::string_view holder, const TokenSession& session,
+                                 UnixTime now) {
     crypto::SecretBuffer token;
     Writer{token}.bytes(session.id).u64(session.began).u64(now);
     std::array<std::uint8_t, token_tag_size> tag{};
-    signer_.sign({bytes_of(user), token}, tag);
+    signer_.sign({bytes_of(token_subject(user, holder)), token}, tag);
     Writer{token}.bytes(tag);
     return crypto::SecretText{token_prefix}.append(crypto::to_base64(token));
 }
 
-Tokens::Verdict Tokens::check(const Login& login, UnixTime now) {
+Tokens::Verdict Tokens::check(const Login& login, std::string_view holder, UnixTime now) {
     const TokenSession fresh{crypto::random_bytes<12>(), now};
     const std::string_view password = login.password;
     if (!password.starts_with(token_prefix)) return {State::absent, fresh};
@@ -37,7 +43,7 @@ Tokens::Verdict Tokens::check(const Login& login, UnixTime now) {
     const Buffer token = crypto::from_base64(password.substr(token_prefix.size())).value_or(Buffer{});
     if (token.size() != token_body_size + token_tag_size) return {State::invalid, fresh};
     const Bytes body = Bytes{token}.first(token_body_size);
-    if (!signer_.verify({bytes_of(login.user), body}, Bytes{token}.last(token_tag_size)))
+    if (!signer_.verify({bytes_of(token_subject(login.user, holder)), body}, Bytes{token}.last(token_tag_size)))
         return {State::invalid, fresh};
 
     Reader reader{body};

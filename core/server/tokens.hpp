@@ -26,8 +26,9 @@ public:
 
     Tokens(const TokenConfig& config, Seconds renegotiate_after, const crypto::KeyBlock& secret);
 
-    crypto::SecretText issue(std::string_view user, const TokenSession& session, UnixTime now);
-    Verdict check(const Login& login, UnixTime now);
+    /// `holder` is the name in the client's certificate, if it has one. A token is good for that user and holder alone.
+    crypto::SecretText issue(std::string_view user, std::string_view holder, const TokenSession& session, UnixTime now);
+    Verdict check(const Login& login, std::string_view holder, UnixTime now);
     /// How often a connected client needs a new token; zero for never.
     [[nodiscard]] Seconds renewal() const { return renewal_; }
 

@@ -24,6 +24,11 @@ std::string text_or_empty(const std::optional<IpAddress>& address) {
     return address ? address->to_string() : "";
 }
 
+/// OpenVPN 2.6 gives an IPv6 address no port.
+std::string real_address(const ClientReport& client) {
+    return client.remote.address.is_v4() ? client.remote.to_string() : client.remote.address.to_string();
+}
+
 std::vector<std::string> routed_to(const ClientReport& client) {
     std::vector<std::string> addresses;
     if (client.ipv4) addresses.push_back(client.ipv4->to_string());
@@ -74,14 +79,14 @@ private:
         row("Updated", process_.local_time(process_.unix_now()));
         row("Common Name", "Real Address", "Bytes Received", "Bytes Sent", "Connected Since");
         for (const ClientReport& client : report_.clients) {
-            row(status_field(client.name), client.remote, client.traffic.bytes_in, client.traffic.bytes_out,
+            row(status_field(client.name), real_address(client), client.traffic.bytes_in, client.traffic.bytes_out,
                 process_.local_time(client.connected_since));
         }
         row("ROUTING TABLE");
         row("Virtual Address", "Common Name", "Real Address", "Last Ref");
         for (const ClientReport& client : report_.clients) {
             for (const std::string& address : routed_to(client)) {
-                row(address, status_field(client.name), client.remote, process_.local_time(client.last_heard));
+                row(address, status_field(client.name), real_address(client), process_.local_time(client.last_heard));
             }
         }
         row("GLOBAL STATS");
@@ -96,7 +101,7 @@ private:
             "Bytes Received", "Bytes Sent", "Connected Since", "Connected Since (time_t)", "Username", "Client ID",
             "Peer ID", "Data Channel Cipher");
         for (const ClientReport& client : report_.clients) {
-            row("CLIENT_LIST", status_field(client.name), client.remote, text_or_empty(client.ipv4),
+            row("CLIENT_LIST", status_field(client.name), real_address(client), text_or_empty(client.ipv4),
                 text_or_empty(client.ipv6), client.traffic.bytes_in, client.traffic.bytes_out,
                 process_.local_time(client.connected_since), client.connected_since, status_field(client.username),
                 client.id, client.peer_id, client.cipher);
@@ -105,7 +110,7 @@ private:
             "Last Ref (time_t)");
         for (const ClientReport& client : report_.clients) {
             for (const std::string& address : routed_to(client)) {
-                row("ROUTING_TABLE", address, status_field(client.name), client.remote,
+                row("ROUTING_TABLE", address, status_field(client.name), real_address(client),
                     process_.local_time(client.last_heard), client.last_heard);
             }
         }

@@ -49,7 +49,7 @@ TlsFailure explain_alert(int alert, const FailedEnd& us) {
     }
     if (us.certificate != nullptr) {
         if (const std::string verdict = verdict_on_certificate(alert, *us.certificate); !verdict.empty()) {
-            return {FailureKind::refused_by_peer,
+            return {alert == SSL_AD_CERTIFICATE_REVOKED ? FailureKind::revoked : FailureKind::refused_by_peer,
                     fmt::format("the {} refused our certificate '{}' {}", peer, us.certificate->subject, verdict)};
         }
     }

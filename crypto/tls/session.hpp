@@ -17,6 +17,7 @@ struct TlsFailure {
     enum class Kind {
         peer_untrusted,   ///< we refused the peer's certificate, or it lacks the PSK
         refused_by_peer,  ///< the peer's alert says that it refused our credentials
+        revoked,          ///< it says that our certificate is
         protocol,         ///< no shared version or cipher, damaged records, a closed connection
     };
     Kind kind = Kind::protocol;

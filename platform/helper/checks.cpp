@@ -19,7 +19,8 @@ constexpr std::size_t most_parting_scripts = 4;
 
 constexpr std::string_view script_variables =
     "auth_token bytes_received bytes_sent common_name config daemon daemon_log_redirect daemon_pid daemon_start_time "
-    "dev dev_idx dev_type link_mtu local n_clients password proto redirect_gateway script_context session_id "
+    "dev dev_idx dev_type link_mtu local n_clients net_gateway_ipv6 password proto redirect_gateway script_context "
+    "session_id "
     "session_state signal time_ascii time_duration time_unix tun_mtu username verb";
 constexpr std::string_view script_variable_prefixes =
     "IV_ OPENVPN_ UV_ X509_ dns_ foreign_option_ ifconfig_ local_ proto_ remote_ route_ tls_ trusted_ untrusted_";
@@ -198,8 +199,9 @@ Command script_command(const Script& script, const Policy& policy) {
     variables["script_type"] = script_type(script.hook);
     for (const auto& [name, value] : variables) command.environment.push_back(fmt::format("{}={}", name, value));
 
-    const bool before_the_drop =
-        script.hook == Hook::up || script.hook == Hook::route_up || script.hook == Hook::ipchange;
+    const bool before_the_drop = script.hook == Hook::up || script.hook == Hook::route_up ||
+                                 script.hook == Hook::ipchange || script.hook == Hook::dns_up ||
+                                 script.hook == Hook::dns_down;
     if (!before_the_drop) command.account = policy.script_account;
     return command;
 }

@@ -41,7 +41,8 @@ std::size_t scripts_at_once() {
 ScriptRun::Order script_order(const Script& script, const Policy& policy) {
     const std::string& folder = policy.temporary_directory;
     return {script.hook, script_command(script, policy), script.input_file,
-            folder.empty() ? folder : absolute_path(folder, policy.working_directory), policy.script_time_limit};
+            folder.empty() ? folder : absolute_path(folder, policy.working_directory),
+            script.hook == Hook::user_pass_verify ? policy.verdict_time_limit : policy.script_time_limit};
 }
 
 std::size_t result_size(const FinishedScript& script) {
@@ -78,7 +79,7 @@ ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& polic
     ScriptRun run{script_order(script, policy)};
     const Instant patience = deadline_after(now(), policy.script_time_limit);
     while (!run.start(now())) {
-        if (now() >= patience) return {false, "did not start: the limit on tasks has been reached"};
+        if (now() >= patience) return ScriptResult::fault("did not start: the limit on tasks has been reached");
         sleep(now() + task_retry_interval);
         advance();
     }
@@ -92,8 +93,8 @@ ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& polic
 void ScriptQueue::wind_down(Duration limit) {
     const auto is_pointless = [](const Job& job) {
         const Hook hook = job.run.hook();
-        return hook != Hook::down && hook != Hook::route_pre_down && hook != Hook::client_disconnect &&
-               hook != Hook::learn_address;
+        return hook != Hook::down && hook != Hook::dns_down && hook != Hook::route_pre_down &&
+               hook != Hook::client_disconnect && hook != Hook::learn_address;
     };
     waiting_.remove_if(is_pointless);
     started_.remove_if(is_pointless);

@@ -76,20 +76,23 @@ bool ScriptRun::start(Instant now) {
 }
 
 std::optional<ScriptResult> ScriptRun::verdict(Instant now) try {
-    if (!failure_.empty()) return ScriptResult{false, failure_};
+    if (!failure_.empty()) return ScriptResult::fault(failure_);
     if (process_ != 0 && ::waitpid(process_, &status_, WNOHANG) == process_) process_ = 0;
     if (process_ == 0) {
         if (std::optional<ScriptResult> result = judge()) return result;
     }
     if (now < deadline_) return std::nullopt;
     kill();
-    return ScriptResult{
-        false, fmt::format("took longer than {:g} s", std::chrono::duration<double>{order_.time_limit}.count())};
+    const std::string problem =
+        fmt::format("took longer than {:g} s", std::chrono::duration<double>{order_.time_limit}.count());
+    // No fault: a person may have let a prompt lapse, and a client that tried again would keep prompting them.
+    return ScriptResult{false, problem, "the check " + problem};
 } catch (const Error& error) {
-    return ScriptResult{false, fmt::format("gave no verdict: {}", error.what())};
+    return ScriptResult::fault(fmt::format("gave no verdict: {}", error.what()));
 }
 
 std::optional<ScriptResult> ScriptRun::judge() {
+    if (WIFSIGNALED(status_)) return ScriptResult::fault(describe_status(status_));
     const bool defers_by_status =
         hook() == Hook::user_pass_verify && WIFEXITED(status_) && WEXITSTATUS(status_) == deferring_status;
     if (status_ != 0 && !defers_by_status) return conclude(describe_status(status_));

@@ -45,8 +45,9 @@ struct Policy {
     Environment script_environment;  ///< from `setenv`: any name, PATH too
     /// From `user` and `group`, if either is given. As in OpenVPN, up, route-up and ipchange keep the starting user.
     std::optional<Account> script_account;
-    Duration script_time_limit = 30s;  ///< for the run and a deferred verdict together
-    std::string temporary_directory;   ///< `tmp-dir`; empty for /tmp
+    Duration script_time_limit = 30s;
+    Duration verdict_time_limit = 30s;  ///< for a password's check, with any deferred verdict
+    std::string temporary_directory;    ///< `tmp-dir`; empty for /tmp
 };
 
 }  // namespace vpn::platform

@@ -5,7 +5,7 @@
 namespace vpn::platform {
 
 std::string_view script_type(Hook hook) {
-    static constexpr std::array<std::string_view, 10> names{"up",
+    static constexpr std::array<std::string_view, 12> names{"up",
                                                             "down",
                                                             "route-up",
                                                             "route-pre-down",
@@ -14,7 +14,9 @@ std::string_view script_type(Hook hook) {
                                                             "user-pass-verify",
                                                             "client-connect",
                                                             "client-disconnect",
-                                                            "learn-address"};
+                                                            "learn-address",
+                                                            "dns-up",
+                                                            "dns-down"};
     return names.at(static_cast<std::size_t>(hook));
 }
 

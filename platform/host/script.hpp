@@ -20,6 +20,8 @@ enum class Hook : std::uint8_t {
     client_connect,
     client_disconnect,
     learn_address,
+    dns_up,
+    dns_down,
 };
 
 /// As in $script_type: "route-up", "user-pass-verify".
@@ -45,8 +47,11 @@ std::size_t script_size(const Script& script);
 /// The final verdict: a deferred one has been waited for.
 struct ScriptResult {
     bool success = false;
-    std::string problem;  ///< for the log: "exited with status 1", "took longer than 30 s"
-    std::string output;   ///< client_connect: its directives. user_pass_verify: the reason to give the client
+    std::string problem;    ///< for the log: "exited with status 1", "took longer than 30 s"
+    std::string output;     ///< client_connect: its directives. user_pass_verify: the reason to give the client
+    bool is_fault = false;  ///< it could not run, or crashed, so its failure is no verdict
+
+    static ScriptResult fault(std::string problem) { return {false, std::move(problem), {}, true}; }
 };
 
 }  // namespace vpn::platform

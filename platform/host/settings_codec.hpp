@@ -11,7 +11,7 @@ constexpr Route::Via last_value(Tag, Route::Via) {
     return Route::Via::gateway;
 }
 constexpr Hook last_value(Tag, Hook) {
-    return Hook::learn_address;
+    return Hook::dns_down;
 }
 
 // clang-format off
@@ -32,14 +32,14 @@ inline auto members(Tag, SocketRequest& v) {
                     v.for_tunnel);
 }
 inline auto members(Tag, Script& v) { return std::tie(v.hook, v.arguments, v.environment, v.input_file); }
-inline auto members(Tag, ScriptResult& v) { return std::tie(v.success, v.problem, v.output); }
+inline auto members(Tag, ScriptResult& v) { return std::tie(v.success, v.problem, v.output, v.is_fault); }
 inline auto members(Tag, Account& v) { return std::tie(v.uid, v.gid); }
 inline auto members(Tag, ScriptCommand& v) { return std::tie(v.hook, v.words); }
 inline auto members(Tag, Policy& v) {
     return std::tie(v.name, v.working_directory, v.device, v.tap, v.device_name, v.device_node, v.routes, v.dns, v.nat,
                     v.kill_switch, v.ports, v.mark, v.bind_device, v.readable_files, v.readable_folders,
                     v.writable_files, v.unix_sockets, v.scripts, v.script_environment, v.script_account,
-                    v.script_time_limit, v.temporary_directory);
+                    v.script_time_limit, v.verdict_time_limit, v.temporary_directory);
 }
 // clang-format on
 

@@ -12,6 +12,7 @@
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
 #include "platform/process/account.hpp"
+#include "platform/process/descriptors.hpp"
 #include "platform/process/system_call_filter.hpp"
 
 namespace vpn::platform {
@@ -65,6 +66,7 @@ void drop_capabilities() {
 
 std::string enter_sandbox(const SandboxSettings& settings) {
     const Account account = sandbox_account(settings);
+    raise_descriptor_limit();
     if (!settings.chroot.empty()) change_root(settings.chroot);
     empty_bounding_set();
     int parent_death_signal = 0;  // a change of user clears it

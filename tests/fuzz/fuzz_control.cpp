@@ -34,7 +34,7 @@ void read_as_key_message(Bytes input, const test::Profile& server) {
     options_to_push(config, {}, {}, offer, terms);
     p2p_terms(config, offer);
     warn_of_differences("peer", offer.options, config, {}, false);
-    Tokens{{}, 1h, {}}.check(message->login, 0);
+    Tokens{{}, 1h, {}}.check(message->login, "", 0);
 }
 
 void read_as_text(std::string_view text, const test::Profile& server) {
@@ -47,7 +47,7 @@ void read_as_text(std::string_view text, const test::Profile& server) {
     collector.add(text);
     PushedOptions options{"route 10.0.0.0", "ping 10"};
     apply_push_update(options, collector.take());
-    Addressing{*server.config}.load(text);
+    Addressing{*server.config}.load(text, "pool");
 }
 
 }  // namespace

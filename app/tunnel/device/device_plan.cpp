@@ -117,18 +117,43 @@ void plan_routes(DevicePlan& plan, const Config& config, const DevicePeer& peer,
                    .gateway_ipv4 = tunnel_gateway(config, Family::v4),
                    .gateway_ipv6 = tunnel_gateway(config, Family::v6),
                    .block_local = routing.block_local,
-                   .block_ipv6 = routing.block_ipv6,
+                   .block_ipv6 = routing.block_ipv6 && config.role != Role::server,
                    .servers = peer.servers};
     RoutePlanner planner{plan, config, peer, facts};
     for (const RouteConfig& line : routing.routes) planner.add(line);
 
     if (plan.routes.gateway_ipv4)
         plan.settings.emplace_back("route_vpn_gateway", plan.routes.gateway_ipv4->to_string());
+    plan.settings.emplace_back("redirect_gateway", routing.redirect_ipv4 ? "1" : "0");
     if (routing.redirect_ipv4)
         plan.settings.emplace_back("route_redirect_gateway_ipv4", routing.block_local ? "2" : "1");
     if (routing.redirect_ipv6)
         plan.settings.emplace_back("route_redirect_gateway_ipv6", routing.block_local ? "2" : "1");
     plan.route_delay = routing.delay;
+}
+
+/// What a dns-updown script reads.
+void describe_dns(platform::Environment& out, const DnsConfig& dns) {
+    const auto list = [&](const std::string& prefix, const std::vector<std::string>& values) {
+        for (std::size_t at = 0; at < values.size(); ++at)
+            out.emplace_back(fmt::format("{}_{}", prefix, at + 1), values[at]);
+    };
+    list("dns_search_domain", dns.effective().search_domains);
+    std::vector<Resolvers> groups;
+    for (const auto& [priority, group] : dns.by_priority) {
+        if (!group.servers.empty()) groups.push_back(group);
+    }
+    if (groups.empty() && !dns.from_dhcp_options.servers.empty()) groups.push_back(dns.from_dhcp_options);
+    for (int number = 0; const Resolvers& group : groups) {
+        const std::string prefix = fmt::format("dns_server_{}_", ++number);
+        for (int at = 0; const Endpoint& server : group.servers) {
+            out.emplace_back(fmt::format("{}address_{}", prefix, ++at), server.address.to_string());
+            if (server.port != dns_port)
+                out.emplace_back(fmt::format("{}port_{}", prefix, at), std::to_string(server.port));
+        }
+        list(prefix + "resolve_domain", group.routed_domains);
+        for (const auto& [name, value] : group.demands) out.emplace_back(prefix + name, value);
+    }
 }
 
 void plan_dns(DevicePlan& plan, const DnsConfig& dns) {
@@ -163,6 +188,7 @@ platform::Environment describe_circumstances(const Config& config, const DeviceP
         if (variable.first.starts_with("OPENVPN_")) out.emplace_back(variable);
     }
     out.emplace_back("route_net_gateway", facts.net_gateway.value_or(IpAddress{}).to_string());
+    if (facts.net_gateway_ipv6) out.emplace_back("net_gateway_ipv6", facts.net_gateway_ipv6->to_string());
     if (peer.remote) {
         describe_endpoint(out, "trusted", *peer.remote);
         describe_endpoint(out, "untrusted", *peer.remote);
@@ -188,9 +214,12 @@ DevicePlan plan_device(const Config& config, const DevicePeer& peer, const Route
     plan_addresses(plan, device);
     plan_routes(plan, config, peer, facts);
     plan_dns(plan, config.dns);
+    const std::size_t before_dns = plan.settings.size();
+    if (config.scripts.dns_updown) describe_dns(plan.settings, config.dns);
     if (config.routing.nat) plan.nat = tunnel_networks(plan);
     if (!config.routing.set_routes) plan.routes = {};
     plan.scripts = config.scripts;
+    if (plan.settings.size() == before_dns) plan.scripts.dns_updown.reset();  // it would have nothing to do
     plan.circumstances = describe_circumstances(config, peer, facts);
     return plan;
 }

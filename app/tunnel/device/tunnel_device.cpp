@@ -23,6 +23,8 @@ bool has_device_script(const ScriptsConfig& scripts, Hook hook) {
         case Hook::down: return scripts.down.has_value();
         case Hook::route_up: return scripts.route_up.has_value();
         case Hook::route_pre_down: return scripts.route_pre_down.has_value();
+        case Hook::dns_up:
+        case Hook::dns_down: return scripts.dns_updown.has_value();
         default: return false;
     }
 }
@@ -39,7 +41,8 @@ void TunnelDevice::apply(const Config& config, const DevicePeer& peer, std::func
         log::info("the tunnel's settings have changed");
         // Scripts expect a fresh device. Without them it is changed in place, and nothing can slip past meanwhile.
         const ScriptsConfig& scripts = plan_->scripts;
-        if (scripts.up || scripts.down || scripts.route_up || scripts.route_pre_down) close("sigusr1");
+        const bool scripts_dns = scripts.dns_updown || plan.scripts.dns_updown;
+        if (scripts.up || scripts.down || scripts.route_up || scripts.route_pre_down || scripts_dns) close("sigusr1");
     }
     plan_ ? update(std::move(plan)) : open(std::move(plan));
 }
@@ -98,6 +101,7 @@ void TunnelDevice::finish_opening() {
     set_routes_and_dns();
     routed_ = true;
     leave_parting_scripts();
+    run_or_warn(Hook::dns_up);
     run_or_warn(Hook::route_up);
     if (on_ready_) std::exchange(on_ready_, {})();
 }
@@ -153,7 +157,9 @@ void TunnelDevice::close(std::string_view cause) {
     const bool down_first = plan_->scripts.down_before_close;
     context_.host.set_parting_scripts({});
 
-    if (std::exchange(routed_, false)) run_or_warn(Hook::route_pre_down, "init", cause);
+    if (std::exchange(routed_, false)) {
+        for (const Hook hook : {Hook::route_pre_down, Hook::dns_down}) run_or_warn(hook, "init", cause);
+    }
     if (owes_down && down_first) run_or_warn(Hook::down, "init", cause);
     if (std::exchange(index_, 0) != 0) {
         context_.host.release_device();
@@ -196,7 +202,7 @@ platform::Script TunnelDevice::script(Hook hook, std::string_view stage, std::st
     platform::Script script{.hook = hook, .environment = environment()};
     script.environment.emplace_back("script_context", stage);
     if (!cause.empty()) script.environment.emplace_back("signal", cause);
-    if (hook != Hook::route_up) {
+    if (hook == Hook::up || hook == Hook::down || hook == Hook::route_pre_down) {
         script.arguments = plan_->script_arguments;
         script.arguments.insert(script.arguments.begin(), name_);
         script.arguments.emplace_back(stage);
@@ -206,7 +212,7 @@ platform::Script TunnelDevice::script(Hook hook, std::string_view stage, std::st
 
 void TunnelDevice::leave_parting_scripts() {
     std::vector<platform::Script> scripts;
-    for (const Hook hook : {Hook::route_pre_down, Hook::down}) {
+    for (const Hook hook : {Hook::route_pre_down, Hook::dns_down, Hook::down}) {
         const bool is_due = hook == Hook::down || routed_;
         if (is_due && has_device_script(plan_->scripts, hook)) scripts.push_back(script(hook, "init", "crash"));
     }

@@ -19,6 +19,7 @@ inline constexpr int default_tun_mtu = 1500;
 struct LinkConfig {
     int tun_mtu = default_tun_mtu;
     int tun_mtu_extra = 0;
+    int announced_mtu = 0;  ///< 0: `tun_mtu`
     SizeLimit mssfix;
     SizeLimit fragment;
     bool may_float = false;
@@ -71,6 +72,7 @@ struct ListenerConfig {
     Transport transport = Transport::udp;
     std::optional<Family> family;  ///< with no host, anything but v4 takes both families unless `ipv6_only`
     bool ipv6_only = false;
+    std::vector<std::string> callers;  ///< TCP: the only hosts that may connect, if there are any
 
     friend bool operator==(const ListenerConfig&, const ListenerConfig&) = default;
 };

@@ -77,11 +77,14 @@ struct RoutingConfig {
     friend bool operator==(const RoutingConfig&, const RoutingConfig&) = default;
 };
 
+inline constexpr std::uint16_t dns_port = 53;
+
 /// Every name in it is a well-formed domain name.
 struct Resolvers {
     std::vector<Endpoint> servers;
     std::vector<std::string> search_domains;
-    std::vector<std::string> routed_domains;  ///< if there are any, only these names are meant for the servers
+    std::vector<std::string> routed_domains;     ///< if there are any, only these names are meant for the servers
+    std::map<std::string, std::string> demands;  ///< dnssec, transport and sni, which only a script can meet
 
     friend bool operator==(const Resolvers&, const Resolvers&) = default;
 };

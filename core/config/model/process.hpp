@@ -28,13 +28,14 @@ struct ScriptsConfig {
     std::optional<ScriptCommand> client_connect;
     std::optional<ScriptCommand> client_disconnect;
     std::optional<ScriptCommand> learn_address;
+    std::optional<ScriptCommand> dns_updown;
 
     bool password_via_file = false;         ///< else via-env
     bool passwords_in_environment = false;  ///< script-security 3
     bool down_before_close = false;         ///< down-pre
     bool run_on_restart = false;            ///< up-restart
     bool delay_up = false;                  ///< up-delay: open the device only once the peer has answered
-    Seconds time_limit{30};
+    std::optional<Seconds> time_limit;      ///< script-timeout
     std::string temporary_directory = "/tmp";
     std::map<std::string, std::string> environment;  ///< setenv, and setenv-safe with its OPENVPN_ prefix
 };

@@ -69,6 +69,7 @@ struct DataConfig {
     Framing framing = Framing::none;
     bool migrate_compression = false;  ///< `compress migrate`
     AllowCompression allow_compression = AllowCompression::no;
+    bool pass_tos = false;
 };
 
 struct StaticChallenge {

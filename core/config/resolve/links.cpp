@@ -138,8 +138,11 @@ void add_listener(Draft& draft, const HostLine& local, const Protocol& usual) {
     if (protocol.transport == Transport::tcp && draft.link.link.fragment.bytes > 0) {
         throw draft.error("fragment", "this works only over UDP", "remove it");
     }
-    const ListenerConfig listener{local.host, local.port.value_or(draft.link.local_port), protocol.transport,
-                                  protocol.family, draft.link.ipv6_only};
+    ListenerConfig listener{local.host, local.port.value_or(draft.link.local_port), protocol.transport, protocol.family,
+                            draft.link.ipv6_only};
+    for (const RemoteDraft& remote : draft.remotes) {
+        if (protocol.transport == Transport::tcp) listener.callers.push_back(remote.line.host);
+    }
     for (const ListenerConfig& other : draft.config.listeners) {
         if (std::tie(other.host, other.port, other.transport, other.family) ==
             std::tie(listener.host, listener.port, listener.transport, listener.family)) {
@@ -164,15 +167,9 @@ void check_listening(Draft& draft) {
                               ? "remove it, or add --tls-client to make this end connect"
                               : "remove it, or add --remote HOST");
     }
-    if (draft.remotes.empty()) return;
-    if (draft.config.role == Role::server && draft.config.mode == Mode::tls) {
+    if (!draft.remotes.empty() && draft.config.role == Role::server && draft.config.mode == Mode::tls) {
         throw draft.error("remote", "a server waits for its clients", "remove it");
     }
-    draft.note(
-        "remote",
-        draft.config.mode == Mode::psk
-            ? "not used: this end answers the handshake, so it waits for its peer; to make it connect, add --tls-client"
-            : "not used: this end waits for its peer, from any address");
 }
 
 void resolve_listeners(Draft& draft) {
@@ -185,6 +182,13 @@ void resolve_listeners(Draft& draft) {
     Config& config = draft.config;
     const bool any_udp = count_udp(config.listeners) > 0;
     config.link = link_from(draft, draft.link, any_udp ? Transport::udp : Transport::tcp);
+    if (draft.remotes.empty()) return;
+    draft.note(
+        "remote",
+        !any_udp ? "this end waits for its peer, and takes connections from this host alone"
+        : config.mode == Mode::psk
+            ? "not used: this end answers the handshake, so it waits for its peer; to make it connect, add --tls-client"
+            : "not used: this end waits for its peer, from any address");
 }
 
 /// As in OpenVPN, a point-to-point TLS server that has a `remote` calls on it, so it may be the one behind a NAT.
@@ -228,6 +232,9 @@ void resolve_links(Draft& draft, InputReader& reader) {
         resolve_listeners(draft);
     } else {
         resolve_connections(draft, reader);
+    }
+    if (config.data.pass_tos && count_udp(config.connections) + count_udp(config.listeners) == 0) {
+        draft.note("passtos", "ignored: a TCP connection carries packets of every class in one stream");
     }
     if (!draft.given("http-proxy")) {
         for (const std::string_view name : {"http-proxy-user-pass", "http-proxy-option"}) {

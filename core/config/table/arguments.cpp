@@ -1,6 +1,7 @@
 #include "core/config/table/arguments.hpp"
 
 #include "core/base/format.hpp"
+#include "core/config/syntax/words.hpp"
 
 namespace vpn::options {
 
@@ -17,6 +18,18 @@ std::string interface_name(const Directive& line) {
 KeyDirection key_direction(const Directive& line, std::size_t index) {
     return line.choice<KeyDirection>(
         index, {{"0", KeyDirection::normal}, {"1", KeyDirection::inverse}, {"bidirectional", KeyDirection::none}});
+}
+
+ScriptCommand script_command(const Directive& line) {
+    ScriptCommand command{line.where()};
+    try {
+        command.words = split_words(line.text(0));
+    } catch (const Error& error) {
+        throw line.error(error.what(), "");
+    }
+    if (command.words.empty() || command.words.front().empty())
+        throw line.error("the command is empty", "name a program");
+    return command;
 }
 
 InterfaceAddress ipv4_interface(const Directive& line) {

@@ -10,6 +10,7 @@ namespace vpn::options {
 
 std::string interface_name(const Directive& line);
 KeyDirection key_direction(const Directive& line, std::size_t index);
+ScriptCommand script_command(const Directive& line);
 /// ADDRESS NETMASK|PEER, told apart by their look, so that it does not matter where `topology` stands.
 InterfaceAddress ipv4_interface(const Directive& line);
 /// ADDRESS[/BITS] [PEER]

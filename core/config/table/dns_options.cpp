@@ -2,12 +2,12 @@
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
+#include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
 
 namespace vpn::options {
 namespace {
 
-constexpr std::uint16_t dns_port = 53;
 constexpr std::size_t max_dns_entries = 256;
 constexpr std::size_t max_dhcp_option_size = 1024;
 
@@ -88,9 +88,13 @@ void read_dns_server(Use use) {
         add_name_servers(server.servers, line, 3);
     } else if (key == 1) {
         add_domains(server.routed_domains, line, 3, true);
-    } else if (line.text(3) != "no" && line.text(3) != "plain") {
-        use.draft.warn(line.name,
-                       "DNSSEC and encrypted DNS are not set up: queries go through the tunnel as plain DNS");
+    } else {
+        if (!is_made_of(line.text(3), "._:/-")) throw line.bad_value(3, "is not safe to hand to a script", "");
+        server.demands[line.text(2)] = line.text(3);
+        if (line.text(3) != "no" && line.text(3) != "plain" && !use.config.scripts.dns_updown) {
+            use.draft.warn(line.name,
+                           "DNSSEC and encrypted DNS are not set up: queries go through the tunnel as plain DNS");
+        }
     }
     use.config.dns.by_priority[*priority] = std::move(server);
 }
@@ -107,7 +111,10 @@ void read_dns(Use use) {
 
 void read_dns_updown(Use use) {
     using Apply = DnsConfig::Apply;
-    use.config.dns.apply = use.line.choice<Apply>(0, {{"force", Apply::always}, {"disable", Apply::off}});
+    const std::string& word = use.line.text(0);
+    use.config.dns.apply = word == "force" ? Apply::always : Apply::off;
+    use.config.scripts.dns_updown.reset();
+    if (word != "force" && word != "disable") use.config.scripts.dns_updown = script_command(use.line);
 }
 
 constexpr Option dns_table[] = {
@@ -118,8 +125,8 @@ constexpr Option dns_table[] = {
      "`server N address ADDRESS...`, `server N resolve-domains DOMAIN...` or `search-domains DOMAIN...`. The lowest N "
      "is used, in place of `dhcp-option`.",
      read_dns},
-    {"dns-updown", "force|disable", in_main, "Apply DNS settings even beside a script that does so, or never.",
-     read_dns_updown},
+    {"dns-updown", "force|disable|COMMAND", in_main,
+     "Apply DNS settings even beside a script that does so, or never, or leave them to this command.", read_dns_updown},
 };
 
 }  // namespace

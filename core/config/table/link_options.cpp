@@ -88,6 +88,7 @@ void read_remap_usr1(Use use) {
 
 void read_tun_mtu(Use use) {
     use.draft.link.link.tun_mtu = use.line.number(0, smallest_mtu, largest_mtu);
+    use.draft.link.link.announced_mtu = use.line.has(1) ? use.line.number(1, smallest_mtu, largest_mtu) : 0;
     use.draft.link.tun_mtu_given = true;
     use.draft.link.link_mtu = 0;
 }
@@ -147,7 +148,8 @@ constexpr Option link_table[] = {
      [](Use use) { use.config.dial.persist_remote_ip = true; }},
     {"connect-retry", "SECONDS [MOST]", per_link,
      "The pause between attempts, and the most that it grows to (default 1 and 3).", read_connect_retry},
-    {"connect-retry-max", "COUNT|unlimited", in_main, "Give up after this many attempts on each remote.",
+    {"connect-retry-max", "COUNT|unlimited", per_link,
+     "Give up after this many attempts on each remote. As in OpenVPN, one in a `<connection>` block counts for all.",
      [](Use use) {
          use.config.dial.max_attempts = use.line.text(0) == "unlimited" ? 0 : use.line.number(0, 0, 100000);
      }},
@@ -156,13 +158,16 @@ constexpr Option link_table[] = {
     {"tls-exit", "", in_main, "Exit when a handshake fails.",
      [](Use use) { use.config.dial.exit_on_tls_failure = true; }},
     {"remap-usr1", "SIGHUP|SIGTERM", in_main, "Do this in place of reconnecting.", read_remap_usr1},
-    {"tun-mtu", "BYTES", per_link | in_push | is_vital, "The device's MTU (default 1500).", read_tun_mtu},
+    {"tun-mtu", "BYTES [ANNOUNCED]", per_link | in_push | is_vital,
+     "The device's MTU (default 1500), and the one for the peer to compare with its own.", read_tun_mtu},
     {"link-mtu", "BYTES", per_link, "Choose the device's MTU so that no tunnel packet is larger than this.",
      [](Use use) { use.draft.link.link_mtu = use.line.number(0, 2 * smallest_mtu, largest_mtu); }},
     {"tun-mtu-extra", "BYTES", per_link, "How much larger than its MTU the device's packets may be (32 for tap).",
      [](Use use) { use.draft.link.tun_mtu_extra = use.line.number(0, 0, 256); }},
     {"mssfix", "[BYTES [mtu|fixed]]", per_link | in_push,
      "Make TCP inside the tunnel fit tunnel packets of this size (default `1492 mtu`); 0 is off.", read_mssfix},
+    {"passtos", "", in_main, "Give each tunnel packet the DSCP of the packet inside it. UDP only.",
+     [](Use use) { use.config.data.pass_tos = true; }},
     {"fragment", "BYTES [mtu]", per_link, "Split larger tunnel packets. UDP only, and both ends need it.",
      read_fragment},
 };

@@ -11,18 +11,6 @@ namespace {
 constexpr std::size_t max_variables = 256;
 constexpr std::size_t max_variable_size = 1024;
 
-ScriptCommand script_command(const Directive& line) {
-    ScriptCommand command{line.where()};
-    try {
-        command.words = split_words(line.text(0));
-    } catch (const Error& error) {
-        throw line.error(error.what(), "");
-    }
-    if (command.words.empty() || command.words.front().empty())
-        throw line.error("the command is empty", "name a program");
-    return command;
-}
-
 template <std::optional<ScriptCommand> ScriptsConfig::*hook>
 void read_hook(Use use) {
     use.config.scripts.*hook = script_command(use.line);
@@ -70,7 +58,8 @@ void read_setenv(Use use) {
 constexpr Option script_table[] = {
     {"script-security", "LEVEL [execve]", in_main, "2 lets scripts run; 3 also puts passwords in their environment.",
      read_script_security},
-    {"script-timeout", "SECONDS", in_main | is_extension, "End a script that runs for longer (default 30).",
+    {"script-timeout", "SECONDS", in_main | is_extension,
+     "End a script that runs for longer (default 30, and `hand-window` for the check of a password).",
      [](Use use) { use.config.scripts.time_limit = use.line.seconds(0, 1); }},
     {"up", "COMMAND", in_main, "Run once the device has its addresses, before routes are added.",
      read_hook<&ScriptsConfig::up>},

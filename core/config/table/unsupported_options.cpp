@@ -22,6 +22,17 @@ void read_key_method(Use use) {
     use.draft.note(use.line.name, "ignored: method 2 is the only one");
 }
 
+void read_providers(Use use) {
+    for (std::size_t index = 0; use.line.has(index); ++index) {
+        const std::string& name = use.line.text(index);
+        if (name == "default" || name == "legacy" || name == "base") continue;
+        throw use.line.bad_value(
+            index, "is not supported: some of the cryptography is not OpenSSL's, so a provider would not apply to it",
+            "remove it if you can do without");
+    }
+    use.draft.note(use.line.name, "ignored: OpenSSL's default and legacy providers are loaded");
+}
+
 constexpr std::string_view windows_only = "it is for Windows";
 constexpr std::string_view obsolete = "it is obsolete";
 constexpr std::string_view self_tuning = "vpn tunes this by itself";
@@ -77,7 +88,9 @@ constexpr Option ignored_table[] = {
     ignored("nice", "start vpn under nice(1) instead"),
     ignored("disable-occ", "differences from the peer's options are only warned of"),
     ignored("ifconfig-nowarn", "differences from the peer's options are only warned of"),
-    ignored("providers", "OpenSSL's default and legacy providers are loaded"),
+    {"providers", "NAME...", 0,
+     "OpenSSL's default and legacy providers are loaded; any other, such as fips, is refused", read_providers,
+     Tier::ignored},
     ignored("errors-to-stderr", "it only changes the log's form"),
     ignored("machine-readable-output", "it only changes the log's form"),
     ignored("echo", no_such_events),
@@ -143,7 +156,6 @@ constexpr Option refused_table[] = {
     refused("port-share", changes_traffic),
     refused("route-table", changes_traffic),
     refused("iproute", changes_traffic),
-    refused("passtos", changes_traffic),
     refused("vlan-*", changes_traffic),
     refused("compat-mode", changes_traffic),
     refused("inetd", changes_traffic),
@@ -155,9 +167,9 @@ constexpr Option refused_table[] = {
     refused("management-query-remote", stalls_front_end),
     refused("gremlin", debugging_aid),
     refused("memstats", debugging_aid),
-    refused("test-crypto", "`vpn bench` tries the ciphers"),
     refused("show-*", "of these, only --show-ciphers and --show-digests are offered, on the command line"),
     refused("check", is_a_command),
+    refused("test-crypto", is_a_command),
     refused("genkey", is_a_command),
     refused("mktun", is_a_command),
     refused("rmtun", is_a_command),

@@ -1,6 +1,7 @@
 #include "core/data/flow/delivery.hpp"
 
 #include "core/data/messages.hpp"
+#include "core/packet/unreachable.hpp"
 
 namespace vpn {
 namespace {
@@ -71,16 +72,34 @@ void Delivery::deliver_packet(MutableBytes bytes) {
         refuse_framing(bytes);
         return;
     }
+    if (const auto& refuser = tables_.options.ipv6_refuser; refuser && !packet->is_v4())
+        return refuse_ipv6(*packet, *refuser);
     if (channel_->options.check_source && !owns_source(*packet)) return;
     channel_->adjust(*packet, Heading::out_of_tunnel, false, now_);
     count_inner(packet->bytes());
 
-    Channel* other = tables_.options.client_to_client ? tables_.routes.find(packet->destination()) : nullptr;
-    if (other != nullptr && other != channel_) {
-        sender_.relay(*other, packet->bytes(), now_);
-    } else {
-        merger_.add(*packet);
+    if (tables_.options.client_to_client) {
+        if (packet->is_multicast()) {
+            relay_to_others(packet->bytes());
+        } else if (Channel* other = tables_.routes.find(packet->destination()); other != nullptr && other != channel_) {
+            return sender_.relay(*other, packet->bytes(), now_);
+        }
     }
+    merger_.add(*packet);
+}
+
+void Delivery::relay_to_others(Bytes packet) {
+    for (const auto& [handle, entry] : tables_.peers) {
+        if (handle != channel_->handle) sender_.relay(entry.peer->channel(), packet, now_);
+    }
+}
+
+void Delivery::refuse_ipv6(const IpPacket& packet, const IpAddress& refuser) {
+    channel_->receiving.traffic.count(Drop::no_route);
+    if (tables_.options.tap) return;
+    UnreachableBuffer buffer;
+    if (const Bytes answer = write_no_route(packet, refuser, buffer); !answer.empty())
+        sender_.relay(*channel_, answer, now_);
 }
 
 bool Delivery::owns_source(const IpPacket& packet) {
@@ -102,15 +121,17 @@ void Delivery::deliver_frame(MutableBytes frame) {
     }
     const bool switching = !tables_.default_peer;
     if (switching && !learn_source(frame)) return;
-    if (const auto packet = IpPacket::parse_frame(frame)) channel_->adjust(*packet, Heading::out_of_tunnel, true, now_);
+    if (const auto packet = IpPacket::parse_frame(frame)) {
+        if (const auto& refuser = tables_.options.ipv6_refuser; refuser && !packet->is_v4())
+            return refuse_ipv6(*packet, *refuser);
+        channel_->adjust(*packet, Heading::out_of_tunnel, true, now_);
+    }
     count_inner(frame);
 
     if (switching && tables_.options.client_to_client) {
         const Bytes destination = frame.subspan(ethernet::destination, ethernet::address_size);
         if (is_group_mac(destination)) {
-            for (const auto& [handle, entry] : tables_.peers) {
-                if (handle != channel_->handle) sender_.relay(entry.peer->channel(), frame, now_);
-            }
+            relay_to_others(frame);
         } else if (Channel* other = tables_.macs.find(destination); other != nullptr && other != channel_) {
             sender_.relay(*other, frame, now_);
             return;

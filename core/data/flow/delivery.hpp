@@ -24,6 +24,8 @@ private:
     void dispatch(MutableBytes content);
     void deliver_packet(MutableBytes bytes);
     void deliver_frame(MutableBytes frame);
+    void relay_to_others(Bytes packet);
+    void refuse_ipv6(const IpPacket& packet, const IpAddress& refuser);
     bool owns_source(const IpPacket& packet);
     bool learn_source(Bytes frame);
     void count_inner(Bytes packet);

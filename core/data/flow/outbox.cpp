@@ -47,7 +47,8 @@ MutableBytes Outbox::reserve(std::size_t size) {
     return reserved_.subspan(word_size + framing_headroom(channel_->options.framing), size);
 }
 
-void Outbox::commit(Content content) {
+void Outbox::commit(Content content, std::uint8_t tos) {
+    tos_ = tos;
     const PeerOptions& options = channel_->options;
     const std::size_t word_size = channel_->envelope.fragment_size;
     const MutableBytes room = reserved_.subspan(word_size);
@@ -101,7 +102,7 @@ bool Outbox::append(std::size_t payload_size) {
 }
 
 void Outbox::extend_runs(Bytes datagram) {
-    if (run_open_) {
+    if (run_open_ && runs_.back().tos == tos_) {
         Run& run = runs_.back();
         const std::size_t grown = run.data.size() + datagram.size();
         if (datagram.size() <= run.stride && grown <= std::min(Run::max_bytes, Run::max_packets * run.stride)) {
@@ -110,7 +111,7 @@ void Outbox::extend_runs(Bytes datagram) {
             return;
         }
     }
-    runs_.push_back({datagram, datagram.size()});
+    runs_.push_back({datagram, datagram.size(), tos_});
     run_open_ = true;
 }
 

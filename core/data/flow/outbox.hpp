@@ -10,7 +10,7 @@ namespace vpn {
 ///
 ///     outbox.address_to(channel, now);
 ///     fill(outbox.reserve(size));
-///     outbox.commit();
+///     outbox.commit(content);
 ///     outbox.release();
 class Outbox {
 public:
@@ -28,7 +28,7 @@ public:
     /// Where to write the next packet, which may first cause a flush. Empty, and counted, if it can never fit.
     MutableBytes reserve(std::size_t size);
     enum class Content : std::uint8_t { inner_packet, message };
-    void commit(Content content = Content::inner_packet);
+    void commit(Content content, std::uint8_t tos = 0);
     void flush();
     void count(Drop reason) { channel_->sending.traffic.count(reason); }
 
@@ -67,6 +67,7 @@ private:
 
     // Of what is waiting.
     MutableBytes reserved_;
+    std::uint8_t tos_ = 0;  ///< of the packet being committed
     std::size_t used_ = 0;
     bool run_open_ = false;  ///< the last run has not ended in a short packet
     std::size_t inner_bytes_ = 0;

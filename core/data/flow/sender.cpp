@@ -55,6 +55,10 @@ Channel* Sender::route(MutableBytes read, Instant now) {
     }
     if (tables_.options.tap) return route_frame(read, now);
     const auto packet = IpPacket::parse(read.subspan(vnet_header_size));
+    if (packet && packet->is_multicast()) {
+        send_to_all(read, now);
+        return nullptr;
+    }
     Channel* channel = packet ? tables_.routes.find(packet->destination()) : nullptr;
     if (channel == nullptr) strays_.count(packet ? Drop::no_route : Drop::malformed);
     return channel;
@@ -63,7 +67,7 @@ Channel* Sender::route(MutableBytes read, Instant now) {
 Channel* Sender::route_frame(MutableBytes read, Instant now) {
     const Bytes destination = read.subspan(vnet_header_size + ethernet::destination, ethernet::address_size);
     if (is_group_mac(destination)) {
-        for (const auto& [handle, entry] : tables_.peers) send(entry.peer->channel(), read, now);
+        send_to_all(read, now);
         return nullptr;
     }
     Channel* channel = tables_.macs.find(destination);
@@ -88,6 +92,10 @@ void Sender::send(Channel& channel, MutableBytes read, Instant now) {
     if (outbox_.waiting_bytes() >= outbox_flush_size) outbox_.flush();
 }
 
+void Sender::send_to_all(MutableBytes read, Instant now) {
+    for (const auto& [handle, entry] : tables_.peers) send(entry.peer->channel(), read, now);
+}
+
 void Sender::relay(Channel& channel, Bytes packet, Instant now) {
     outbox_.address_to(channel, now);
     const MutableBytes copy = outbox_.reserve(packet.size());
@@ -110,8 +118,9 @@ bool Sender::loops(Channel& channel, MutableBytes packet, Instant now) {
 
 void Sender::commit(Channel& channel, MutableBytes packet, Instant now) {
     const bool tap = tables_.options.tap;
-    if (const auto ip = IpPacket::find(packet, tap)) channel.adjust(*ip, Heading::into_tunnel, tap, now);
-    outbox_.commit();
+    const auto ip = IpPacket::find(packet, tap);
+    if (ip) channel.adjust(*ip, Heading::into_tunnel, tap, now);
+    outbox_.commit(Outbox::Content::inner_packet, ip && channel.options.pass_tos ? ip->service_class() : 0);
 }
 
 }  // namespace vpn

@@ -23,6 +23,7 @@ private:
     Channel* route(MutableBytes read, Instant now);
     Channel* route_frame(MutableBytes read, Instant now);
     void send(Channel& channel, MutableBytes read, Instant now);
+    void send_to_all(MutableBytes read, Instant now);
     bool loops(Channel& channel, MutableBytes packet, Instant now);
     void commit(Channel& channel, MutableBytes packet, Instant now);
 

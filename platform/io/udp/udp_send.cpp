@@ -51,7 +51,8 @@ private:
     };
     struct Message {
         iovec data;
-        alignas(cmsghdr) std::array<std::uint8_t, CMSG_SPACE(sizeof(in6_pktinfo)) + CMSG_SPACE(2)> control;
+        alignas(
+            cmsghdr) std::array<std::uint8_t, CMSG_SPACE(sizeof(in6_pktinfo)) + 2 * CMSG_SPACE(sizeof(int))> control;
     };
 
     /// Takes what goes into one message: the rest of a run if GSO can carry it, and otherwise one datagram.
@@ -64,7 +65,7 @@ private:
         }
         cursor.offset += data.size();
         if (cursor.offset == run.data.size()) cursor = {cursor.runs.subspan(1)};
-        return {data, run.stride};
+        return {data, run.stride, run.tos};
     }
 
     static bool segmented(const Datagrams& message) { return message.data.size() > message.stride; }
@@ -77,8 +78,13 @@ private:
             Message& message = messages_[count];
             message = {.data = to_iovec(datagrams.data)};
             msghdr& header = headers_[count].msg_hdr;
-            header = {address_.get(), address_.size(), &message.data, 1, message.control.data()};
+            header = {.msg_name = address_.get(),
+                      .msg_namelen = address_.size(),
+                      .msg_iov = &message.data,
+                      .msg_iovlen = 1,
+                      .msg_control = message.control.data()};
             if (pins_source()) add_source(header);
+            if (datagrams.tos != 0) add_tos(header, datagrams.tos);
             // Some drivers fail if a lone datagram asks for it.
             if (segmented(datagrams)) {
                 add_control(header, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(datagrams.stride));
@@ -95,10 +101,16 @@ private:
         }
     }
 
+    /// By the destination's family, since an IPv6 socket hands what is for an IPv4 address to IPv4.
+    void add_tos(msghdr& header, int tos) const {
+        to_.address.is_v4() ? add_control(header, SOL_IP, IP_TOS, tos)
+                            : add_control(header, SOL_IPV6, IPV6_TCLASS, tos);
+    }
+
     template <typename Value>
     static void add_control(msghdr& header, int level, int type, const Value& value) {
         std::uint8_t* end = static_cast<std::uint8_t*>(header.msg_control) + header.msg_controllen;
-        const cmsghdr item{CMSG_LEN(sizeof value), level, type};
+        const cmsghdr item{.cmsg_len = CMSG_LEN(sizeof value), .cmsg_level = level, .cmsg_type = type};
         std::memcpy(end, &item, sizeof item);
         std::memcpy(end + CMSG_LEN(0), &value, sizeof value);
         header.msg_controllen += CMSG_SPACE(sizeof value);

@@ -17,6 +17,7 @@ class UdpBatch;
 struct Datagrams {
     Bytes data;
     std::size_t stride = 0;
+    std::uint8_t tos = 0;
 
     [[nodiscard]] std::size_t count() const { return (data.size() + stride - 1) / stride; }
 };

@@ -1,5 +1,6 @@
 #include "core/config/table/table.hpp"
 #include "core/base/format.hpp"
+#include "core/peering/options_string.hpp"
 
 #include <set>
 
@@ -37,12 +38,24 @@ TEST_CASE("a refused directive is refused by name, whatever asks for lenience") 
 
 TEST_CASE("an ignored directive gets one note, and a needless one none") {
     for (const options::Option& option : options::ignored_options().options) {
-        const std::string line = fmt::format("{} 2\n", option.name);
+        const std::string line = fmt::format("{} {}\n", option.name, option.name == "providers" ? "legacy" : "2");
         CAPTURE(line);
         CHECK(config_from_text(client_lines + line + line).notes.size() ==
               (option.tier == options::Tier::ignored ? 1 : 0));
     }
     check_mentions(remarks_of(config_from_text(client_lines + "block-outside-dns")), "DNS is not being blocked");
+}
+
+TEST_CASE("a provider that would not apply is refused by name") {
+    check_mentions(refusal_of_text(client_lines + "providers base fips"), "providers: 'fips' is not supported");
+}
+
+TEST_CASE("connect-retry-max may stand in a block, and tun-mtu may announce another size") {
+    const Config config = config_from_text(
+        client_lines + "tun-mtu 1400 1500\n<connection>\nremote b\nconnect-retry-max 3\n</connection>");
+    CHECK(config.dial.max_attempts == 3);
+    CHECK(config.link.tun_mtu == 1400);
+    check_mentions(options_string(config, Transport::udp, "AES-256-GCM", Framing::none), "tun-mtu 1500,");
 }
 
 TEST_CASE("an unknown directive is a note only where the file allows it") {

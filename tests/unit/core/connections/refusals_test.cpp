@@ -184,7 +184,31 @@ TEST_CASE("answers cannot skip the check of a client's identity") {
     server.server.answer_routes(0, {}, internet.now());
     internet.run_for(1s);
     CHECK(server.server.client_count() == 0);
-    CHECK(client.count<session::KeyMessageReceived>() == 0);
+    CHECK(client.texts().empty());
+}
+
+TEST_CASE("a revoked client gives up, unless anyone could have forged the news") {
+    for (const bool proved : {true, false}) {
+        Internet internet;
+        ServerNode server{internet, tls_server};
+        server.profile.keys->tls->set_revocations(revocation_of("alice"));
+        ClientNode client{internet, tls_client() + (proved ? "" : "--tls-version-max 1.2")};
+        REQUIRE(internet.run_until([&] { return client.count<Ended>() > 0; }));
+        CHECK(client.last<Ended>().cause == (proved ? Ended::Cause::auth_failed : Ended::Cause::tls_failed));
+    }
+}
+
+TEST_CASE("a fault of the server's own is not taken for a wrong password") {
+    Internet internet;
+    ServerNode server{internet, tls_server + checks_passwords};
+    server.intercept = is_a<server::CheckIdentity>;
+    ClientNode client{internet, tls_client() + "--auth-user-pass login"};
+    REQUIRE(internet.run_until([&] { return server.count<server::CheckIdentity>() == 1; }));
+    server.server.answer_identity(0, Refusal{.reason = "the disk is full", .is_our_fault = true}, internet.now());
+    server.intercept = {};
+    server.settle();
+    REQUIRE(internet.run_until([&] { return client.connected(); }));
+    CHECK(client.last<Ended>().cause == Ended::Cause::restart);
 }
 
 TEST_CASE("a client's own address gets through, and a spoofed one does not") {

@@ -89,8 +89,9 @@ TEST_CASE("control packets that break the rules of their form are refused") {
     CHECK_FALSE(parses([](ControlPacket& packet) { packet.payload.resize(ControlPacket::max_payload + 1); }));
     CHECK_FALSE(parses([](ControlPacket& packet) { packet.head.sender = {}; }));
     CHECK_FALSE(parses([](ControlPacket& packet) { packet.head.opcode = Opcode{1}; }));
-    CHECK_FALSE(parses([](ControlPacket& packet) { packet.id = 0; }));
-    CHECK_FALSE(parses([](ControlPacket& packet) { packet.head.opcode = Opcode::client_reset; }));
+    CHECK_FALSE(parses([](ControlPacket& packet) { packet = {{Opcode::control, 0, {1}}}; }));
+    CHECK(parses([](ControlPacket& packet) { packet = {{Opcode::control, 1, {1}}}; }));
+    CHECK_FALSE(parses([](ControlPacket& packet) { packet = {{Opcode::soft_reset, 1, {1}}, {}, {}, 1}; }));
     CHECK_FALSE(parses([](ControlPacket& packet) { packet = {{Opcode::soft_reset, 0, {1}}}; }));
     CHECK_FALSE(parses([](ControlPacket& packet) { packet = {{Opcode::client_reset, 1, {1}}}; }));
 }

@@ -161,6 +161,36 @@ TEST_CASE("clients reach each other directly only under client-to-client") {
     }
 }
 
+TEST_CASE("multicast goes to every client, and from one to the others only under client-to-client") {
+    for (const bool direct : {false, true}) {
+        Hub hub{{.client_to_client = direct}};
+        auto& two = hub.connect(2);
+        hub.connect(3);
+        for (const PacketSpec& spec : {PacketSpec{"10.8.0.2", "224.0.0.251"}, PacketSpec{"fd00::2", "ff05::c"}}) {
+            CHECK(sorted_addressees(hub.server.send_inner(spec.build())) == std::vector{2, 3});
+            CHECK(addressees(hub.upload(two, spec.build())) == (direct ? std::vector{3} : std::vector<int>{}));
+            CHECK(hub.server.take_delivered().size() == 1);
+        }
+        CHECK(hub.upload(two, PacketSpec{"10.8.0.9", "224.0.0.251"}.build()).empty());
+    }
+}
+
+TEST_CASE("under block-ipv6 a client's IPv6 goes nowhere, and is answered unless it is an error or multicast") {
+    Hub hub{{.client_to_client = true, .ipv6_refuser = IpAddress::parse("fe80::7")}};
+    auto& two = hub.connect(2);
+    hub.connect(3);
+    two.plane.receive(hub.upload(
+        two, PacketSpec{.source = "fd00::2", .destination = "fd00::3", .payload = random_payload(1400)}.build()));
+    const Packets answers = two.plane.take_delivered();
+    REQUIRE(answers.size() == 1);
+    CHECK(answers[0].size() == 1280);
+    CHECK(answers[0][ipv6::header_size] == icmpv6::unreachable);
+    CHECK(hub.upload(two, answers[0]).empty());
+    CHECK(hub.upload(two, PacketSpec{"fd00::2", "ff02::2"}.build()).empty());
+    CHECK(hub.server.take_delivered().empty());
+    CHECK(hub.reaches_device(two, packet_from("10.8.0.2")));
+}
+
 TEST_CASE("a client floats on a fresh authentic packet, and on nothing else") {
     Hub hub;
     auto& two = hub.connect(2);

@@ -26,7 +26,7 @@ TEST_CASE("a pool gives owners their address back, and reuses the one that has b
 TEST_CASE("the pool file keeps OpenVPN's format, with commas in names and net30 blocks") {
     const test::Profile profile{test::tls_server + "--topology net30 --server-ipv6 fd00::/64"};
     Addressing addressing{*profile.config};
-    addressing.load("Smith, J,10.8.0.12,fd00::1005\nold,10.8.0.8\nnonsense\nfar,192.168.0.4,\n");
+    addressing.load("Smith, J,10.8.0.12,fd00::1005\nold,10.8.0.8\nnonsense\nfar,192.168.0.4,\n", "pool");
     Assignment smith;
     Assignment fresh;
     REQUIRE(addressing.assign(Family::v4, smith, {}, "Smith, J"));
@@ -41,15 +41,18 @@ TEST_CASE("a token is good for its user and its time only") {
     Tokens tokens{{.lifetime = 1000s}, 100s, crypto::KeyBlock{Buffer(256, 1)}};
     Tokens others{{}, 100s, crypto::KeyBlock{Buffer(256, 2)}};
     const TokenSession session{{7}, 5000};
-    const crypto::SecretText token = tokens.issue("carol", session, 5000);
-    CHECK(tokens.check({"carol", token}, 5200).state == State::valid);
-    CHECK(tokens.check({"carol", token}, 5201).state == State::expired);
-    CHECK(tokens.check({"carol", tokens.issue("carol", session, 5990)}, 6000).state == State::expired);
-    CHECK(tokens.check({"dave", token}, 5000).state == State::invalid);
-    CHECK(others.check({"carol", token}, 5000).state == State::invalid);
-    CHECK(tokens.check({"carol", "hunter2"}, 5000).state == State::absent);
+    const crypto::SecretText token = tokens.issue("carol", "laptop", session, 5000);
+    CHECK(tokens.check({"carol", token}, "laptop", 5200).state == State::valid);
+    CHECK(tokens.check({"carol", token}, "laptop", 5201).state == State::expired);
+    CHECK(tokens.check({"carol", tokens.issue("carol", "laptop", session, 5990)}, "laptop", 6000).state ==
+          State::expired);
+    CHECK(tokens.check({"carol", token}, "phone", 5000).state == State::invalid);
+    CHECK(tokens.check({"carol", token}, "", 5000).state == State::invalid);
+    CHECK(tokens.check({"dave", token}, "laptop", 5000).state == State::invalid);
+    CHECK(others.check({"carol", token}, "laptop", 5000).state == State::invalid);
+    CHECK(tokens.check({"carol", "hunter2"}, "laptop", 5000).state == State::absent);
     for (std::size_t size = 11; size < token.size(); ++size) {
-        CHECK(tokens.check({"carol", token.substr(0, size)}, 5000).state == State::invalid);
+        CHECK(tokens.check({"carol", token.substr(0, size)}, "laptop", 5000).state == State::invalid);
     }
 }
 

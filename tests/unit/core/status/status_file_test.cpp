@@ -14,13 +14,13 @@ TEST_CASE("status format 1 has OpenVPN's sections") {
 Updated,T5000
 Common Name,Real Address,Bytes Received,Bytes Sent,Connected Since
 alice,192.0.2.2:5000,100,2048,T4000
-bob,[2001:db8::2]:6000,0,0,T4995
+bob,2001:db8::2,0,0,T4995
 ROUTING TABLE
 Virtual Address,Common Name,Real Address,Last Ref
 10.8.0.2,alice,192.0.2.2:5000,T4990
 fd00::2,alice,192.0.2.2:5000,T4990
 172.16.1.0/24,alice,192.0.2.2:5000,T4990
-10.8.0.3,bob,[2001:db8::2]:6000,T4995
+10.8.0.3,bob,2001:db8::2,T4995
 GLOBAL STATS
 Max bcast/mcast queue length,0
 END
