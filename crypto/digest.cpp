@@ -70,12 +70,15 @@ Hmac::Hmac(const Digest& digest, Bytes key) : context_{nullptr, EVP_MAC_CTX_free
     std::string name = digest.name();
     const std::array parameters{OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, name.data(), 0),
                                 OSSL_PARAM_construct_end()};
-    const std::uint8_t empty_key = 0;  // A null key would mean "the one before".
-    ensure(EVP_MAC_init(context_.get(), key.empty() ? &empty_key : key.data(), key.size(), parameters.data()) == 1);
+    // HMAC pads its key with zeros, so one zero stands for none. To OpenSSL, no key would mean "the one before".
+    key_ = key.empty() ? SecretBuffer(1) : SecretBuffer(key.begin(), key.end());
+    ensure(EVP_MAC_init(context_.get(), key_->data(), key_->size(), parameters.data()) == 1);
+    // Before 3.0.3, starting a message without the key goes on with the last message.
+    if (OpenSSL_version_num() >= 0x30000030) key_.reset();
 }
 
 void Hmac::sign(std::initializer_list<Bytes> parts, MutableBytes tag) {
-    ensure(EVP_MAC_init(context_.get(), nullptr, 0, nullptr) == 1);
+    ensure(EVP_MAC_init(context_.get(), key_ ? key_->data() : nullptr, key_ ? key_->size() : 0, nullptr) == 1);
     for (const Bytes part : parts) ensure(EVP_MAC_update(context_.get(), part.data(), part.size()) == 1);
     std::size_t written = 0;
     ensure(EVP_MAC_final(context_.get(), tag.first(size_).data(), &written, size_) == 1);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/base/bytes.hpp"
+#include "crypto/secret.hpp"
 
 struct evp_cipher_ctx_st;
 struct evp_mac_ctx_st;
@@ -53,6 +54,7 @@ public:
 private:
     std::unique_ptr<evp_mac_ctx_st, void (*)(evp_mac_ctx_st*)> context_;
     std::size_t size_;
+    std::optional<SecretBuffer> key_;  ///< only where OpenSSL needs it for each message
 };
 
 /// AES-256 in counter mode, as tls-crypt uses it. Keyed once, used by one thread at a time.

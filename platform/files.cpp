@@ -3,9 +3,10 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <linux/fs.h>
 #include <sys/file.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <climits>
 #include <cstdlib>
@@ -78,35 +79,38 @@ Fd take_file_lock(const std::string& path, int operation) {
     return fd;
 }
 
-/// The kernel reuses a namespace's inode number at once, but never its cookie (Linux 5.14).
-std::uint64_t network_namespace_id() {
-    constexpr int netns_cookie_option = 71;
-    const Fd probe{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
-    std::uint64_t cookie = 0;
-    socklen_t size = sizeof cookie;
-    if (::getsockopt(probe.get(), SOL_SOCKET, netns_cookie_option, &cookie, &size) == 0) return cookie;
-    struct stat status {};
-    return ::stat("/proc/self/ns/net", &status) == 0 ? status.st_ino : 0;
+/// O_NOFOLLOW keeps out a link that appears after the check.
+Fd open_past_safe_links(const std::string& path, int flags, mode_t mode) {
+    const std::string target = follow_safe_link(path);
+    flags |= O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (target.starts_with("/proc/") ? 0 : O_NOFOLLOW);
+    Fd fd{::open(target.c_str(), flags, mode)};
+    if (!fd) throw os_error("write " + path);
+    return fd;
 }
 
-std::string runtime_root() {
-    if (const char* chosen = ::secure_getenv("VPN_RUNTIME_DIR"); chosen && *chosen) return absolute_path(chosen);
-    // Root of a user namespace does not own /run.
-    struct stat run {};
-    if (::geteuid() == 0 && ::stat("/run", &run) == 0 && run.st_uid == 0) return "/run/vpn";
-    const char* session = ::secure_getenv("XDG_RUNTIME_DIR");
-    if (session && *session == '/' && ::access(session, W_OK) == 0) return std::string{session} + "/vpn";
-    return fmt::format("/tmp/vpn-{}", ::geteuid());
-}
-
-void require_own_folder(const std::string& path) {
+std::string resolve_links(const std::string& path, int& links_left) {
+    if (path == "/") return path;
+    const std::string folder = resolve_links(folder_of(path), links_left);
+    const std::string name = path.substr(path.rfind('/') + 1);
+    if (name.empty() || name == ".") return folder;
+    if (name == "..") return folder_of(folder);
+    std::string place = absolute_path(name, folder);
+    // Through one descriptor, so that the owner and the target are those of one link.
+    const Fd link{place.starts_with("/proc/") ? -1 : ::open(place.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
     struct stat status {};
-    if (::lstat(path.c_str(), &status) != 0) throw os_error("use " + path);
-    const bool others_can_swap = (status.st_mode & S_IWOTH) != 0 && (status.st_mode & S_ISVTX) == 0;
-    if (!S_ISDIR(status.st_mode) || (status.st_uid != ::geteuid() && status.st_uid != 0) || others_can_swap) {
-        throw Error{fmt::format("cannot use {}: it is not a folder that only this user controls", path),
-                    "remove it, or name another in VPN_RUNTIME_DIR"};
-    }
+    if (!link || ::fstat(link.get(), &status) != 0 || !S_ISLNK(status.st_mode)) return place;
+    std::array<char, PATH_MAX + 1> text{};
+    if (--links_left < 0) throw os_error("write " + path, ELOOP);
+    if (::readlinkat(link.get(), "", text.data(), PATH_MAX) < 0) throw os_error("write " + path);
+    std::string target = resolve_links(absolute_path(text.data(), folder), links_left);
+
+    const uid_t owner = status.st_uid;
+    const bool leads_to_own =
+        !target.starts_with("/proc/") && ::lstat(target.c_str(), &status) == 0 && status.st_uid == owner;
+    // In a user namespace, root's links seem to be somebody else's.
+    if (owner == 0 || owner == ::geteuid() || leads_to_own || (::stat("/", &status) == 0 && owner == status.st_uid))
+        return target;
+    throw Error{fmt::format("cannot write {}: it is a symbolic link of another user", place), "remove the link"};
 }
 
 }  // namespace
@@ -134,9 +138,7 @@ Fd open_for_reading(const std::string& path) {
 }
 
 Fd open_for_writing(const std::string& path, bool append, mode_t mode) {
-    Fd fd{::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (append ? O_APPEND : O_TRUNC), mode)};
-    if (!fd) throw os_error("write " + path);
-    return fd;
+    return open_past_safe_links(path, append ? O_APPEND : O_TRUNC, mode);
 }
 
 std::size_t read_some(int fd, MutableBytes out, std::string_view name) {
@@ -169,7 +171,10 @@ std::optional<std::string> try_read_file(const std::string& path, std::size_t li
 void replace_file(const std::string& path, std::string_view content, mode_t mode, Durability durability) {
     DraftFile draft{path};
     draft.fill(content, mode, durability);
-    if (::rename(draft.path(), path.c_str()) != 0) throw os_error("write " + path);
+    if (::rename(draft.path(), path.c_str()) != 0) {
+        if (errno != EBUSY) throw os_error("write " + path);
+        return overwrite_file(path, content);
+    }
     if (durability == Durability::synced) sync_folder_of(path);
 }
 
@@ -177,18 +182,16 @@ void create_file(const std::string& path, std::string_view content, mode_t mode)
     DraftFile draft{path};
     draft.fill(content, mode, Durability::synced);
     // NFS lacks the first way, and FAT the second.
-    const bool placed = ::renameat2(AT_FDCWD, draft.path(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) == 0 ||
-                        (errno != EEXIST && ::link(draft.path(), path.c_str()) == 0);
+    const bool placed =
+        ::syscall(SYS_renameat2, AT_FDCWD, draft.path(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) == 0 ||
+        (errno != EEXIST && ::link(draft.path(), path.c_str()) == 0);
     if (!placed) throw os_error("create " + path);
     sync_folder_of(path);
 }
 
-void overwrite_file(const std::string& path, std::string_view content, Links links) {
-    const int flags =
-        O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | (links == Links::refuse ? O_NOFOLLOW : 0);
+void overwrite_file(const std::string& path, std::string_view content) {
     // Cut to length after writing, so that no reader finds it empty.
-    const Fd fd{::open(path.c_str(), flags, public_file)};
-    if (!fd) throw os_error("write " + path);
+    const Fd fd = open_past_safe_links(path, O_NONBLOCK, public_file);
     write_all(fd.get(), content, path);
     const auto size = static_cast<off_t>(content.size());
     if (stamp_of(fd.get()).size > size && ::ftruncate(fd.get(), size) != 0) throw os_error("write " + path);
@@ -215,6 +218,10 @@ bool remove_file(const std::string& path) {
     throw os_error("remove " + path);
 }
 
+void set_mode(const std::string& path, mode_t mode) {
+    if (::chmod(follow_safe_link(path).c_str(), mode) != 0) throw os_error("set the permissions of " + path);
+}
+
 bool file_exists(const std::string& path) {
     return ::access(path.c_str(), F_OK) == 0;
 }
@@ -227,13 +234,8 @@ void match_owner(const std::string& path, const std::string& model) {
 }
 
 std::string follow_safe_link(const std::string& path) {
-    struct stat link {};
-    if (::lstat(path.c_str(), &link) != 0 || !S_ISLNK(link.st_mode) || !file_exists(path)) return path;
-    std::string target = real_path(path);
-    struct stat file {};
-    const bool is_ours = link.st_uid == 0 || link.st_uid == ::geteuid();
-    if (is_ours || (::lstat(target.c_str(), &file) == 0 && file.st_uid == link.st_uid)) return target;
-    throw Error{fmt::format("cannot write {}: it is a symbolic link of another user", path), "remove the link"};
+    int links_left = 40;
+    return resolve_links(absolute_path(path), links_left);
 }
 
 bool is_plain_file(const std::string& path) {
@@ -311,23 +313,6 @@ FileStamp stamp_of(int fd) {
     struct stat status {};
     if (::fstat(fd, &status) != 0) return {};
     return {status.st_ino, status.st_size, status.st_ctim.tv_sec * 1'000'000'000LL + status.st_ctim.tv_nsec};
-}
-
-std::string runtime_directory() {
-    return fmt::format("{}/net{}", runtime_root(), network_namespace_id());
-}
-
-std::string make_runtime_directory() {
-    std::string path = runtime_directory();
-    try {
-        make_directories(folder_of(path), 0700);
-    } catch (const Error& error) {
-        throw Error{error.what(), "or name another in VPN_RUNTIME_DIR", error.code()};
-    }
-    require_own_folder(folder_of(path));
-    make_directories(path, 0700);
-    require_own_folder(path);
-    return path;
 }
 
 }  // namespace vpn::platform

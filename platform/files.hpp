@@ -25,6 +25,7 @@ inline constexpr mode_t public_file = 0644;
 inline constexpr std::size_t default_file_limit = std::size_t{16} << 20;
 
 Fd open_for_reading(const std::string& path);
+/// Follows only the links that follow_safe_link() does.
 Fd open_for_writing(const std::string& path, bool append, mode_t mode);
 /// Fills `out` unless the file ends first, and returns the count. `name` is for messages.
 std::size_t read_some(int fd, MutableBytes out, std::string_view name);
@@ -54,25 +55,27 @@ std::optional<std::string> try_read_file(const std::string& path, std::size_t li
 /// Whether a write must outlast a power cut, which costs two waits for the disk.
 enum class Durability { synced, cached };
 
-/// Readers see the old content or the new, whatever happens in between.
+/// Readers see the old content or the new, whatever happens in between. A bind-mounted file can only be overwritten.
 void replace_file(const std::string& path, std::string_view content, mode_t mode, Durability = Durability::synced);
 /// Appears whole or not at all, and refuses to overwrite.
 void create_file(const std::string& path, std::string_view content, mode_t mode);
-enum class Links : bool { refuse, follow };
-/// For what cannot be renamed over: bind mounts, devices, and the files of /proc.
-void overwrite_file(const std::string& path, std::string_view content, Links links = Links::follow);
+/// For what cannot be renamed over: bind mounts, devices, and the files of /proc. It follows only the
+/// links that follow_safe_link() does.
+void overwrite_file(const std::string& path, std::string_view content);
 /// Replaces `to`, and waits for the disk.
 void rename_file(const std::string& from, const std::string& to);
 /// replace_file and create_file write to a draft first, which a kill can leave behind.
 bool is_draft_name(std::string_view name);
 /// Call it under a lock that every writer to the folder takes.
 void remove_drafts(const std::string& folder);
-/// Where a write to `path` should go. Refuses another user's symbolic link to a file that is not that user's.
+/// Where a write to `path` should go: absolute, and free of symbolic links but for those of /proc. Refuses one,
+/// anywhere on the way, that belongs to another user and leads to something that does not.
 std::string follow_safe_link(const std::string& path);
 /// Gives `path` the user and group of `model`, if this process may and that user owns the folder too.
 void match_owner(const std::string& path, const std::string& model);
 /// False if there was nothing to remove.
 bool remove_file(const std::string& path);
+void set_mode(const std::string& path, mode_t mode);
 
 bool file_exists(const std::string& path);
 bool is_plain_file(const std::string& path);
@@ -120,11 +123,5 @@ struct FileStamp {
     friend bool operator==(const FileStamp&, const FileStamp&) = default;
 };
 FileStamp stamp_of(int fd);
-
-/// Where this user's tunnels in this network namespace keep control sockets and undo records: a subfolder of
-/// $VPN_RUNTIME_DIR, else of /run/vpn, else (without root) of $XDG_RUNTIME_DIR/vpn or /tmp/vpn-UID.
-std::string runtime_directory();
-/// Creates that folder, private to this user, and returns it. Refuses one that belongs to somebody else.
-std::string make_runtime_directory();
 
 }  // namespace vpn::platform

@@ -1,10 +1,13 @@
 #!/bin/bash
 # Builds and tests in the ways that CI has no time for. It installs nothing: what it fetches goes under build/.
-#   tests/portability.sh [latest] [aarch64] [portable] [tsan]      all four by default; some tests need root
+#   tests/portability.sh [CHECK...]      all by default; they need Debian, and some tests need root
 #
+#   oldest     what Ubuntu 22.04 has: GCC 11, CMake 3.22, OpenSSL 3.0.2, fmt 8 and Asio 1.18; needs micromamba
 #   latest     clang, without the optional libraries, against conda-forge's OpenSSL, Asio, CLI11 and fmt;
 #              needs clang and micromamba
-#   aarch64    Debian's cross compiler, with the unit tests under qemu-user; needs Debian
+#   aarch64    Debian's cross compiler, with the unit tests under qemu-user
+#   arm32      compiles for 32-bit ARM; needs clang
+#   musl       compiles against musl's headers
 #   portable   the static program, which must need only the C library and still carry a tunnel
 #   tsan       the threaded unit tests, and tunnels with several workers, under ThreadSanitizer
 set -euo pipefail
@@ -12,6 +15,8 @@ cd "$(dirname "$0")/.."
 
 work=$PWD/build/portability
 mkdir -p "$work"
+release=bookworm
+native=$(dpkg --print-architecture)
 
 # build NAME PRESET [CMAKE_ARGUMENT...]. Unoptimised, since this is about compiling and behaving, not about speed.
 build() {
@@ -19,61 +24,101 @@ build() {
     shift 2
     cmake --preset "$preset" -B "$folder" --log-level=WARNING -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=20 \
         -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 "$@" >/dev/null
-    cmake --build "$folder" --parallel "${JOBS:-$(nproc)}" -- --quiet -k 0
+    cmake --build "$folder" --parallel "${JOBS:-$(nproc)}" --target "${TARGET:-all}" -- --quiet -k 0
 }
 
 carry_tunnels() {
     VPN=$work/$1/vpn /usr/bin/python3 -B -m pytest --quiet tests/e2e/provisioning/test_site_tunnels.py
 }
 
+# from_conda PREFIX PACKAGE...
+from_conda() {
+    [[ -d $1 ]] || micromamba create --yes --quiet --override-channels -c conda-forge --prefix "$@"
+    micromamba list --prefix "$1" | grep -E '^ *(openssl|asio|cli11|fmt|cmake) '
+}
+
+# from_debian ROOT SUITE ARCHITECTURE PACKAGE... For this machine's own release and architecture, only what it lacks.
+from_debian() {
+    local root=$1 done=$1/.has-$4 status=/dev/null link
+    [[ -e $done ]] && return
+    [[ $2 == "$release" && $3 == "$native" ]] && status=/var/lib/dpkg/status
+    STATUS=$status tests/unpack_root.sh "$@"
+    while read -r link; do ln -sfn "$root$(readlink "$link")" "$link"; done < <(find "$root" -type l -lname '/*' ! -lname "$root/*")
+    touch "$done"
+}
+
+# test_against PREFIX NAME [CMAKE_ARGUMENT...]
+test_against() {
+    build "$2" dev -DCMAKE_PREFIX_PATH="$1" -DOPENSSL_ROOT_DIR="$1" -DCMAKE_EXE_LINKER_FLAGS="-L$1/lib -Wl,-rpath,$1/lib" "${@:3}"
+    ctest --test-dir "$work/$2" --output-on-failure
+    carry_tunnels "$2"
+}
+
+check_oldest() (
+    local prefix=$work/conda-oldest root=$work/oldest-root
+    from_conda "$prefix" openssl=3.0.2 cmake=3.22 fmt=8.1 nlohmann_json=3.10.5
+    from_debian "$root/gcc" "$release" "$native" g++-11
+    from_debian "$root/asio" bullseye "$native" libasio-dev
+    mkdir -p "$root/include" && ln -sft "$root/include" "$root"/asio/usr/include/asio*
+    cmake() { "$prefix/bin/cmake" "$@"; }
+    test_against "$prefix" oldest -DCMAKE_CXX_COMPILER="$root/gcc/usr/bin/g++-11" -DASIO_INCLUDE_DIR="$root/include"
+)
+
 check_latest() {
-    local prefix=$work/conda
-    [[ -d $prefix ]] ||
-        micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge openssl asio cli11 fmt
-    micromamba list --prefix "$prefix" | grep -E '^ *(openssl|asio|cli11|fmt) '
-    build latest dev -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_PREFIX_PATH="$prefix" -DOPENSSL_ROOT_DIR="$prefix" \
-        -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib" -DVPN_WITH_IPSEC_MB=OFF -DVPN_WITH_LZO=OFF
-    ctest --test-dir "$work/latest" --output-on-failure
-    carry_tunnels latest
+    from_conda "$work/conda" openssl asio cli11 fmt
+    test_against "$work/conda" latest -DCMAKE_CXX_COMPILER=clang++ -DVPN_WITH_IPSEC_MB=OFF -DVPN_WITH_LZO=OFF
 }
 
-# unpack ROOT ARCHITECTURE STATUS_FILE PACKAGE...: the packages, and what they need beyond those in STATUS_FILE.
-unpack() {
-    local root=$1 state=$work/apt-$2 package
-    local apt=(apt-get -qq -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "Dir::State=$state"
-        -o "Dir::State::status=$3" -o "Dir::Cache=$state" -o APT::Sandbox::User=root -o Debug::NoLocking=1)
-    shift 3
-    mkdir -p "$state/lists/partial" "$state/archives/partial"
-    "${apt[@]}" update
-    "${apt[@]}" install --download-only --no-install-recommends "$@"
-    for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$root"; done
-}
-
-make_aarch64_root() {
-    local root=$1 libraries link
+# cross_build NAME ARCHITECTURE TRIPLET [CMAKE_ARGUMENT...]
+cross_build() {
+    local root=$work/$1-root libraries
     # The libraries of tests/packages.txt that are not limited to one architecture.
     mapfile -t libraries < <(grep -E '^(lib.*|nlohmann.*|doctest)-dev$' tests/packages.txt)
-    unpack "$root" arm64 /dev/null libc6-dev libstdc++6 "${libraries[@]}"
-    unpack "$root" "$(dpkg --print-architecture)" /var/lib/dpkg/status g++-aarch64-linux-gnu qemu-user-static
-    while read -r link; do ln -sfn "$root$(readlink "$link")" "$link"; done < <(find "$root" -type l -lname '/*' ! -lname "$root/*")
-    touch "$root/complete"
+    from_debian "$root" "$release" "$2" libc6-dev libstdc++-12-dev "${libraries[@]}"
+    PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$root/usr/lib/$3/pkgconfig \
+        build "$1" dev -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="${3%%-*}" -DCMAKE_SYSROOT="$root" \
+        -DCMAKE_LIBRARY_ARCHITECTURE="$3" -DCMAKE_FIND_ROOT_PATH_MODE_{LIBRARY,INCLUDE,PACKAGE}=ONLY \
+        -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER "${@:4}"
 }
 
 check_aarch64() (
-    local root=$work/aarch64-root
-    [[ -e $root/complete ]] || make_aarch64_root "$root"
-    mkdir -p "$work/tools"
-    # Only the cross tools, since the root's other programs are for aarch64.
-    find "$root/usr/bin" \( -name 'aarch64-linux-gnu-*' -o -name qemu-aarch64-static \) -exec ln -sft "$work/tools" {} +
-    export PATH=$work/tools:$PATH LD_LIBRARY_PATH=$root/usr/lib/x86_64-linux-gnu QEMU_LD_PREFIX=$root
-    export PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$root/usr/lib/aarch64-linux-gnu/pkgconfig
-    build aarch64 dev -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_SYSROOT="$root" \
-        -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64-static \
-        -DCMAKE_FIND_ROOT_PATH_MODE_{LIBRARY,INCLUDE,PACKAGE}=ONLY -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER
+    local tools=$work/aarch64-tools
+    from_debian "$tools" "$release" "$native" g++-aarch64-linux-gnu qemu-user-static
+    export PATH=$tools/usr/bin:$PATH LD_LIBRARY_PATH=$tools/usr/lib/x86_64-linux-gnu QEMU_LD_PREFIX=$work/aarch64-root
+    cross_build aarch64 arm64 aarch64-linux-gnu -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
+        -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64-static
     qemu-aarch64-static "$work/aarch64/vpn" --version
     # The other layers' tests need seccomp, nftables and socket options that qemu-user does not pass on.
     ctest --test-dir "$work/aarch64" --output-on-failure --exclude-regex '^(platform|app|fuzz_helper)$'
 )
+
+compile_only=(-DVPN_TESTS=OFF -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY)
+
+check_arm32() {
+    TARGET=vpn_app cross_build arm32 armhf arm-linux-gnueabihf "${compile_only[@]}" -DCMAKE_CXX_COMPILER=clang++ \
+        -DCMAKE_CXX_COMPILER_TARGET=arm-linux-gnueabihf
+}
+
+# Debian has no C++ library for musl. GCC's will do for compiling, given the few names of glibc's that it uses.
+check_musl() {
+    local root=$work/musl-root flags folder
+    from_debian "$root" "$release" "$native" musl-dev
+    cat >"$root/glibc_names.h" <<'END'
+#define __GLIBC_PREREQ(major, minor) 0
+typedef struct __locale_struct* __locale_t;
+enum { _ISupper, _ISlower, _ISalpha, _ISdigit, _ISxdigit, _ISspace, _ISprint, _ISgraph, _ISblank, _IScntrl, _ISpunct };
+#include <bits/c++config.h>
+#undef _GLIBCXX_USE_PTHREAD_COND_CLOCKWAIT
+#undef _GLIBCXX_USE_PTHREAD_MUTEX_CLOCKLOCK
+#undef _GLIBCXX_USE_PTHREAD_RWLOCK_CLOCKLOCK
+END
+    flags="-nostdinc -include $root/glibc_names.h"
+    for folder in /usr/include/c++/* /usr/include/*/c++/* "$root"/usr/include/*-musl "$(g++ -print-file-name=include)"; do
+        flags+=" -isystem $folder"
+    done
+    flags+=" -idirafter /usr/include/$(g++ -print-multiarch) -idirafter /usr/include"
+    TARGET=vpn_app build musl dev "${compile_only[@]}" -DCMAKE_CXX_FLAGS="$flags" -DCMAKE_LIBRARY_ARCHITECTURE="$(g++ -print-multiarch)"
+}
 
 check_portable() {
     build portable portable
@@ -91,10 +136,10 @@ check_tsan() {
         tests/e2e/tls/test_server.py tests/e2e/tunnel/test_secret.py tests/e2e/interop/test_rekeying.py
 }
 
-(($#)) || set -- latest aarch64 portable tsan
+checks=(oldest latest aarch64 arm32 musl portable tsan)
+(($#)) || set -- "${checks[@]}"
 for check; do
-    [[ $check =~ ^(latest|aarch64|portable|tsan)$ ]] ||
-        { echo "usage: $0 [latest] [aarch64] [portable] [tsan]" >&2 && exit 2; }
+    [[ " ${checks[*]} " == *" $check "* ]] || { echo "usage: $0 [CHECK...], of: ${checks[*]}" >&2 && exit 2; }
     echo "== $check"
     "check_$check"
 done

@@ -3,7 +3,7 @@
 #   tests/run.sh                    all three stages
 #   tests/run.sh lint               formatting and static analysis
 #   tests/run.sh unit               unit tests, simulations and fuzz corpora, under ASan and UBSan
-#   tests/run.sh e2e [PYTEST_ARG]   real tunnels between network namespaces, on the release binary
+#   tests/run.sh e2e [PYTEST_ARG]   real tunnels between network namespaces, on what the quickstart builds
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -19,11 +19,8 @@ tally() {
     failed=$((failed + stage_failed))
 }
 
-build() {
-    local start=$SECONDS
-    cmake --preset "$1" --log-level=WARNING >/dev/null && cmake --build "build/$1" --parallel "$jobs" -- --quiet &&
-        echo "built $1 in $((SECONDS - start)) s"
-}
+# Run a second time, or in another clone, the compiler has little left to do.
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 
 stage_lint() {
     tests/lint.sh
@@ -32,7 +29,9 @@ stage_lint() {
 }
 
 stage_unit() {
-    build asan || { tally 1; return; }
+    # Each file alone, so that none can lean on another's includes.
+    { cmake --preset asan --log-level=WARNING >/dev/null && cmake --build build/asan --parallel "$jobs" -- --quiet; } ||
+        { tally 1; return; }
     UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build/asan --parallel "$jobs" --timeout 900 --output-on-failure
     local status=$? counts
     # A doctest program counts as its cases, and a fuzz corpus as one test.
@@ -48,7 +47,8 @@ stage_unit() {
 stage_e2e() {
     ((EUID == 0)) || { echo "The namespace tests need root: use sudo." >&2; tally 1; return; }
     tests/unpack.sh || { tally 1; return; }
-    build release || { tally 1; return; }
+    # The README's first command builds the binary that all these tests run, and that they install.
+    env -u VPN CXXFLAGS=-Werror examples/quickstart.sh | grep -v '^\[[0-9]*/[0-9]*\] ' || { tally 1; return; }
     local report=build/release/e2e.xml
     rm -f $report
     # These tests mostly wait for timers, so several share a core.

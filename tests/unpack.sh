@@ -1,15 +1,24 @@
 #!/bin/bash
-# Unpacks the packages under [unpack] in tests/packages.txt into build/unpacked. Installing them would take over this
-# machine's resolv.conf, so tests lay them over a throwaway host's /usr instead.
+# Unpacks into build/unpacked the packages of tests/packages.txt that tests need but must not be installed.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-
 command -v apt-get >/dev/null || exit 0
-mapfile -t packages < <(awk '/^\[/ { chosen = $1 == "[unpack]"; next } chosen && /^[a-z0-9]/' tests/packages.txt)
-mkdir -p build/unpacked
-cd build/unpacked
 
-for package in "${packages[@]}"; do
+section() {
+    awk -v name="[$1]" '/^\[/ { chosen = $1 == name; next } chosen && /^[a-z0-9]/' tests/packages.txt
+}
+mapfile -t overlays < <(section unpack)
+mapfile -t newer < <(section trixie)
+
+root=build/unpacked/trixie
+if [[ $(cat $root/packages 2>/dev/null) != "${newer[*]}" ]]; then
+    rm -rf $root
+    tests/unpack_root.sh $root 'trixie trixie-backports' "$(dpkg --print-architecture)" "${newer[@]}"
+    echo "${newer[*]}" >$root/packages
+fi
+
+cd build/unpacked
+for package in "${overlays[@]}"; do
     [[ -d $package ]] && continue
     download=(apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package")
     "${download[@]}" || { apt-get update -qq && "${download[@]}"; }

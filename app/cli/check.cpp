@@ -1,7 +1,6 @@
 #include "app/cli/check.hpp"
 
 #include "app/cli/information.hpp"
-#include "app/tunnel/check_paths.hpp"
 #include "app/tunnel/setup.hpp"
 #include "core/base/log.hpp"
 #include "core/config/client_settings.hpp"
@@ -15,9 +14,9 @@
 namespace vpn::app {
 namespace {
 
-void check_keys(const Config& config) {
+void check_keys(const Config& config, const FaultHandler& on_fault) {
     try {
-        const Keys keys = load_keys(config);
+        const Keys keys = load_keys(config, std::nullopt, on_fault);
         if (!keys.tls) return;
         for (const std::string& warning : keys.tls->warnings(platform::unix_now())) log::warning("{}", warning);
     } catch (const crypto::PassphraseError& error) {
@@ -67,12 +66,38 @@ void check_client_files(const Config& config) {
     }
 }
 
+/// Logs all but the last, which is for the caller to throw.
+class FaultList {
+public:
+    void add(const Error& error) {
+        // A file that is no configuration at all has a fault on every line.
+        constexpr int most_faults = 20;
+        if (count_ == most_faults) throw Error{"there are too many faults to go on", "mend these first", last_->code()};
+        if (last_) log::error("{}", last_->what());
+        last_ = error;
+        ++count_;
+    }
+    void throw_last() const {
+        if (last_) throw Error{*last_};
+    }
+
+private:
+    std::optional<Error> last_;
+    int count_ = 0;
+};
+
 }  // namespace
 
 void run_check(const std::vector<std::string>& arguments) {
-    const Config config = load_config(arguments, local_files());
-    check_paths(config);
-    check_keys(config);
+    FaultList faults;
+    FileReader files = local_files();
+    files.on_fault = [&](const Error& error) { faults.add(error); };
+    Config config;
+    if (attempt(files.on_fault, [&] { config = ConfigSource{arguments}.load_and_check(files); }) &&
+        config.is_resolved) {
+        attempt(files.on_fault, [&] { check_keys(config, files.on_fault); });
+    }
+    faults.throw_last();
     check_account(config.process);
     check_output_folders(config);
     check_client_files(config);

@@ -10,6 +10,7 @@
 #include "app/cli/information.hpp"
 #include "app/cli/persistent_device.hpp"
 #include "app/cli/subcommands.hpp"
+#include "app/cli/test_crypto.hpp"
 #include "app/ops/logging.hpp"
 #include "app/tunnel/run_tunnel.hpp"
 #include "core/base/error.hpp"
@@ -83,6 +84,8 @@ int dispatch(const Arguments& arguments) {
         make_device(without_flag(arguments, "--mktun"));
     } else if (has_flag(arguments, "--rmtun")) {
         remove_device(without_flag(arguments, "--rmtun"));
+    } else if (has_flag(arguments, "--test-crypto")) {
+        test_crypto(without_flag(arguments, "--test-crypto"));
     } else if (has_flag(arguments, "--check")) {
         run_check(without_flag(arguments, "--check"));
     } else {

@@ -9,6 +9,7 @@
 #include "core/base/text.hpp"
 #include "core/base/time.hpp"
 #include "platform/files.hpp"
+#include "platform/runtime_directory.hpp"
 
 namespace vpn::app {
 namespace {
@@ -83,13 +84,14 @@ std::string own_control_socket() {
 }
 
 FoundTunnels find_tunnels() {
-    const std::string folder = platform::runtime_directory();
+    const std::optional<std::string> folder = platform::find_runtime_directory();
     FoundTunnels found;
-    for (const std::string& file : platform::list_directory(folder)) {
+    if (!folder) return found;
+    for (const std::string& file : platform::list_directory(*folder)) {
         if (!file.ends_with(control_socket_suffix)) continue;
         try {
             const std::string pid = file.substr(0, file.size() - control_socket_suffix.size());
-            const std::string path = fmt::format("{}/{}", folder, file);
+            const std::string path = fmt::format("{}/{}", *folder, file);
             if (auto tunnel = identify_tunnel({.socket_path = path, .pid = pid}))
                 found.running.push_back(std::move(*tunnel));
         } catch (const Error& error) {

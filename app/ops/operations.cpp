@@ -108,6 +108,10 @@ public:
         }
     }
 
+    void apply_revocations(std::string_view path) override {
+        if (role != nullptr) role->apply_revocations(path);
+    }
+
     void kick(std::uint64_t client_id, bool halt) override {
         if (role != nullptr) role->kick(client_id, halt);
     }

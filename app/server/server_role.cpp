@@ -106,6 +106,10 @@ public:
         context_.process.reread([this](TunnelSetup setup) { adopt(std::move(setup)); });
     }
 
+    void apply_revocations(std::string_view path) override {
+        if (certificates_) certificates_->look_now(path);
+    }
+
     void kick(std::uint64_t client_id, bool halt) override {
         server_.kick(client_id, platform::now(), halt);
         settle();

@@ -3,9 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <thread>
+
+#include "app/ops/control_client.hpp"
 #include "app/site/create.hpp"
 #include "app/site/layout.hpp"
 #include "app/site/site.hpp"
+#include "app/tunnel/certificate_watch.hpp"
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
@@ -89,6 +93,18 @@ void warn_if_site_moved(const Site& site, const std::string& dir) {
         site_path(dir, site_file::server_config), site_file::crl);
 }
 
+/// Another user's server cannot be asked, but has looked by itself within two of its intervals.
+void await_servers(const std::string& crl) try {
+    const FoundTunnels found = find_tunnels();
+    for (const RunningTunnel& tunnel : found.running) {
+        if (tunnel.role != name_of(TunnelKind::client)) std::ignore = tunnel.ask("revocations " + printable(crl));
+    }
+    found.require_all_answered();
+    if (::geteuid() != 0) std::this_thread::sleep_for(2 * revocation_poll_interval);
+} catch (const Error& error) {
+    throw Error{fmt::format("the revocation is saved, but a server may not have applied it: {}", error.what()), ""};
+}
+
 }  // namespace
 
 void run_init(const InitOptions& options) {
@@ -119,6 +135,7 @@ void run_client_revoke(const std::string& dir, const std::string& name) {
     Site site{dir};
     const bool changed = site.revoke_client(name, platform::unix_now());
     warn_if_site_moved(site, dir);
+    await_servers(site_path(platform::real_path(dir), site_file::crl));
     print_site_output(changed ? fmt::format("Revoked {}.\n", name) : fmt::format("{} was revoked already.\n", name));
 }
 

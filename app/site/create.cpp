@@ -84,6 +84,7 @@ void create_site(const std::string& dir, const SitePlan& plan, UnixTime now) {
     const platform::Fd lock = platform::lock_file(dir + "/.");
     const std::vector<NewSiteFile> files = generate_site(plan, platform::real_path(dir), now);
     require_vacant_site(dir, files);
+    platform::set_mode(dir, site_folder_mode);
     remove_site_files(dir, files);
     try {
         write_site_files(dir, files);

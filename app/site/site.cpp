@@ -219,7 +219,7 @@ void Site::issue_client(const std::string& name, int days, UnixTime now) {
         for (const std::string_view certificate : pem_blocks(earlier, "CERTIFICATE"))
             content.append(certificate).append("\n");
     }
-    const std::string folder = site_path(dir_, site_file::clients);
+    const std::string folder = platform::follow_safe_link(site_path(dir_, site_file::clients));
     platform::make_directories(folder, 0700);
     platform::match_owner(folder, site_path(dir_, site_file::ca_key));
     platform::remove_drafts(folder);

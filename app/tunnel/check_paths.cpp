@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <set>
+
 #include "core/base/format.hpp"
 #include "core/config/config.hpp"
 #include "core/config/script_hooks.hpp"
@@ -32,13 +34,22 @@ void check_folder(const std::string& where, const std::string& path) {
     if (mode && !S_ISDIR(*mode)) throw ConfigError{where, fmt::format("'{}' is not a folder", path), "check the path"};
 }
 
+bool is_open_to_others(const std::string& path) {
+    struct stat status {};
+    return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & (S_IRGRP | S_IROTH)) != 0;
+}
+
 }  // namespace
 
-void check_paths(const Config& config) {
+void check_paths(Config& config, const FaultHandler& on_fault) {
     for (const auto hook : script_hooks) {
-        if (const auto& command = config.scripts.*hook) check_script(*command);
+        if (const auto& command = config.scripts.*hook) attempt(on_fault, [&] { check_script(*command); });
     }
-    for (const auto& [where, path] : config.folders) check_folder(where, path);
+    for (const auto& folder : config.folders) attempt(on_fault, [&] { check_folder(folder.first, folder.second); });
+    for (const std::string& path : std::set(config.secret_files.begin(), config.secret_files.end())) {
+        if (is_open_to_others(path))
+            config.warnings.push_back(fmt::format("other users can read '{}'; run chmod 600 on it", path));
+    }
 }
 
 }  // namespace vpn::app

@@ -1,12 +1,15 @@
 #pragma once
 
+#include "core/config/faults.hpp"
+
 namespace vpn {
 struct Config;
 }
 
 namespace vpn::app {
 
-/// Throws ConfigError if a script cannot be run or a folder is missing, which would otherwise show only much later.
-void check_paths(const Config& config);
+/// Checks that the scripts and folders that a configuration names exist, and adds a warning for each secret that others
+/// can read. Its faults are ConfigErrors.
+void check_paths(Config& config, const FaultHandler& on_fault);
 
 }  // namespace vpn::app

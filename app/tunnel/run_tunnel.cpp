@@ -6,7 +6,6 @@
 
 #include "app/cli/check.hpp"
 #include "app/ops/startup.hpp"
-#include "app/tunnel/check_paths.hpp"
 #include "app/tunnel/dial/address_book.hpp"
 #include "app/tunnel/setup.hpp"
 #include "app/tunnel/supervisor.hpp"
@@ -43,10 +42,10 @@ int run_tunnel(const std::vector<std::string>& arguments, const TunnelHooks& hoo
     std::signal(SIGPIPE, SIG_IGN);
     const ConfigSource source{arguments, hooks.adjust_config};
     const FileReader files = local_files();
-    std::unique_ptr<platform::Host> host = hooks.start_host([source, files] { return policy_for(source.load(files)); });
+    std::unique_ptr<platform::Host> host =
+        hooks.start_host([source, files] { return policy_for(source.load_and_check(files)); });
 
-    Config config = source.load(files);
-    check_paths(config);
+    Config config = source.load_and_check(files);
     std::optional<Keys> keys = keys_without_passphrase(config);
     const std::string& directory = config.process.directory;
     if (::chdir(directory.c_str()) != 0) throw platform::os_error("change to the folder '" + directory + "'");

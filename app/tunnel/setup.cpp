@@ -4,6 +4,7 @@
 #include <array>
 
 #include "app/ops/operations.hpp"
+#include "app/tunnel/check_paths.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
 #include "platform/host/host.hpp"
@@ -121,9 +122,7 @@ void allow_sockets(platform::Policy& policy, const Config& config) {
 
 void allow_files(platform::Policy& policy, const Config& config) {
     policy.readable_files = config.files_read;
-    for (const crypto::InputFile& file : config.tls.settings.capath) {
-        policy.readable_folders.push_back(file.path.substr(0, file.path.rfind('/')));
-    }
+    if (!config.tls.ca_directory.empty()) policy.readable_folders.push_back(config.tls.ca_directory);
     if (config.tls.crl_is_directory) policy.readable_folders.push_back(config.tls.crl_path);
     if (!config.server.client_config_dir.empty()) policy.readable_folders.push_back(config.server.client_config_dir);
     if (!config.server.pool_file.empty()) {
@@ -153,6 +152,12 @@ Config ConfigSource::load(const FileReader& files) const {
     Config config = load_config(arguments, files);
     if (adjust) adjust(config);
     settle_dns_owner(config, files);
+    return config;
+}
+
+Config ConfigSource::load_and_check(const FileReader& files) const {
+    Config config = load(files);
+    check_paths(config, files.on_fault);
     return config;
 }
 

@@ -25,6 +25,9 @@ struct ConfigSource {
 
     /// Also settles whether DNS is ours to set or a script's. Throws ConfigError.
     [[nodiscard]] Config load(const FileReader& files) const;
+    /// Also checks the scripts and folders that it names, which takes a process outside the sandbox. Starting and
+    /// `--check` do so themselves, and the helper does at each reload.
+    [[nodiscard]] Config load_and_check(const FileReader& files) const;
 };
 
 /// The least that the helper must allow for this configuration to run, in either role.

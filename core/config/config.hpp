@@ -78,8 +78,10 @@ struct Config {
     LogConfig log;
     std::optional<ManagementConfig> management;
 
-    std::string config_path;              ///< the first file named by --config; empty if there was none
-    std::vector<std::string> files_read;  ///< every file that loading read, which a reload must be able to read again
+    std::string config_path;                ///< the first file named by --config; empty if there was none
+    std::vector<std::string> files_read;    ///< every file that loading read, which a reload must be able to read again
+    std::vector<std::string> secret_files;  ///< those of them that hold a private key or a password
+    bool is_resolved = true;                ///< false if FileReader::on_fault was told of more than single lines
     std::map<std::string, std::string> folders;  ///< those that must exist, by where each was named
     std::vector<std::string> notes;              ///< whole sentences, to log once at the info level
     std::vector<std::string> warnings;           ///< likewise at the warning level: weak or risky settings

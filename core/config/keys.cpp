@@ -29,7 +29,7 @@ WrapKeys wrap_keys_from(const WrappingConfig& files, bool is_server) {
 
 }  // namespace
 
-Keys load_keys(const Config& config, std::optional<std::string_view> passphrase) {
+Keys load_keys(const Config& config, std::optional<std::string_view> passphrase, const FaultHandler& on_fault) {
     Keys keys;
     crypto::TlsSettings settings = config.tls.settings;
     if (config.data.secret) {
@@ -40,11 +40,11 @@ Keys load_keys(const Config& config, std::optional<std::string_view> passphrase)
         settings.psk = crypto::derive_psk(*keys.static_key);
     } else {
         for (const WrappingConfig& files : config.tls.wrappings) {
-            keys.wrappings.push_back(wrap_keys_from(files, config.is_tls_server()));
+            attempt(on_fault, [&] { keys.wrappings.push_back(wrap_keys_from(files, config.is_tls_server())); });
         }
     }
     if (config.server.tokens && config.server.tokens->secret) {
-        keys.token_secret = crypto::parse_token_key(*config.server.tokens->secret);
+        attempt(on_fault, [&] { keys.token_secret = crypto::parse_token_key(*config.server.tokens->secret); });
     }
     // This comes last, so that a PassphraseError means that all else is sound.
     if (passphrase) settings.passphrase = crypto::SecretText{*passphrase};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/config/config.hpp"
+#include "core/config/faults.hpp"
 #include "crypto/guarded_key.hpp"
 
 namespace vpn {
@@ -39,6 +40,7 @@ struct Keys {
 };
 
 /// Parses and checks every key, certificate and CRL. Throws ConfigError or crypto::PassphraseError.
-Keys load_keys(const Config& config, std::optional<std::string_view> passphrase = std::nullopt);
+Keys load_keys(const Config& config, std::optional<std::string_view> passphrase = std::nullopt,
+               const FaultHandler& on_fault = {});
 
 }  // namespace vpn

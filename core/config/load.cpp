@@ -30,6 +30,14 @@ public:
         return std::move(draft_.config);
     }
 
+    Config load_ciphers(std::span<const std::string> arguments) {
+        read_flags(arguments);
+        options::resolve_data_channel(draft_);
+        if (!draft_.cipher.empty()) draft_.config.data.ciphers = {draft_.cipher};
+        reader_.load_secret(draft_.config.data.secret);
+        return std::move(draft_.config);
+    }
+
 private:
     void read_flags(std::span<const std::string> arguments) {
         std::vector<Directive> flags = tokenise_flags(arguments);
@@ -39,8 +47,9 @@ private:
 
     void apply(Directive& line, const std::string& file, int line_number) {
         const bool optional = options::strip_optional_prefix(line);
-        options::apply_directive(draft_, line, optional);
-        if (line.name == "config") {
+        if (!reader_.attempt([&] { options::apply_directive(draft_, line, optional); })) {
+            draft_.seen.erase(line.name);
+        } else if (line.name == "config") {
             include(line);
         } else if (line.name == "connection") {
             read_block(line, file, line_number);
@@ -113,6 +122,10 @@ Config load_config(std::span<const std::string> arguments, const FileReader& fil
 
 Config load_device_config(std::span<const std::string> arguments, const FileReader& files) {
     return ConfigLoader{files}.load_device(arguments);
+}
+
+Config load_cipher_config(std::span<const std::string> arguments, const FileReader& files) {
+    return ConfigLoader{files}.load_ciphers(arguments);
 }
 
 }  // namespace vpn

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/config/config.hpp"
+#include "core/config/faults.hpp"
 
 namespace vpn {
 
@@ -17,8 +18,10 @@ struct FileReader {
     std::string working_directory;
     /// For `--config stdin` the path is "/dev/stdin".
     std::function<crypto::SecretText(const std::string& path)> read;
-    /// The names of the files in a folder, for `capath`.
+    /// The sorted names of the files in a folder, for `capath`.
     std::function<std::vector<std::string>(const std::string& path)> list;
+    /// With this, loading may return a Config that is fit only for finding more faults.
+    FaultHandler on_fault;
 };
 
 /// Reads the flags (without the program's name) and every file that they lead to. Throws ConfigError.
@@ -26,5 +29,8 @@ Config load_config(std::span<const std::string> arguments, const FileReader& fil
 
 /// For --mktun and --rmtun, which need no keys: only `device` is resolved, and the rest is as it was written.
 Config load_device_config(std::span<const std::string> arguments, const FileReader& files);
+
+/// For --test-crypto: only `data` is resolved, and a `cipher` stands alone in its list.
+Config load_cipher_config(std::span<const std::string> arguments, const FileReader& files);
 
 }  // namespace vpn

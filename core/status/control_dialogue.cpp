@@ -37,7 +37,12 @@ std::string ControlDialogue::answer(std::string_view request) {
         process_.reload();
         return {};
     }
-    if (const auto [verb, name] = cut(request, ' '); verb == "kick") return kick(name);
+    const auto [verb, argument] = cut(request, ' ');
+    if (verb == "kick") return kick(argument);
+    if (verb == "revocations") {
+        process_.apply_revocations(argument);
+        return {};
+    }
     throw Error{"the tunnel does not know that request", "restart it, if it is older than this program"};
 }
 

@@ -15,6 +15,8 @@ public:
     [[nodiscard]] virtual TunnelReport report(bool with_clients) const = 0;
     /// Applies the configuration as it now is on disk. Throws Error, and changes nothing, if that is bad.
     virtual void reload() = 0;
+    /// A server reads its CRLs now, and drops whom they revoke. Throws Error if `path` is its CRL, and is unusable.
+    virtual void apply_revocations(std::string_view /*path*/) {}
     /// Drops the client with that ClientReport::id, if there is one. It is told to connect again, or to `halt`.
     virtual void kick(std::uint64_t client_id, bool halt) = 0;
 };

@@ -92,16 +92,8 @@ std::optional<Pkcs12Content> open_pkcs12(PKCS12* archive, const char* passphrase
 
 }  // namespace
 
-std::vector<Certificate> find_certificates(const InputFile& file) {
-    return find_pem_objects<Certificate>(file, "certificate", PEM_read_bio_X509_AUX);
-}
-
-std::vector<Crl> find_crls(const InputFile& file) {
-    return find_pem_objects<Crl>(file, "CRL", PEM_read_bio_X509_CRL);
-}
-
 std::vector<Certificate> read_certificates(const InputFile& file) {
-    std::vector<Certificate> certificates = find_certificates(file);
+    auto certificates = find_pem_objects<Certificate>(file, "certificate", PEM_read_bio_X509_AUX);
     if (!certificates.empty()) return certificates;
     if (decode_der<Certificate>(bytes_of(file.content), d2i_X509)) {
         throw file.error("is a certificate in binary form", "convert it with 'openssl x509 -inform der'");
@@ -110,7 +102,7 @@ std::vector<Certificate> read_certificates(const InputFile& file) {
 }
 
 std::vector<Crl> read_crls(const InputFile& file) {
-    std::vector<Crl> crls = find_crls(file);
+    auto crls = find_pem_objects<Crl>(file, "CRL", PEM_read_bio_X509_CRL);
     if (!crls.empty()) return crls;
     crls.push_back(decode_der<Crl>(bytes_of(file.content), d2i_X509_CRL));
     if (!crls.back()) throw file.error("holds no CRL", "it needs a block that starts '-----BEGIN X509 CRL-----'");

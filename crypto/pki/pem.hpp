@@ -10,10 +10,6 @@
 /// objects. Each throws a ConfigError that names the file. None ever prompts. Private to this layer.
 namespace vpn::crypto {
 
-/// These two may find none.
-std::vector<Certificate> find_certificates(const InputFile& file);
-std::vector<Crl> find_crls(const InputFile& file);
-
 /// These two find at least one. A CRL may be DER as well.
 std::vector<Certificate> read_certificates(const InputFile& file);
 std::vector<Crl> read_crls(const InputFile& file);

@@ -18,6 +18,9 @@ std::string_view written_text(const Bio& bio);
 
 /// Control characters come out escaped.
 std::string name_text(const X509_NAME* name);
+inline std::string issuer_text(const Crl& crl) {
+    return name_text(X509_CRL_get_issuer(crl.get()));
+}
 CertificateInfo describe(const X509* certificate);
 /// False if a field cannot be decoded or holds a NUL, or a common name holds any control character.
 bool has_plain_subject(const X509* certificate);

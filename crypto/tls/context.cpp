@@ -33,29 +33,13 @@ int verify_mode(const TlsSettings& settings) {
     return SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT;
 }
 
-std::string crl_issuer(const Crl& crl) {
-    return name_text(X509_CRL_get_issuer(crl.get()));
-}
-
-/// Copying the wrong file would let every revoked peer back in.
-void refuse_foreign_crls(const RevocationSet& fresh, const RevocationSet& former,
-                         const LoadedCredentials& credentials) {
-    const auto is_ours = [&](const Crl& crl) { return credentials.is_from_authority(crl); };
-    const bool is_foreign = !fresh.crls().empty() && std::ranges::none_of(fresh.crls(), is_ours);
-    if (is_foreign && std::ranges::any_of(former.crls(), is_ours)) {
-        throw Error{"the new CRL is from none of the CAs in 'ca'", "check that it is the right file",
-                    ExitCode::bad_config};
-    }
-}
-
 }  // namespace
 
 void TlsContext::State::use_certificates(const TlsSettings& settings) {
     choose_versions_and_ciphers(ssl.get(), settings);
     if (settings.dh && role == TlsRole::server) use_dh_parameters(ssl.get(), *settings.dh);
-    *revoked = RevocationSet{settings.revocations, {}};  // A damaged CRL is reported before a passphrase is asked for.
+    *revoked = RevocationSet{settings.revocations};  // A damaged CRL is reported before a passphrase is asked for.
     credentials = load_credentials(ssl.get(), settings);
-    if (!credentials.capath_crls.empty()) *revoked = RevocationSet{settings.revocations, credentials.capath_crls};
     SSL_CTX_set_verify(ssl.get(), verify_mode(settings), nullptr);
     SSL_CTX_set_cert_verify_callback(ssl.get(), verify_peer, this);
 }
@@ -66,7 +50,11 @@ int TlsContext::State::verify_peer(X509_STORE_CTX* store, void* state) noexcept 
     auto& verdict = *static_cast<PeerVerdict*>(SSL_get_app_data(session));
     try {
         verdict = self.verifier.judge(store, !self.credentials.authorities.empty(), *self.revoked);
-        return verdict.refusal.empty() ? 1 : 0;
+        if (!verdict.refusal.empty()) return 0;
+        const STACK_OF(X509)* chain = X509_STORE_CTX_get0_chain(store);
+        for (int depth = 1; depth < sk_X509_num(chain) - 1; ++depth)
+            self.revoked->note_intermediate(sk_X509_value(chain, depth));
+        return 1;
     } catch (const std::exception&) {  // It must not unwind through OpenSSL.
         X509_STORE_CTX_set_error(store, X509_V_ERR_UNSPECIFIED);
         return 0;
@@ -96,13 +84,26 @@ bool TlsContext::uses_psk() const {
 }
 
 void TlsContext::set_revocations(const Revocations& revocations) {
-    RevocationSet fresh{revocations, state_->credentials.capath_crls};
-    refuse_foreign_crls(fresh, *state_->revoked, state_->credentials);
+    RevocationSet fresh{revocations};
+    fresh.inherit(*state_->revoked, state_->credentials.authority_certificates);
     *state_->revoked = std::move(fresh);
 }
 
-void TlsContext::check_can_replace(const TlsContext& earlier) const {
-    refuse_foreign_crls(*state_->revoked, *earlier.state_->revoked, state_->credentials);
+void TlsContext::inherit_revocations(const TlsContext& earlier) {
+    const RevocationSet& former = *earlier.state_->revoked;
+    const std::vector<Certificate>& authorities = state_->credentials.authority_certificates;
+    const auto is_ours = [&](const Crl& crl) { return former.is_genuine(crl, authorities); };
+    if (state_->revoked->crls().empty()) return;
+    // Under new CAs, the old ones' intermediates prove nothing.
+    const bool same_authorities = state_->credentials.authorities == earlier.state_->credentials.authorities;
+    const auto is_still_ours = [&](const Crl& crl) {
+        return same_authorities ? is_ours(crl) : is_signed_by_any(crl, authorities);
+    };
+    if (std::ranges::none_of(state_->revoked->crls(), is_ours) && std::ranges::any_of(former.crls(), is_still_ours)) {
+        throw Error{"the new CRL is from none of the CAs in 'ca'", "check that it is the right file",
+                    ExitCode::bad_config};
+    }
+    state_->revoked->inherit(former, authorities, earlier.state_->credentials.authority_certificates);
 }
 
 void TlsContext::take_over_from(TlsContext& earlier) {
@@ -137,7 +138,7 @@ std::vector<Expiry> TlsContext::expiries() const {
     }
     for (const Crl& crl : state_->revoked->crls()) {
         if (const ASN1_TIME* next_update = X509_CRL_get0_nextUpdate(crl.get())) {
-            expiries.push_back({fmt::format("CRL of '{}'", crl_issuer(crl)), unix_time(next_update)});
+            expiries.push_back({fmt::format("CRL of '{}'", issuer_text(crl)), unix_time(next_update)});
         }
     }
     std::stable_sort(expiries.begin(), expiries.end(),
@@ -146,7 +147,7 @@ std::vector<Expiry> TlsContext::expiries() const {
 }
 
 std::vector<std::string> TlsContext::warnings(UnixTime now) const {
-    std::vector<std::string> warnings;
+    std::vector<std::string> warnings = state_->revoked->remarks();
     for (const auto& [what, when] : expiries()) {
         if (when > now + expiry_notice) break;
         warnings.push_back(
@@ -162,11 +163,13 @@ std::vector<std::string> TlsContext::warnings(UnixTime now) const {
         if (const UnixTime start = unix_time(X509_CRL_get0_lastUpdate(crl.get())); start > now) {
             warnings.push_back(
                 fmt::format("the CRL of '{}' is not valid until {}, and handshakes fail till then; check the clocks",
-                            crl_issuer(crl), format_date(start)));
+                            issuer_text(crl), format_date(start)));
         }
-        if (state_->credentials.is_from_authority(crl)) continue;
-        warnings.push_back(fmt::format(
-            "the CRL of '{}' is from none of the CAs in 'ca'; check that it is the right file", crl_issuer(crl)));
+        if (state_->revoked->is_genuine(crl, state_->credentials.authority_certificates)) continue;
+        warnings.push_back(
+            fmt::format("the CRL of '{}' is from none of the CAs in 'ca'; unless it is an intermediate CA's, check "
+                        "that it is the right file",
+                        issuer_text(crl)));
     }
     return warnings;
 }

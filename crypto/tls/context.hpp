@@ -28,10 +28,12 @@ public:
     [[nodiscard]] TlsRole role() const;
     [[nodiscard]] bool uses_psk() const;
 
-    /// Applies to every later handshake. Throws Error, and keeps the old ones, if a list is damaged or another CA's.
+    /// Applies to every later handshake. A list in force stays so unless there is a newer one from its issuer, and
+    /// warnings() then says so. Throws Error, and keeps the old ones, if a list is damaged.
     void set_revocations(const Revocations& revocations);
-    /// Throws Error if `earlier` has a CRL from one of our CAs, and we have only those of others.
-    void check_can_replace(const TlsContext& earlier) const;
+    /// The same for a reload, unless that has done away with CRLs. Throws Error if `earlier` has a CRL from one of our
+    /// CAs, and we have only those of others.
+    void inherit_revocations(const TlsContext& earlier);
     /// Sessions keep their context for life. From now on, those of `earlier` and its forerunners use our revocations.
     void take_over_from(TlsContext& earlier);
     /// For peers that are already connected. Takes logarithmic time.
@@ -42,7 +44,7 @@ public:
     /// Soonest first.
     [[nodiscard]] std::vector<Expiry> expiries() const;
     /// A line, with its fix, for each certificate or CRL that has expired, will within 30 days, or is not valid yet,
-    /// and for a CRL that none of our CAs signed.
+    /// and for a CRL that none of our CAs signed or that outlives its file.
     [[nodiscard]] std::vector<std::string> warnings(UnixTime now) const;
 
 private:

@@ -61,10 +61,15 @@ private:
         }
     }
 
+    /// OpenSSL looks a CA up by the hash of its name, so it never finds one that is filed under another.
     void load_capath() {
         for (const InputFile& file : settings_.capath) {
-            trust(find_certificates(file));
-            for (Crl& crl : find_crls(file)) loaded_.capath_crls.push_back(std::move(crl));
+            const std::vector<Certificate> certificates = read_certificates(file);
+            const auto is_named = [&](const Certificate& certificate) {
+                const std::string hash = fmt::format("{:08x}.", X509_subject_name_hash(certificate.get()));
+                return file.path.substr(file.path.rfind('/') + 1).starts_with(hash);
+            };
+            if (std::ranges::any_of(certificates, is_named)) trust(certificates);
         }
     }
 
@@ -129,15 +134,6 @@ private:
 };
 
 }  // namespace
-
-bool LoadedCredentials::is_from_authority(const Crl& crl) const {
-    const bool found = std::ranges::any_of(authority_certificates, [&](const Certificate& authority) {
-        return X509_NAME_cmp(X509_get_subject_name(authority.get()), X509_CRL_get_issuer(crl.get())) == 0 &&
-               X509_CRL_verify(crl.get(), X509_get0_pubkey(authority.get())) == 1;
-    });
-    ERR_clear_error();
-    return found;
-}
 
 LoadedCredentials load_credentials(SSL_CTX* context, const TlsSettings& settings) {
     return CredentialLoader{context, settings}.load();

@@ -10,10 +10,6 @@ struct LoadedCredentials {
     std::vector<CertificateInfo> own_chain;  ///< our certificate, if we have one, then those sent with it
     std::vector<CertificateInfo> authorities;
     std::vector<Certificate> authority_certificates;
-    std::vector<Crl> capath_crls;
-
-    /// By signature, since unrelated CAs often share a name.
-    [[nodiscard]] bool is_from_authority(const Crl& crl) const;
 };
 
 /// Loads the trusted CAs, then our certificate, and its key last. Throws ConfigError or PassphraseError.

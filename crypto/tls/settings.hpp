@@ -35,7 +35,7 @@ struct NameCheck {
     std::string value;
 };
 
-/// crl-verify
+/// crl-verify, and the CRLs of a capath
 struct Revocations {
     std::vector<InputFile> lists;      ///< each holds CRLs, as PEM or DER
     std::vector<std::string> serials;  ///< the `dir` form: the folder's file names, which are decimal serial numbers
@@ -49,7 +49,7 @@ struct TlsSettings {
     GuardedKey psk;
 
     std::optional<InputFile> ca;
-    std::vector<InputFile> capath;  ///< the folder's files: certificates and CRLs count, the rest is skipped
+    std::vector<InputFile> capath;  ///< the folder's files that are named HASH.N; its CRLs are among `revocations`
     std::optional<InputFile> cert;
     std::optional<InputFile> key;
     std::optional<InputFile> extra_certs;

@@ -13,6 +13,7 @@
 #include "platform/host/changes/network_setup.hpp"
 #include "platform/host/leftovers.hpp"
 #include "platform/net/sockets.hpp"
+#include "platform/runtime_directory.hpp"
 
 namespace vpn::platform {
 namespace {
@@ -29,18 +30,14 @@ Fd open_plain_file(const std::string& path) {
     return file;
 }
 
-void write_in_place_or_replace(const std::string& path, std::string_view content, mode_t mode) {
-    struct statx old {};
-    const bool exists = ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, &old) == 0;
+void write_in_place_or_replace(const std::string& named, std::string_view content, mode_t mode) {
     // The folder is often the unprivileged user's, who could otherwise have root overwrite any file.
-    const bool is_link = exists && S_ISLNK(old.stx_mode);
-    if (is_link && old.stx_uid != 0 && old.stx_uid != ::geteuid()) {
-        throw Error{fmt::format("cannot write {}: it is a symbolic link of another user", path), "remove the link"};
-    }
-    if (exists && (!S_ISREG(old.stx_mode) || (old.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)) {
-        return overwrite_file(path, content, is_link ? Links::follow : Links::refuse);
-    }
-    replace_file(path, content, exists ? old.stx_mode & 0666 : mode, Durability::cached);
+    const std::string path = follow_safe_link(named);
+    struct stat old {};
+    const bool exists = ::lstat(path.c_str(), &old) == 0;
+    if (exists && (!S_ISREG(old.st_mode) || ::access(folder_of(path).c_str(), W_OK) != 0))
+        return overwrite_file(path, content);
+    replace_file(path, content, exists ? old.st_mode & 0666 : mode, Durability::cached);
 }
 
 class Helper {

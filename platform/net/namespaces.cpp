@@ -96,7 +96,8 @@ void use_private_resolver(const std::string& file) {
         ::mount(file.c_str(), fmt::format("/proc/self/fd/{}", place.get()).c_str(), nullptr, MS_BIND, nullptr) != 0) {
         throw os_error("cover /etc/resolv.conf", errno, errno == ENOENT ? "create an empty one" : "");
     }
-    for (const char* folder : {"/run/systemd/resolve", "/var/run/nscd", "/run/avahi-daemon"}) {
+    // These would resolve names, or do more, outside the tunnel.
+    for (const char* folder : {"/run/systemd/resolve", "/var/run/nscd", "/run/avahi-daemon", "/run/dbus"}) {
         if (file_exists(folder) && ::mount("none", folder, "tmpfs", MS_RDONLY, "mode=755") != 0) {
             throw os_error(fmt::format("hide {}", folder));
         }

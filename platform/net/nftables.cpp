@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 // The C library's definitions must come first.
 #include <linux/netfilter.h>
+#include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netlink.h>
@@ -30,9 +31,15 @@ Test meta_test(nft_meta_keys key, Value value) {
     return {Test::Source::meta, key, to_buffer(bytes_of_value(value))};
 }
 
+Match masked_meta_match(nft_meta_keys key, std::uint32_t value, std::uint32_t mask) {
+    Test test = meta_test(key, value);
+    test.mask = to_buffer(bytes_of_value(mask));
+    return {test};
+}
+
 Match address_match(const Network& network, std::uint32_t ipv4_offset, std::uint32_t ipv6_offset) {
     const bool v4 = network.address.is_v4();
-    return {meta_test<std::uint8_t>(NFT_META_NFPROTO, v4 ? NFPROTO_IPV4 : NFPROTO_IPV6),
+    return {family(network.address.family).front(),
             {Test::Source::network_header, v4 ? ipv4_offset : ipv6_offset, to_buffer(network.base().address.bytes()),
              to_buffer(IpAddress::netmask(network.address.family, network.prefix).bytes())}};
 }
@@ -73,6 +80,10 @@ private:
 void put_load(NetlinkRequest& rule, const Test& test) {
     if (test.source == Test::Source::meta) {
         Expression(rule, "meta")->be32(NFTA_META_DREG, NFT_REG_1).be32(NFTA_META_KEY, test.place);
+        return;
+    }
+    if (test.source == Test::Source::connection) {
+        Expression(rule, "ct")->be32(NFTA_CT_DREG, NFT_REG_1).be32(NFTA_CT_KEY, test.place);
         return;
     }
     const bool network = test.source == Test::Source::network_header;
@@ -130,16 +141,25 @@ Match output_device(int index) {
     return {meta_test(NFT_META_OIF, index)};
 }
 
-Match input_group(std::uint32_t group) {
-    return {meta_test(NFT_META_IIFGROUP, group)};
+Match input_group(std::uint32_t group, std::uint32_t mask) {
+    return masked_meta_match(NFT_META_IIFGROUP, group, mask);
 }
 
-Match output_group(std::uint32_t group) {
-    return {meta_test(NFT_META_OIFGROUP, group)};
+Match output_group(std::uint32_t group, std::uint32_t mask) {
+    return masked_meta_match(NFT_META_OIFGROUP, group, mask);
 }
 
 Match mark(std::uint32_t value) {
     return {meta_test(NFT_META_MARK, value)};
+}
+
+Match family(Family family) {
+    return {meta_test<std::uint8_t>(NFT_META_NFPROTO, family == Family::v4 ? NFPROTO_IPV4 : NFPROTO_IPV6)};
+}
+
+Match known_connection() {
+    const std::uint32_t states = NF_CT_STATE_BIT(IP_CT_ESTABLISHED) | NF_CT_STATE_BIT(IP_CT_RELATED);
+    return {{Test::Source::connection, NFT_CT_STATE, Buffer(sizeof states), to_buffer(bytes_of_value(states)), false}};
 }
 
 Match source(const Network& network) {

@@ -12,10 +12,10 @@ namespace vpn::platform::nft {
 
 /// One comparison. A Match is a few of them that belong together.
 struct Test {
-    enum class Source : std::uint8_t { meta, network_header, transport_header };
+    enum class Source : std::uint8_t { meta, connection, network_header, transport_header };
 
     Source source = Source::meta;
-    std::uint32_t place = 0;  ///< the meta key, or the offset into the header
+    std::uint32_t place = 0;  ///< the meta or conntrack key, or the offset into the header
     Buffer value;
     Buffer mask;  ///< empty for all bits
     bool equal = true;
@@ -24,9 +24,12 @@ using Match = std::vector<Test>;
 
 Match input_device(int index);
 Match output_device(int index);
-Match input_group(std::uint32_t group);
-Match output_group(std::uint32_t group);
+Match input_group(std::uint32_t group, std::uint32_t mask = UINT32_MAX);
+Match output_group(std::uint32_t group, std::uint32_t mask = UINT32_MAX);
 Match mark(std::uint32_t value);
+Match family(Family family);
+/// Part of, or related to, a connection that has been answered or is being so.
+Match known_connection();
 Match source(const Network& network);
 Match destination(const Network& network);
 Match udp_ports(std::uint16_t from, std::uint16_t to);

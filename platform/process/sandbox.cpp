@@ -3,7 +3,6 @@
 #include <linux/capability.h>
 #include <netdb.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <ctime>
@@ -33,14 +32,11 @@ Account sandbox_account(const SandboxSettings& settings) {
     return account;
 }
 
-/// A limit on tasks does not bind root, but counts all of `nobody`'s on the whole machine: under Debian's units, which
-/// allow 10, a few other programs would leave us no thread. An id of our own is charged for ours alone.
+/// Any process of `nobody` could stop ours, and all of theirs would count against our limit on tasks.
 bool become_private_user(const Account& account) {
-    constexpr rlim_t roomy_limit = 256;
-    constexpr std::uint32_t unassigned_ids = 0x70000000;  // above the range for containers
-    rlimit tasks{};
-    return ::geteuid() == 0 && ::getrlimit(RLIMIT_NPROC, &tasks) == 0 && tasks.rlim_cur < roomy_limit &&
-           become({unassigned_ids + static_cast<std::uint32_t>(::getpid()), account.gid});
+    // Nobody assigns these: ids above the range for containers, and for within a container those between systemd's.
+    const auto pid = static_cast<std::uint32_t>(::getpid());
+    return ::geteuid() == 0 && (become({0x70000000 + pid, account.gid}) || become({60706 + pid % 478, account.gid}));
 }
 
 void change_root(const std::string& folder) {
@@ -80,7 +76,7 @@ std::string enter_sandbox(const SandboxSettings& settings) {
     }
     drop_capabilities();
     ::prctl(PR_SET_PDEATHSIG, parent_death_signal, 0, 0, 0);
-    // Not dumpable: other processes of the same user, often `nobody`, cannot read the keys.
+    // Not dumpable: other processes of the same user cannot read the keys.
     if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || ::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0) {
         throw os_error("give up privileges");
     }

@@ -28,6 +28,11 @@ void load_as_config(std::string_view text) {
     check_pushes(config.server.pushes);
 }
 
+/// As --check does, which goes on past each fault.
+void load_past_faults(std::string_view text) {
+    test::config_from_text(text, {{"self", std::string{text}}}, [](const Error&) {});
+}
+
 void load_as_client_file(std::string_view text) {
     static const Config server = test::config_from_flags("--secret keys/k --push 'route 10.1.0.0 255.255.0.0'");
     const auto itself = [&](const std::string&) { return std::string{text}; };
@@ -37,7 +42,7 @@ void load_as_client_file(std::string_view text) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-    for (const auto load : {load_as_config, load_as_client_file}) {
+    for (const auto load : {load_as_config, load_past_faults, load_as_client_file}) {
         try {
             load(text_of({data, size}));
         } catch (const Error& error) {

@@ -36,6 +36,7 @@ struct TlsConfig {
     crypto::TlsSettings settings;
     std::string crl_path;  ///< to watch; empty if there is no crl-verify, or it is inline
     bool crl_is_directory = false;
+    std::string ca_directory;  ///< capath, to watch for CRLs
 
     std::vector<WrappingConfig> wrappings{1};  ///< see LinkConfig::wrapping
 

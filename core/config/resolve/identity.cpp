@@ -1,4 +1,5 @@
 #include "core/base/format.hpp"
+#include "core/config/ca_folder.hpp"
 #include "core/config/resolve/resolve.hpp"
 
 namespace vpn::options {
@@ -63,20 +64,25 @@ void load_wrapping(Draft& draft, InputReader& reader, WrappingConfig& wrapping) 
         throw ConfigError{wrapping.tls_auth->where, "with `auth none` it would sign nothing",
                           "name a digest, or use tls-crypt"};
     }
-    reader.load_key(wrapping.tls_auth);
-    reader.load_key(wrapping.tls_crypt);
-    reader.load_key(wrapping.tls_crypt_v2);
+    reader.load_secret(wrapping.tls_auth);
+    reader.load_secret(wrapping.tls_crypt);
+    reader.load_secret(wrapping.tls_crypt_v2);
 }
 
 void load_ca_directory(Draft& draft, InputReader& reader) {
-    const std::string folder = draft.absolute(draft.ca_directory);
-    for (const std::string& name : reader.list(folder, draft.where("capath"))) {
-        reader.load_key(draft.config.tls.settings.capath.emplace_back(
-            crypto::InputFile{draft.where("capath"), fmt::format("{}/{}", folder, name)}));
+    TlsConfig& tls = draft.config.tls;
+    const std::string where = draft.where("capath");
+    tls.ca_directory = draft.absolute(draft.ca_directory);
+    const std::vector<std::string> names = reader.list(tls.ca_directory, where);
+    for (const std::string& path : authority_files(tls.ca_directory, names)) {
+        reader.load_key(tls.settings.capath.emplace_back(crypto::InputFile{where, path}));
     }
-    if (draft.config.tls.settings.capath.empty()) {
-        throw draft.error("capath", fmt::format("'{}' holds no file", folder),
-                          "put the authorities' certificates there");
+    for (const std::string& path : revocation_files(tls.ca_directory, names)) {
+        reader.load_key(tls.settings.revocations.lists.emplace_back(crypto::InputFile{where, path}));
+    }
+    if (tls.settings.capath.empty() && !tls.settings.ca) {
+        throw draft.error("capath", fmt::format("'{}' holds no file named HASH.0", tls.ca_directory),
+                          "put the authorities' certificates there, and run `openssl rehash` on it");
     }
 }
 
@@ -98,11 +104,13 @@ void load_certificates(Draft& draft, InputReader& reader) {
         tls.dh.reset();
         draft.note("dh", "ignored: only a server uses it");
     }
-    for (auto* file : {&tls.ca, &tls.cert, &tls.key, &tls.extra_certs, &tls.pkcs12, &tls.dh}) reader.load_key(*file);
-    if (!draft.ca_directory.empty()) load_ca_directory(draft, reader);
-    if (draft.crl) load_revocations(draft, reader, std::move(*draft.crl));
-    if (draft.passphrase_file) tls.passphrase = reader.load_password(*draft.passphrase_file);
-    for (WrappingConfig& wrapping : draft.config.tls.wrappings) load_wrapping(draft, reader, wrapping);
+    for (auto* file : {&tls.ca, &tls.cert, &tls.extra_certs, &tls.dh}) reader.load_key(*file);
+    for (auto* file : {&tls.key, &tls.pkcs12}) reader.load_secret(*file);
+    if (!draft.ca_directory.empty()) reader.attempt([&] { load_ca_directory(draft, reader); });
+    if (draft.crl) reader.attempt([&] { load_revocations(draft, reader, std::move(*draft.crl)); });
+    if (draft.passphrase_file) reader.attempt([&] { tls.passphrase = reader.load_password(*draft.passphrase_file); });
+    for (WrappingConfig& wrapping : draft.config.tls.wrappings)
+        reader.attempt([&] { load_wrapping(draft, reader, wrapping); });
 }
 
 void collect_peer_info(Config& config) {
@@ -120,14 +128,14 @@ void resolve_identity(Draft& draft, InputReader& reader) {
     Config& config = draft.config;
     config.tls.settings.role = config.is_tls_server() ? crypto::TlsRole::server : crypto::TlsRole::client;
     if (config.mode == Mode::tls) {
-        check_peer_verification(draft);
-        check_own_identity(draft);
+        reader.attempt([&] { check_peer_verification(draft); });
+        reader.attempt([&] { check_own_identity(draft); });
         load_certificates(draft, reader);
     }
-    reader.load_key(config.data.secret);
+    reader.load_secret(config.data.secret);
     if (config.server.tokens) {
         config.server.tokens->secret = std::move(draft.server.token_secret);
-        reader.load_key(config.server.tokens->secret);
+        reader.load_secret(config.server.tokens->secret);
     }
 
     if (config.is_tls_server()) config.credentials = {};

@@ -6,16 +6,17 @@
 namespace vpn::options {
 namespace {
 
-void resolve_scripts(Draft& draft) {
+void resolve_scripts(Draft& draft, InputReader& reader) {
     ScriptsConfig& scripts = draft.config.scripts;
     if (draft.config.is_tls_server()) scripts.ipchange.reset();
     for (const auto hook : script_hooks) {
         std::optional<ScriptCommand>& command = scripts.*hook;
         if (!command) continue;
-        if (draft.script_security < 2) {
+        reader.attempt([&] {
+            if (draft.script_security >= 2) return;
             throw ConfigError{command->where, "scripts are not allowed to run",
                               "add script-security 2, if you trust this one"};
-        }
+        });
         command->words.front() = draft.absolute(command->words.front());
     }
     scripts.passwords_in_environment = draft.script_security >= 3;
@@ -49,8 +50,8 @@ void resolve_management(Draft& draft, InputReader& reader) {
 }  // namespace
 
 void resolve_process(Draft& draft, InputReader& reader) {
-    resolve_scripts(draft);
-    resolve_management(draft, reader);
+    resolve_scripts(draft, reader);
+    reader.attempt([&] { resolve_management(draft, reader); });
 
     Config& config = draft.config;
     if (config.process.name.empty()) config.process.name = tunnel_name_for_file(config.config_path);

@@ -64,7 +64,16 @@ void InputReader::load_key(crypto::InputFile& file) {
 }
 
 void InputReader::load_key(std::optional<crypto::InputFile>& file) {
-    if (file) load_key(*file);
+    if (file) attempt([&] { load_key(*file); });
+}
+
+void InputReader::load_secret(std::optional<crypto::InputFile>& file) {
+    if (file) note_secret(*file);
+    load_key(file);
+}
+
+void InputReader::note_secret(const crypto::InputFile& file) {
+    if (!file.path.empty()) draft_.config.secret_files.push_back(draft_.absolute(file.path));
 }
 
 std::pair<crypto::SecretText, crypto::SecretText> InputReader::first_lines(const crypto::InputFile& file) {
@@ -82,22 +91,27 @@ std::pair<crypto::SecretText, crypto::SecretText> InputReader::first_lines(const
 }
 
 crypto::SecretText InputReader::load_password(const crypto::InputFile& file) {
+    note_secret(file);
     return first_lines(file).first;
 }
 
 Login InputReader::load_login(const crypto::InputFile& file) {
     auto [user, password] = first_lines(file);
+    if (!password.empty()) note_secret(file);
     return {std::string{std::string_view{user}}, std::move(password)};
 }
 
 Config resolve(Draft& draft, InputReader& reader) {
-    resolve_mode_and_role(draft);
-    resolve_data_channel(draft);
-    resolve_device(draft);
-    resolve_server(draft);
-    resolve_links(draft, reader);
-    resolve_identity(draft, reader);
-    resolve_process(draft, reader);
+    const std::size_t faults_in_lines = reader.faults();
+    if (reader.attempt([&] { resolve_mode_and_role(draft); })) {
+        const bool has_ciphers = reader.attempt([&] { resolve_data_channel(draft); });
+        const bool has_device = reader.attempt([&] { resolve_device(draft); });
+        if (has_device) reader.attempt([&] { resolve_server(draft); });
+        if (has_ciphers && has_device) reader.attempt([&] { resolve_links(draft, reader); });
+        reader.attempt([&] { resolve_identity(draft, reader); });
+    }
+    reader.attempt([&] { resolve_process(draft, reader); });
+    draft.config.is_resolved = reader.faults() == faults_in_lines;
     return std::move(draft.config);
 }
 

@@ -17,12 +17,24 @@ public:
     /// Makes the path absolute and fills in the content, unless it is inline.
     void load_key(crypto::InputFile& file);
     void load_key(std::optional<crypto::InputFile>& file);
+    /// The same for a file that others should not be able to read.
+    void load_secret(std::optional<crypto::InputFile>& file);
     /// The first line, exactly as it stands.
     crypto::SecretText load_password(const crypto::InputFile& file);
     /// The first line, and the second if there is one.
     Login load_login(const crypto::InputFile& file);
 
+    /// See FileReader::on_fault.
+    template <typename Step>
+    bool attempt(const Step& step) {
+        if (vpn::attempt(files_.on_fault, step)) return true;
+        ++faults_;
+        return false;
+    }
+    [[nodiscard]] std::size_t faults() const { return faults_; }
+
 private:
+    void note_secret(const crypto::InputFile& file);
     crypto::SecretText raw_content(const crypto::InputFile& file);
     std::pair<crypto::SecretText, crypto::SecretText> first_lines(const crypto::InputFile& file);
 
@@ -30,6 +42,7 @@ private:
     Draft& draft_;
     std::size_t bytes_read_ = 0;
     std::size_t files_read_ = 0;
+    std::size_t faults_ = 0;
 };
 
 /// Runs the steps below in order, and gives up the draft's Config.

@@ -24,7 +24,7 @@ std::string forwarding_advice(const nft::ForwardChain& chain, const std::string&
 std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks) {
     nft::Chain output{nft::Chain::Hook::output, true};
     const auto allow = [&](nft::Match match) { output.rules.push_back({{std::move(match)}}); };
-    allow(nft::output_group(tunnel_device_group));
+    allow(nft::output_group(tunnel_device_group, tunnel_group_mask));
     for (const std::uint32_t mark : marks) allow(nft::mark(mark));
     allow(nft::output_device(loopback_index));
     allow(nft::udp_ports(68, 67));    // DHCP
@@ -36,18 +36,25 @@ std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& mar
     // Containers and virtual machines are routed through the host, and must not get around it.
     const nft::Chain forward{nft::Chain::Hook::forward,
                              true,
-                             {{{nft::output_group(tunnel_device_group)}}, {{nft::input_group(tunnel_device_group)}}}};
+                             {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}},
+                              {{nft::input_group(tunnel_device_group, tunnel_group_mask)}}}};
     return {output, forward};
 }
 
-std::vector<nft::Chain> masquerade_chains(const std::vector<Network>& networks, int device) {
+std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int device,
+                                       const std::set<Family>& guarded) {
     nft::Chain chain{nft::Chain::Hook::postrouting};
     for (const Network& network : networks) {
         chain.rules.push_back({{nft::source(network), nft::other_than(nft::output_device(device)),
                                 nft::other_than(nft::output_device(loopback_index))},
                                nft::Action::masquerade});
     }
-    return {chain};
+    nft::Chain forward{nft::Chain::Hook::forward,
+                       false,
+                       {{{nft::input_group(gateway_device_group)}},
+                        {{nft::output_group(gateway_device_group), nft::known_connection()}}}};
+    for (const Family family : guarded) forward.rules.push_back({{nft::family(family)}, nft::Action::drop});
+    return guarded.empty() ? std::vector{chain} : std::vector{chain, forward};
 }
 
 std::vector<nft::Chain> address_guard_chains(const std::vector<IpAddress>& addresses, int device) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,11 +12,18 @@ namespace vpn::platform {
 /// The device group of every tunnel's device. A kill switch names this rather than one device, so it holds for the
 /// next device after a reconnect and for a tunnel inside the tunnel, and never for a stranger that takes the name.
 inline constexpr std::uint32_t tunnel_device_group = 11940;
+/// That of a tunnel with `nat`, so that each such tunnel lets the others' traffic through, and nobody else's.
+inline constexpr std::uint32_t gateway_device_group = tunnel_device_group + 1;
+/// Makes one group of the two.
+inline constexpr std::uint32_t tunnel_group_mask = ~std::uint32_t{1};
 
 /// Lets out only what goes into a tunnel, what carries one of `marks`, and what it takes to join a network.
 std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks);
 
-std::vector<nft::Chain> masquerade_chains(const std::vector<Network>& networks, int device);
+/// Masquerades the networks. In the `guarded` families, whose forwarding is on for our sake alone, it forwards only
+/// what comes out of a gateway's tunnel, and the replies.
+std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int device,
+                                       const std::set<Family>& guarded);
 
 /// Drops packets for the tunnel's addresses that arrive outside it, with which a neighbour could learn of its
 /// connections and inject into them.

@@ -8,6 +8,7 @@
 #include "core/base/overloaded.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
+#include "platform/host/changes/firewall.hpp"
 #include "platform/host/settings_codec.hpp"
 #include "platform/net/nftables.hpp"
 
@@ -102,6 +103,34 @@ void undo_change(const Change& change, const std::string& folder, std::uint32_t 
     log::warning("while restoring the host: {}", error.what());
 }
 
+bool is_tunnel_device(int index) {
+    const std::optional<LinkReport> link = find_link(index);
+    return link && (link->state.group & tunnel_group_mask) == tunnel_device_group;
+}
+
+/// Whether the tunnel with this id can have made the change. The kernel deletes only routes and rules with our tag.
+bool is_tunnel_change(const Change& change, const std::string& folder, std::uint32_t id) {
+    return std::visit(Overloaded{
+                          [](const LinkState& before) { return is_tunnel_device(before.index); },
+                          [](const LinkAddress& address) { return is_tunnel_device(address.device); },
+                          [](const KernelRoute&) { return true; },
+                          [&](const RoutingRule& rule) { return rule.priority - id < Journal::id_step; },
+                          [&](const FirewallTable& table) {
+                              return table.name.starts_with("vpn-") && table.name.ends_with(fmt::format("-{}", id));
+                          },
+                          [&](const DnsEntry& entry) {
+                              return (entry.file == system_resolv_conf || entry.file == folder + "/resolv.conf") &&
+                                     entry.device.find('/') == std::string::npos;
+                          },
+                          [](const HeldSetting& setting) {
+                              return setting.path.starts_with("/proc/sys/net/") &&
+                                     setting.path.find("/..") == std::string::npos &&
+                                     parse_number<int>(setting.original).has_value();
+                          },
+                      },
+                      change);
+}
+
 void undo_journal(const std::vector<Change>& changes, const std::string& folder, std::uint32_t id) {
     std::for_each(changes.rbegin(), changes.rend(), [&](const Change& change) { undo_change(change, folder, id); });
     remove_file(journal_path(folder, id, "undo"));
@@ -109,8 +138,11 @@ void undo_journal(const std::vector<Change>& changes, const std::string& folder,
 }
 
 void repair_while_alone(const std::string& folder) {
-    for (const auto& [id, file] : read_journals(folder)) {
+    for (auto& journal : read_journals(folder)) {
+        const std::uint32_t id = journal.first;
+        JournalFile& file = journal.second;
         if (!try_lock_file(journal_path(folder, id, "lock"))) continue;
+        std::erase_if(file.changes, [&](const Change& change) { return !is_tunnel_change(change, folder, id); });
         if (!file.changes.empty()) log::info("undoing what a killed tunnel left on this host");
         undo_journal(file.changes, folder, id);
     }
@@ -152,7 +184,6 @@ Journal::~Journal() {
 }
 
 void Journal::repair(const std::string& folder) {
-    if (!file_exists(folder)) return;
     const Fd alone = lock_file(folder);
     repair_while_alone(folder);
 }
@@ -212,6 +243,11 @@ void Journal::hold_setting(Purpose purpose, const std::string& path, const std::
     if (!held && (original || current != value || always))
         record({HeldSetting{purpose, path, original.value_or(current)}});
     if (current != value) overwrite_file(path, value);
+}
+
+std::string Journal::host_setting(const std::string& path) const {
+    const Fd alone = exclude_others();
+    return held_by_another(folder_, 0, path).value_or(std::string{trim(try_read_file(path).value_or(""))});
 }
 
 void Journal::save() const {

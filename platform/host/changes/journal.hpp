@@ -47,7 +47,7 @@ public:
     /// Undoes everything.
     ~Journal();
 
-    /// Undoes what dead tunnels left.
+    /// Undoes what dead tunnels left in a folder that is known to be ours.
     static void repair(const std::string& folder);
 
     [[nodiscard]] std::uint32_t id() const { return id_; }
@@ -71,6 +71,8 @@ public:
     /// Sets a file under /proc/sys until the last tunnel that wants it so has gone. Unless `always`, one that has the
     /// value already is left alone.
     void hold_setting(Purpose purpose, const std::string& path, const std::string& value, bool always = false);
+    /// What such a file would hold if no tunnel ran.
+    [[nodiscard]] std::string host_setting(const std::string& path) const;
 
 private:
     void save() const;

@@ -9,25 +9,25 @@ namespace {
 
 constexpr const char* ipv4_interfaces = "/proc/sys/net/ipv4/conf";
 constexpr const char* ipv6_interfaces = "/proc/sys/net/ipv6/conf";
+constexpr const char* ipv4_forwarding = "/proc/sys/net/ipv4/ip_forward";
+constexpr const char* ipv6_forwarding = "/proc/sys/net/ipv6/conf/all/forwarding";
 
 bool kernel_setting_is(const std::string& path, std::string_view digit) {
     return try_read_file(path).value_or("").starts_with(digit);
 }
 
 void enable_ipv4_forwarding(Journal& journal) {
-    const std::string forwarding = "/proc/sys/net/ipv4/ip_forward";
     // Switching forwarding off again will switch this on, whatever it was before.
     const std::string redirects = fmt::format("{}/all/accept_redirects", ipv4_interfaces);
-    const bool off = kernel_setting_is(forwarding, "0");
+    const bool off = kernel_setting_is(ipv4_forwarding, "0");
     if (off || kernel_setting_is(redirects, "0")) journal.hold_setting(Purpose::nat, redirects, "0", off);
-    journal.hold_setting(Purpose::nat, forwarding, "1");
+    journal.hold_setting(Purpose::nat, ipv4_forwarding, "1");
 }
 
 void enable_ipv6_forwarding(Journal& journal) {
-    const std::string forwarding = fmt::format("{}/all/forwarding", ipv6_interfaces);
-    if (!file_exists(forwarding)) return;
+    if (!file_exists(ipv6_forwarding)) return;
     // A router ignores advertisements, and so loses its own default route, unless told otherwise.
-    const bool off = kernel_setting_is(forwarding, "0");
+    const bool off = kernel_setting_is(ipv6_forwarding, "0");
     for (const std::string& interface : list_directory(ipv6_interfaces)) {
         const std::string path = fmt::format("{}/{}/accept_ra", ipv6_interfaces, interface);
         if (interface == "all" || interface == "default") continue;
@@ -35,7 +35,7 @@ void enable_ipv6_forwarding(Journal& journal) {
             journal.hold_setting(Purpose::nat, path, "2");
         }
     }
-    journal.hold_setting(Purpose::nat, forwarding, "1");
+    journal.hold_setting(Purpose::nat, ipv6_forwarding, "1");
 }
 
 }  // namespace
@@ -50,6 +50,10 @@ void loosen_reverse_path_filter(Journal& journal) try {
     if (any_strict || kernel_setting_is(all, "2")) journal.hold_setting(Purpose::routing, all, "2");
 } catch (const Error& error) {
     log::warning("the server's packets may be dropped until net.ipv4.conf.all.rp_filter is 2: {}", error.what());
+}
+
+bool host_forwards(const Journal& journal, Family family) {
+    return journal.host_setting(family == Family::v4 ? ipv4_forwarding : ipv6_forwarding) != "0";
 }
 
 void enable_forwarding(Journal& journal, Family family) {

@@ -9,5 +9,7 @@ namespace vpn::platform {
 void loosen_reverse_path_filter(Journal& journal);
 
 void enable_forwarding(Journal& journal, Family family);
+/// Whether it would with no tunnel running.
+bool host_forwards(const Journal& journal, Family family);
 
 }  // namespace vpn::platform

@@ -8,6 +8,7 @@
 #include "platform/host/changes/firewall.hpp"
 #include "platform/host/leftovers.hpp"
 #include "platform/host/settings_codec.hpp"
+#include "platform/runtime_directory.hpp"
 
 namespace vpn::platform {
 namespace {
@@ -54,7 +55,7 @@ void KillSwitch::engage(const std::vector<std::uint32_t>& marks, const std::vect
 
 std::optional<std::vector<KnownServer>> kill_switch_servers(const std::string& tunnel) {
     // The note comes first, since asking nftables anything loads its modules.
-    const std::optional<std::string> note = try_read_file(kill_switch_note(tunnel));
+    const auto note = find_runtime_directory() ? try_read_file(kill_switch_note(tunnel)) : std::nullopt;
     if (!note) return std::nullopt;
     const std::vector<std::string> tables = nft::list_tables();
     if (std::find(tables.begin(), tables.end(), kill_switch_table(tunnel)) == tables.end()) return std::nullopt;

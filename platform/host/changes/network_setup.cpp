@@ -8,6 +8,7 @@
 #include "platform/host/changes/kernel_settings.hpp"
 #include "platform/host/leftovers.hpp"
 #include "platform/io/tun.hpp"
+#include "platform/runtime_directory.hpp"
 
 namespace vpn::platform {
 namespace {
@@ -52,7 +53,7 @@ std::string repaired_runtime_directory() {
 }  // namespace
 
 void repair_host() {
-    Journal::repair(runtime_directory());
+    if (const auto folder = find_runtime_directory()) Journal::repair(*folder);
     repair_resolv_conf(system_resolv_conf);
 }
 
@@ -108,7 +109,8 @@ void NetworkSetup::require_device() const {
 void NetworkSetup::set_link(const LinkSettings& settings) {
     require_device();
     if (settings.mac && !tap_) throw ConfigError{"lladdr", "a tun device has no MAC address", "use 'dev tap'"};
-    if (const int error = set_link_state({device_, settings, tunnel_device_group, true})) {
+    if (const int error =
+            set_link_state({device_, settings, nat_.empty() ? tunnel_device_group : gateway_device_group, true})) {
         throw os_error("set up " + device_name_, error, error == EPERM ? "" : "check tun-mtu, txqueuelen and lladdr");
     }
 }
@@ -256,13 +258,17 @@ void NetworkSetup::set_nat(const std::vector<Network>& networks) {
         remove_table(nat_job);
     } else {
         require_device();
-        if (const int error = put_table(nat_job, masquerade_chains(networks, device_))) {
+        std::set<Family> guarded;
+        for (const Network& network : networks) guarded.insert(network.address.family);
+        std::erase_if(guarded, [&](Family family) { return host_forwards(journal_, family); });
+        if (const int error = put_table(nat_job, gateway_chains(networks, device_, guarded))) {
             throw os_error("set up --nat", error, "it needs Linux 5.2 or later with nftables NAT");
         }
         for (const Network& network : networks) enable_forwarding(journal_, network.address.family);
         warn_of_forwarding_firewalls(device_name_);
     }
     nat_ = networks;
+    if (device_ != 0) set_link({});  // for its group
 }
 
 FirewallTable NetworkSetup::own_table(std::string_view job) const {

@@ -116,3 +116,31 @@ def test_check_warns_of_a_missing_folder_for_output(host):
 def test_spellings_that_openvpn_takes_for_its_defaults_are_taken(host):
     assert "valid" in host.run("vpn --check --secret key --remote a.example --connect-timeout 0 --tun-mtu-max 1600 "
                                "--connect-retry-max unlimited --route 10.1.0.0 255.255.0.0 '' 5").stdout
+
+
+def test_check_lists_every_fault(lab, host):
+    lab.write("a.conf", "client\nremote a\ncipher AES-265-GCM\nverbb 3\nca no.crt\ncert client.crt\nkey no.key\n"
+                        "script-security 2\nup ./missing\n")
+    checked = host.run("vpn --check a.conf", check=False)
+    assert checked.status == 2
+    assert [line.split(":")[2] for line in checked.stderr.splitlines()] == ["3", "4", "5", "7", "9"]
+    lab.write("b.conf", "client\nremote a\nverbb 3\nca ca.crt\ncert client.crt\nkey bob.key\ntls-crypt ca.crt\n")
+    assert [line.split(":")[2] for line in host.run("vpn --check b.conf", False).stderr.splitlines()] == ["3", "7", "6"]
+    lab.write("c.conf", "nonsense\n" * 1000)
+    assert host.run("vpn --check c.conf", check=False).stderr.count("\n") <= 21
+
+
+def test_a_key_may_go_into_an_empty_file(lab, host):
+    host.run(": >fresh && chmod 644 fresh && vpn --genkey secret fresh")
+    key = (lab.dir / "fresh").read_text()
+    assert "BEGIN OpenVPN Static key" in key and (lab.dir / "fresh").stat().st_mode & 0o777 == 0o600
+    assert host.run("vpn --genkey secret fresh", check=False).status == 1
+    assert (lab.dir / "fresh").read_text() == key
+
+
+def test_the_crypto_self_test(host):
+    assert host.run("vpn --test-crypto").stdout.count("SUCCEEDED") == 3
+    for cipher in ("AES-256-CBC", "AES-128-CFB", "none"):
+        assert host.run(f"vpn --test-crypto --secret key --cipher {cipher}").stdout == (
+            f"{cipher}: crypto self-test mode SUCCEEDED.\n")
+    assert host.run("vpn --test-crypto --secret ca.crt", check=False).status == 2

@@ -8,12 +8,12 @@ import textwrap
 from pathlib import Path
 
 from .host import Host
+from .peers import launcher
 from .pki import standard_files
 from .process import Process, crashed
 from .waiting import wait_until
 
 VPN = Path(os.environ.get("VPN") or Path(__file__).parents[3] / "build/dev/vpn").resolve()
-OPENVPN = Path(os.environ.get("OPENVPN") or "/usr/sbin/openvpn").resolve()
 
 SERVER_IP, SERVER_IP6 = "192.0.2.1", "2001:db8::1"
 CLIENT_IP, CLIENT_IP6 = "192.0.2.2", "2001:db8::2"
@@ -31,7 +31,8 @@ class Lab:
         self.dir.chmod(0o755)
         (self.dir / "bin").mkdir()
         (self.dir / "bin/vpn").symlink_to(VPN)
-        (self.dir / "bin/openvpn").symlink_to(OPENVPN)
+        (self.dir / "bin/openvpn").symlink_to("/usr/sbin/openvpn")
+        self.script("bin/openvpn-2.7", launcher("/usr/sbin/openvpn"))
         for name, content in standard_files().items():
             self.write(name, content, 0o600)
 

@@ -1,6 +1,6 @@
 """--nat makes a server a gateway."""
 
-from harness import SERVER_IP, wait_for_ping, wait_until
+from harness import SERVER_IP, ping, wait_for_ping, wait_until
 from host.world import SERVER_IP6, WEB_IP, WEB_IP6, kill_and_await_helper
 
 
@@ -43,3 +43,27 @@ def test_a_gateway_puts_back_what_another_program_removes(world):
     server.wait_for_log("another program deleted the nftables table vpn-nat")
     wait_until(lambda: world.server.state() == before, "the address, the route and the table")
     assert world.seen_as() == SERVER_IP
+
+
+def test_a_gateway_forwards_for_its_clients_alone(lab, world):
+    office = lab.behind(world.server, "office", 5)
+    world.server.run("sysctl -w net.ipv4.ip_forward=0 net.ipv6.conf.all.forwarding=0")
+    world.server.start("vpn --name a --secret key --nat --server-ipv6 fd00:8::/64").wait_ready()
+    world.server.start("vpn --name plain --secret key --port 1195 --server 10.9.0.0 255.255.255.0").wait_ready()
+    world.laptop.start(f"vpn --remote {SERVER_IP} --secret key --redirect-gateway ipv6").wait_ready()
+    world.web.start(f"vpn --remote {SERVER_IP} 1195 --secret key --route 172.16.5.0/24").wait_ready()
+    office.start(f"vpn --remote {SERVER_IP} --secret key").wait_ready()
+    world.router.run(f"for to in 172.16.5.0/24 10.8.0.0/24; do ip route add $to via {SERVER_IP}; done; "
+                     f"for to in fd00:16:5::/64 fd00:8::/64; do ip route add $to via {SERVER_IP6}; done")
+    for address in ("172.16.5.2", "fd00:16:5::2", "10.8.0.3"):
+        assert ping(world.laptop, address)
+    for address in ("172.16.5.2", "fd00:16:5::2", "10.8.0.2", "fd00:8::1000"):
+        assert not ping(world.router, address, timeout=0.5)
+    assert ping(world.web, "10.9.0.1") and not ping(world.web, "172.16.5.2", timeout=0.5)
+
+
+def test_a_host_that_forwarded_before_goes_on_doing_so(lab, world):
+    lab.behind(world.server, "office", 5)
+    world.server.start("vpn --secret key --nat").wait_ready()
+    world.router.run(f"ip route add 172.16.5.0/24 via {SERVER_IP}")
+    assert ping(world.router, "172.16.5.2")

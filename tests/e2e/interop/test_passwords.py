@@ -35,6 +35,7 @@ def test_a_wrong_password_is_refused(connect, we_serve):
     assert "AUTH_FAILED" in tunnel.client.log and READY not in tunnel.client.log
 
 
+@pytest.mark.parametrize("stock_program", ["openvpn"])  # 2.7 refuses a rekey in its first minute
 @pytest.mark.parametrize("token", ["--auth-gen-token", ""], ids=["token", "no-token"])
 def test_a_token_spares_the_password_at_each_rekey(connect, client, logins, token):
     connect(TLS + CHECK + Flags(token, "--reneg-sec 2")).up()

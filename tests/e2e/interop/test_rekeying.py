@@ -5,6 +5,8 @@ import pytest
 from harness import Capture, Pinger, wait_until
 from harness.tunnel import INNER_IP, POINT_TO_POINT, TLS, TRANSPORTS, WRAPPINGS, both, key_changes
 
+pytestmark = pytest.mark.parametrize("stock_program", ["openvpn"])  # 2.7 refuses a rekey in its first minute
+
 
 def ping_through_rekeys(client, count):
     with Capture(client) as outside, Pinger(client, INNER_IP) as pinger:

@@ -152,3 +152,10 @@ def test_client_kill_can_order_a_client_to_halt(server, client):
     assert script.ask("client-kill 0 HALT")[0].startswith("SUCCESS")
     stock.wait()
     assert "server-pushed-halt" in stock.log
+
+
+def test_a_bind_mounted_status_file_is_written_in_place(lab):
+    host = lab.host("container")
+    host.run("touch status outside && mount --bind outside status")
+    host.start("vpn --secret key --status status 1").wait_ready()
+    wait_until(lambda: "END" in (lab.dir / "outside").read_text(), "the status")

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from harness import Capture, ping, transfer, transfer_datagrams, wait_for_ping
+from harness import SERVER_IP, SERVER_IP6, Capture, ping, transfer, transfer_datagrams, wait_for_ping
 from harness.tunnel import (ADDRESSES, ADDRESSES6, INNER_IP, INNER_IP6, POOL6, SECRET, STATIC, TLS, TRANSPORTS, Flags,
                             Tunnel, both)
 
@@ -107,3 +107,12 @@ def test_mssfix_clamps_tcp_both_ways(server, client, flag, mss):
         near.connect(listener.getsockname())
         with listener.accept()[0] as far:
             assert [end.getsockopt(socket.SOL_TCP, socket.TCP_MAXSEG) for end in (near, far)] == [mss, mss]
+
+
+@pytest.mark.parametrize("remote, field", [(SERVER_IP, "ip dscp"), (SERVER_IP6, "ip6 dscp")])
+@pytest.mark.parametrize("passes", [True, False])
+def test_passtos_marks_the_tunnels_packets_both_ways(server, client, remote, field, passes):
+    Tunnel(server, client, SECRET + both("--passtos" if passes else ""), remote=remote).up()
+    for host in (server, client):
+        host.drop_incoming(f"udp length > 1000 {field} != ef")
+    assert client.run(f"ping -n -c1 -W{10 if passes else 1} -s 1100 -Q 0xb8 {INNER_IP}", False).status == (not passes)

@@ -1,4 +1,5 @@
 #include "platform/files.hpp"
+#include "platform/runtime_directory.hpp"
 
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -21,6 +22,30 @@ TEST_CASE("a created file has its mode and is never overwritten") {
     REQUIRE(::stat(path.c_str(), &status) == 0);
     CHECK((status.st_mode & 0777) == private_file);
     CHECK(list_directory(folder.path()) == std::vector<std::string>{"key"});
+}
+
+TEST_CASE("a write follows another user's link, anywhere on the way, only to what is theirs" *
+          doctest::skip(::geteuid() != 0)) {
+    const TemporaryFolder folder;
+    const auto link = [&](const char* name, const char* target, uid_t owner) {
+        REQUIRE(::symlink(target, folder.file(name).c_str()) == 0);
+        REQUIRE(::lchown(folder.file(name).c_str(), owner, 0) == 0);
+    };
+    for (const char* name : {"ours", "theirs"}) make_directories(folder.file(name), 0700);
+    REQUIRE(::chown(folder.file("theirs").c_str(), 1234, 0) == 0);
+    create_file(folder.file("ours/file"), "kept", private_file);
+    link("to-file", "ours/file", 1234);
+    link("to-nothing", "ours/new", 1234);
+    link("to-folder", "ours", 1234);
+    link("to-own", "theirs", 1234);
+    link("trusted", "to-file", 0);
+    link("loop", "loop", 0);
+    for (const char* path : {"to-file", "to-nothing", "to-folder/file", "trusted", "to-own/../to-file"}) {
+        CHECK(fails_with("link of another user", [&] { open_for_writing(folder.file(path), false, private_file); }));
+    }
+    CHECK(fails_with("symbolic link", [&] { follow_safe_link(folder.file("loop")); }));
+    CHECK(read_file(folder.file("ours/file")) == "kept");
+    CHECK(follow_safe_link(folder.file("to-own/./log")) == real_path(folder.file("theirs")) + "/log");
 }
 
 TEST_CASE("a write that fails half way leaves the old file and no draft") {

@@ -5,7 +5,7 @@
 
 namespace vpn::test {
 
-Config config_from_flags(std::string_view flags, const Files& files) {
+Config config_from_flags(std::string_view flags, const Files& files, const FaultHandler& on_fault) {
     Files by_path;
     for (const auto& [path, content] : files) by_path[path.starts_with('/') ? path : "/work/" + path] = content;
 
@@ -21,12 +21,12 @@ Config config_from_flags(std::string_view flags, const Files& files) {
         }
         return names;
     };
-    return load_config(split_words(flags), {"/work", read, list});
+    return load_config(split_words(flags), {"/work", read, list, on_fault});
 }
 
-Config config_from_text(std::string_view text, Files files) {
+Config config_from_text(std::string_view text, Files files, const FaultHandler& on_fault) {
     files["test.conf"] = text;
-    return config_from_flags("test.conf", files);
+    return config_from_flags("test.conf", files, on_fault);
 }
 
 }  // namespace vpn::test

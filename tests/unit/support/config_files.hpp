@@ -12,8 +12,8 @@ namespace vpn::test {
 using Files = std::map<std::string, std::string>;
 
 /// Loads flags, split like a line of a file. Any file under /work/keys exists, and holds its own name.
-Config config_from_flags(std::string_view flags, const Files& files = {});
+Config config_from_flags(std::string_view flags, const Files& files = {}, const FaultHandler& on_fault = {});
 /// Loads the text as the file test.conf.
-Config config_from_text(std::string_view text, Files files = {});
+Config config_from_text(std::string_view text, Files files = {}, const FaultHandler& on_fault = {});
 
 }  // namespace vpn::test

@@ -86,6 +86,20 @@ TEST_CASE("a profile's own cipher is offered last, but a server keeps to its lis
     CHECK(ciphers(server_lines + "data-ciphers AES-256-GCM\ncipher BF-CBC") == "AES-256-GCM");
 }
 
+TEST_CASE("of a capath, only the files that OpenSSL would look up are read") {
+    Files files;
+    for (const char* name :
+         {"0123abcd.0", "0123abcd.1", "0123abcd.3", "0123abcd.r2", "ffffffff.1", "0123abcd.0.old", "ca.crt"}) {
+        files[std::string{"cas/"} + name] = "x";
+    }
+    const crypto::TlsSettings tls =
+        config_from_text("client\nremote a\nauth-user-pass\ncapath cas", files).tls.settings;
+    REQUIRE(tls.capath.size() == 2);
+    CHECK(tls.capath.back().path == "/work/cas/0123abcd.1");
+    REQUIRE(tls.revocations.lists.size() == 1);
+    CHECK(tls.revocations.lists.front().path == "/work/cas/0123abcd.r2");
+}
+
 TEST_CASE("certificates need a role, an identity and a way to verify the peer") {
     check_refusals(
         "", {

@@ -2,6 +2,7 @@
 #include <openssl/pkcs12.h>
 #include <openssl/ssl.h>
 
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
 #include "tests/unit/crypto/tls/fixture.hpp"
@@ -115,15 +116,13 @@ TEST_CASE_FIXTURE(TlsFixture, "PKCS#12 gives certificate, key and CA") {
     }
 }
 
-TEST_CASE_FIXTURE(TlsFixture, "a capath gives CAs and CRLs, and its CRLs outlive a change of crl-verify") {
-    server.ca.reset();
-    server.capath = {input_file("notes"), input_file(pki.ca())};
+TEST_CASE_FIXTURE(TlsFixture, "a CA in a capath counts only under the hash of its name") {
+    const std::string hash = fmt::format("{:08x}", X509_subject_name_hash(certificate_of(pki.ca_credential()).get()));
+    server.ca = input_file(TestPki{"Other CA"}.ca());
+    server.capath = {input_file(pki.ca(), "cas/00000000.0")};
+    CHECK(server_refusal() == Contains("is not trusted"));
+    server.capath = {input_file(pki.ca(), "cas/" + hash + ".0")};
     CHECK(connect().established());
-    server.capath.push_back(input_file(pki.crl({alice})));
-    CHECK(server_refusal() == Contains("is revoked"));
-    TlsContext context{server};
-    context.set_revocations({});
-    CHECK(context.is_revoked({{info_of(alice)}}));
 }
 
 TEST_CASE_FIXTURE(TlsFixture, "the CRL of another CA replaces none of ours, whatever that CA is called") {
@@ -131,12 +130,71 @@ TEST_CASE_FIXTURE(TlsFixture, "the CRL of another CA replaces none of ours, what
     TlsContext context{server};
     for (const TestPki& other : {TestPki{"Other CA"}, TestPki{"Test CA"}}) {
         server.revocations = other.revocations({});
-        CHECK_THROWS_AS(context.set_revocations(server.revocations), Error);
+        context.set_revocations(server.revocations);
         CHECK(context.is_revoked({{info_of(alice)}}));
-        const TlsContext reloaded{server};
-        CHECK_THROWS_AS(reloaded.check_can_replace(context), Error);
+        CHECK(context.warnings(std::time(nullptr)).at(0).c_str() == Contains("last good list stays in force"));
+        TlsContext reloaded{server};
+        CHECK_THROWS_AS(reloaded.inherit_revocations(context), Error);
         CHECK(reloaded.warnings(std::time(nullptr)).at(0).c_str() == Contains("from none of the CAs"));
     }
+    context.set_revocations(pki.revocations({alice}));
+    CHECK(context.warnings(std::time(nullptr)).empty());
+}
+
+TEST_CASE_FIXTURE(TlsFixture, "an older CRL does not replace a newer one, unless that is dated ahead") {
+    const Authority authority{input_file(pki.ca()), input_file(pki.ca_credential().key)};
+    const UnixTime now = std::time(nullptr);
+    const auto list = [&](const Credential& revoked, UnixTime issued) {
+        return Revocations{{input_file(authority.sign_crl({{info_of(revoked).serial, now}}, issued, now + 9999))}};
+    };
+    server.revocations = list(alice, now - 10);
+    TlsContext context{server};
+    server.revocations = list(gateway, now - 20);
+    context.set_revocations(server.revocations);
+    CHECK(context.is_revoked({{info_of(alice)}}));
+    TlsContext reloaded{server};
+    reloaded.inherit_revocations(context);
+    CHECK(reloaded.is_revoked({{info_of(alice)}}));
+
+    context.set_revocations(list(gateway, now + 5000));
+    CHECK_FALSE(context.is_revoked({{info_of(alice)}}));
+    context.set_revocations(list(alice, now - 5));
+    CHECK(context.is_revoked({{info_of(alice)}}));
+}
+
+TEST_CASE_FIXTURE(TlsFixture,
+                  "the CRL of an intermediate CA that only peers have is taken, and kept against a stranger's") {
+    const Credential middle = pki.issue("Middle", TestPki::Purpose::authority);
+    const Authority authority{input_file(middle.certificate), input_file(middle.key)};
+    const CertificateInfo dates = info_of(alice);
+    const Credential carol = authority.issue({"carol", TestPki::Purpose::client, dates.not_before, dates.not_after});
+    present(client, carol);
+    client.extra_certs = input_file(middle.certificate);
+    server.revocations = pki.revocations({alice});
+    const auto context = std::make_shared<TlsContext>(server);
+    REQUIRE(TlsPair{std::make_shared<TlsContext>(client), context}.established());
+
+    server.revocations = {{input_file(
+        authority.sign_crl({{info_of(carol).serial, dates.not_before}}, dates.not_before, dates.not_after))}};
+    TlsContext reloaded{server};
+    reloaded.inherit_revocations(*context);
+    context->set_revocations(server.revocations);
+    for (TlsContext* each : {context.get(), &reloaded}) {
+        for (const char* name : {"Other CA", "Middle"}) each->set_revocations(TestPki{name}.revocations({}));
+        CHECK(each->is_revoked({{info_of(carol)}}));
+        CHECK(each->is_revoked({{info_of(alice)}}));
+    }
+}
+
+TEST_CASE_FIXTURE(TlsFixture, "a reload to another CA leaves the old one's CRL behind") {
+    server.revocations = pki.revocations({alice});
+    const TlsContext before{server};
+    const TestPki other{"Other CA"};
+    TlsSettings settings = other.settings(TlsRole::server, other.server());
+    settings.revocations = other.revocations({});
+    TlsContext after{settings};
+    after.inherit_revocations(before);
+    CHECK(after.warnings(std::time(nullptr)).empty());
 }
 
 TEST_CASE_FIXTURE(TlsFixture, "contexts that have been replaced follow the newest one's CRL") {

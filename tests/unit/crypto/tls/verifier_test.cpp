@@ -174,7 +174,7 @@ TEST_CASE_FIXTURE(TlsFixture, "revoking on a live context refuses that client an
     CHECK(bob.established());
     CHECK_FALSE(context->is_revoked(bob.server.peer()));
 
-    context->set_revocations({});
+    context->set_revocations(pki.revocations({gateway}));
     CHECK(TlsPair{alices, context}.established());
 }
 

@@ -60,7 +60,8 @@ TEST_CASE("the sandbox forbids what an intruder would want" * needs_seccomp()) {
 
 TEST_CASE("root becomes the configured user inside the configured folder" * doctest::skip(::geteuid() != 0)) {
     const TemporaryFolder folder;
-    CHECK(answer_from_sandbox({}, [] { return std::to_string(::geteuid()); }) == "65534");
+    CHECK(answer_from_sandbox({}, [] { return std::to_string(::geteuid() - ::getpid()); }) ==
+          std::to_string(0x70000000));
     CHECK(answer_from_sandbox({"4242", "4343", folder.path()}, [] {
               return fmt::format("{} {} {}", ::geteuid(), ::getegid(), file_exists("/etc"));
           }) == "4242 4343 false");
