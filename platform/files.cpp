@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <linux/fs.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -14,11 +15,13 @@
 #include <system_error>
 
 #include "core/base/format.hpp"
+#include "core/base/text.hpp"
 
 namespace vpn::platform {
 namespace {
 
-constexpr std::string_view draft_pattern = ".vpn-XXXXXX";
+constexpr std::string_view draft_prefix = ".vpn-";
+constexpr int draft_digits = 6;
 
 std::string_view usual_fix(int error) {
     switch (error) {
@@ -42,32 +45,6 @@ void sync_folder_of(const std::string& path) {
     if (folder) ::fsync(folder.get());
 }
 
-/// A file beside its destination that is removed unless it has been moved there.
-class DraftFile {
-public:
-    explicit DraftFile(const std::string& destination)
-        : destination_{destination}, path_{fmt::format("{}/{}", folder_of(destination), draft_pattern)} {
-        fd_ = Fd{::mkostemp(path_.data(), O_CLOEXEC)};
-        if (!fd_) throw os_error("write " + destination);
-    }
-    DraftFile(const DraftFile&) = delete;
-    DraftFile& operator=(const DraftFile&) = delete;
-    ~DraftFile() { ::unlink(path_.c_str()); }
-
-    void fill(std::string_view content, mode_t mode, Durability durability) {
-        write_all(fd_.get(), content, destination_);
-        if (::fchmod(fd_.get(), mode) != 0 || (durability == Durability::synced && ::fsync(fd_.get()) != 0)) {
-            throw os_error("write " + destination_);
-        }
-    }
-    [[nodiscard]] const char* path() const { return path_.c_str(); }
-
-private:
-    std::string destination_;
-    std::string path_;
-    Fd fd_;
-};
-
 Fd take_file_lock(const std::string& path, int operation) {
     Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
     if (!fd && errno == ENOENT) fd = Fd{::open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, private_file)};
@@ -76,15 +53,6 @@ Fd take_file_lock(const std::string& path, int operation) {
         if (errno == EWOULDBLOCK) return {};
         if (errno != EINTR) throw os_error("lock " + path);
     }
-    return fd;
-}
-
-/// O_NOFOLLOW keeps out a link that appears after the check.
-Fd open_past_safe_links(const std::string& path, int flags, mode_t mode) {
-    const std::string target = follow_safe_link(path);
-    flags |= O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (target.starts_with("/proc/") ? 0 : O_NOFOLLOW);
-    Fd fd{::open(target.c_str(), flags, mode)};
-    if (!fd) throw os_error("write " + path);
     return fd;
 }
 
@@ -113,6 +81,76 @@ std::string resolve_links(const std::string& path, int& links_left) {
     throw Error{fmt::format("cannot write {}: it is a symbolic link of another user", place), "remove the link"};
 }
 
+/// Walks a path that follow_safe_link() gave, and so fails at a link that has been slipped into it since.
+Fd open_resolved_folder(const std::string& path) {
+    constexpr int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+    if (path.starts_with("/proc/")) return Fd{::open(path.c_str(), flags)};
+    Fd folder{::open("/", flags)};
+    for (const std::string_view name : split(path, '/')) {
+        if (folder && !name.empty()) folder = Fd{::openat(folder.get(), std::string{name}.c_str(), flags | O_NOFOLLOW)};
+    }
+    return folder;
+}
+
+/// A name in a folder that is held open, so that no other user can change where it is. If there is no such folder,
+/// errno says why.
+struct Place {
+    explicit Place(const std::string& path)
+        : name{path.substr(path.rfind('/') + 1)}, folder{open_resolved_folder(follow_safe_link(folder_of(path)))} {}
+
+    std::string name;
+    Fd folder;
+};
+
+Fd open_past_safe_links(const std::string& path, int flags, mode_t mode) {
+    const std::string target = follow_safe_link(path);
+    const Place place{target};
+    flags |= O_CLOEXEC | O_NOCTTY | (target.starts_with("/proc/") ? 0 : O_NOFOLLOW);
+    Fd fd{place.folder ? ::openat(place.folder.get(), place.name.c_str(), flags, mode) : -1};
+    if (!fd) throw os_error("write " + path);
+    return fd;
+}
+
+/// A file beside its destination that is removed unless it has been moved there.
+class DraftFile {
+public:
+    explicit DraftFile(const std::string& destination) : destination_{destination}, place_{destination} {
+        while (place_.folder && !fd_) {
+            std::uint32_t number = 0;
+            if (::getrandom(&number, sizeof number, 0) < 0) break;
+            name_ = fmt::format("{}{:08x}", draft_prefix, number).substr(0, draft_prefix.size() + draft_digits);
+            fd_ = Fd{::openat(folder(), name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, private_file)};
+            if (!fd_ && errno != EEXIST) break;
+        }
+        if (!fd_) throw os_error("write " + destination);
+    }
+    DraftFile(const DraftFile&) = delete;
+    DraftFile& operator=(const DraftFile&) = delete;
+    ~DraftFile() { ::unlinkat(folder(), name_.c_str(), 0); }
+
+    void fill(std::string_view content, mode_t mode, Durability durability) {
+        write_all(fd_.get(), content, destination_);
+        if (::fchmod(fd_.get(), mode) != 0 || (durability == Durability::synced && ::fsync(fd_.get()) != 0)) {
+            throw os_error("write " + destination_);
+        }
+    }
+    bool replace_destination() { return ::renameat(folder(), name_.c_str(), folder(), place_.name.c_str()) == 0; }
+    bool create_destination() {
+        // NFS lacks the first way, and FAT the second.
+        const char* to = place_.name.c_str();
+        return ::syscall(SYS_renameat2, folder(), name_.c_str(), folder(), to, RENAME_NOREPLACE) == 0 ||
+               (errno != EEXIST && ::linkat(folder(), name_.c_str(), folder(), to, 0) == 0);
+    }
+
+private:
+    [[nodiscard]] int folder() const { return place_.folder.get(); }
+
+    std::string destination_;
+    Place place_;
+    std::string name_;
+    Fd fd_;
+};
+
 }  // namespace
 
 std::string describe_errno(int error) {
@@ -138,7 +176,7 @@ Fd open_for_reading(const std::string& path) {
 }
 
 Fd open_for_writing(const std::string& path, bool append, mode_t mode) {
-    return open_past_safe_links(path, append ? O_APPEND : O_TRUNC, mode);
+    return open_past_safe_links(path, O_WRONLY | O_CREAT | (append ? O_APPEND : O_TRUNC), mode);
 }
 
 std::size_t read_some(int fd, MutableBytes out, std::string_view name) {
@@ -171,7 +209,7 @@ std::optional<std::string> try_read_file(const std::string& path, std::size_t li
 void replace_file(const std::string& path, std::string_view content, mode_t mode, Durability durability) {
     DraftFile draft{path};
     draft.fill(content, mode, durability);
-    if (::rename(draft.path(), path.c_str()) != 0) {
+    if (!draft.replace_destination()) {
         if (errno != EBUSY) throw os_error("write " + path);
         return overwrite_file(path, content);
     }
@@ -181,17 +219,13 @@ void replace_file(const std::string& path, std::string_view content, mode_t mode
 void create_file(const std::string& path, std::string_view content, mode_t mode) {
     DraftFile draft{path};
     draft.fill(content, mode, Durability::synced);
-    // NFS lacks the first way, and FAT the second.
-    const bool placed =
-        ::syscall(SYS_renameat2, AT_FDCWD, draft.path(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) == 0 ||
-        (errno != EEXIST && ::link(draft.path(), path.c_str()) == 0);
-    if (!placed) throw os_error("create " + path);
+    if (!draft.create_destination()) throw os_error("create " + path);
     sync_folder_of(path);
 }
 
 void overwrite_file(const std::string& path, std::string_view content) {
     // Cut to length after writing, so that no reader finds it empty.
-    const Fd fd = open_past_safe_links(path, O_NONBLOCK, public_file);
+    const Fd fd = open_past_safe_links(path, O_WRONLY | O_CREAT | O_NONBLOCK, public_file);
     write_all(fd.get(), content, path);
     const auto size = static_cast<off_t>(content.size());
     if (stamp_of(fd.get()).size > size && ::ftruncate(fd.get(), size) != 0) throw os_error("write " + path);
@@ -203,7 +237,7 @@ void rename_file(const std::string& from, const std::string& to) {
 }
 
 bool is_draft_name(std::string_view name) {
-    return name.size() == draft_pattern.size() && name.starts_with(draft_pattern.substr(0, draft_pattern.find('X')));
+    return name.size() == draft_prefix.size() + draft_digits && name.starts_with(draft_prefix);
 }
 
 void remove_drafts(const std::string& folder) {
@@ -213,13 +247,15 @@ void remove_drafts(const std::string& folder) {
 }
 
 bool remove_file(const std::string& path) {
-    if (::unlink(path.c_str()) == 0) return true;
+    const Place place{path};
+    if (place.folder && ::unlinkat(place.folder.get(), place.name.c_str(), 0) == 0) return true;
     if (errno == ENOENT) return false;
     throw os_error("remove " + path);
 }
 
 void set_mode(const std::string& path, mode_t mode) {
-    if (::chmod(follow_safe_link(path).c_str(), mode) != 0) throw os_error("set the permissions of " + path);
+    const Fd file = open_past_safe_links(path, O_RDONLY | O_NONBLOCK, 0);
+    if (::fchmod(file.get(), mode) != 0) throw os_error("set the permissions of " + path);
 }
 
 bool file_exists(const std::string& path) {
@@ -229,8 +265,10 @@ bool file_exists(const std::string& path) {
 void match_owner(const std::string& path, const std::string& model) {
     struct stat wanted {};
     struct stat folder {};
-    if (::stat(model.c_str(), &wanted) != 0 || ::stat(folder_of(path).c_str(), &folder) != 0) return;
-    if (folder.st_uid == wanted.st_uid) std::ignore = ::lchown(path.c_str(), wanted.st_uid, wanted.st_gid);
+    const Place place{path};
+    if (::stat(model.c_str(), &wanted) != 0 || ::fstat(place.folder.get(), &folder) != 0) return;
+    if (folder.st_uid != wanted.st_uid) return;
+    std::ignore = ::fchownat(place.folder.get(), place.name.c_str(), wanted.st_uid, wanted.st_gid, AT_SYMLINK_NOFOLLOW);
 }
 
 std::string follow_safe_link(const std::string& path) {

@@ -13,6 +13,7 @@
 #include "platform/fd.hpp"
 
 /// File I/O. Every function here throws an Error that names the path, the cause and, where there is one, the fix.
+/// Those that write, replace or remove a file follow only the links that follow_safe_link() does.
 namespace vpn::platform {
 
 /// "cannot ACTION: what the errno means; the usual fix for that errno, unless `fix` gives a better one".
@@ -25,7 +26,6 @@ inline constexpr mode_t public_file = 0644;
 inline constexpr std::size_t default_file_limit = std::size_t{16} << 20;
 
 Fd open_for_reading(const std::string& path);
-/// Follows only the links that follow_safe_link() does.
 Fd open_for_writing(const std::string& path, bool append, mode_t mode);
 /// Fills `out` unless the file ends first, and returns the count. `name` is for messages.
 std::size_t read_some(int fd, MutableBytes out, std::string_view name);
@@ -59,8 +59,7 @@ enum class Durability { synced, cached };
 void replace_file(const std::string& path, std::string_view content, mode_t mode, Durability = Durability::synced);
 /// Appears whole or not at all, and refuses to overwrite.
 void create_file(const std::string& path, std::string_view content, mode_t mode);
-/// For what cannot be renamed over: bind mounts, devices, and the files of /proc. It follows only the
-/// links that follow_safe_link() does.
+/// For what cannot be renamed over: bind mounts, devices, and the files of /proc.
 void overwrite_file(const std::string& path, std::string_view content);
 /// Replaces `to`, and waits for the disk.
 void rename_file(const std::string& from, const std::string& to);

@@ -31,8 +31,9 @@ void confine_config(Config& config) {
     }
     if (config.routing.nat) throw ConfigError{"exec", "--nat would change the host", "leave it out"};
     ScriptsConfig& scripts = config.scripts;
+    if (scripts.dns_updown) config.dns.apply = DnsConfig::Apply::always;
     for (std::optional<ScriptCommand>* script :
-         {&scripts.up, &scripts.down, &scripts.route_up, &scripts.route_pre_down}) {
+         {&scripts.up, &scripts.down, &scripts.route_up, &scripts.route_pre_down, &scripts.dns_updown}) {
         if (*script) config.notes.push_back((*script)->where + ": not run by 'vpn exec', which leaves the host alone");
         script->reset();
     }

@@ -27,60 +27,76 @@ CertificateWatch::CertificateWatch(TunnelContext& context, const TlsConfig& conf
     if (!tls_) return;
     std::ranges::copy_if(config.settings.revocations.lists, std::back_inserter(inline_lists_),
                          [](const crypto::InputFile& list) { return list.path.empty(); });
+    if (is_folder_) sources_[path_].names = config.settings.revocations.serials;
     if (!path_.empty() || !ca_folder_.empty()) poll_timer_.set_after(0s);
     daily_timer_.set_after(expiry_warning_interval);  // loading the keys has just given the first
 }
 
-platform::Fd CertificateWatch::open(const std::string& path) {
-    platform::Fd file = host_.open_file(path);
-    if (!file) throw platform::os_error("read '" + path + "'", ENOENT);
-    return file;
+void CertificateWatch::Source::complain(const Error& error) {
+    if (problem != error.what()) log::warning("{}; the last good list stays in force", error.what());
+    problem = error.what();
 }
 
-std::optional<crypto::Revocations> CertificateWatch::changed_revocations() {
-    // After a failure to read, the next look counts as a change.
-    const std::optional<Look> before = std::exchange(last_look_, std::nullopt);
-    Look look;
-    std::vector<std::string> paths;
-    if (!ca_folder_.empty()) paths = revocation_files(ca_folder_, host_.list_folder(ca_folder_));
-    if (is_folder_) {
-        look.serials = host_.list_folder(path_);
-    } else if (!path_.empty()) {
-        paths.push_back(path_);
+bool CertificateWatch::read_folder(const std::string& path) {
+    Source& source = sources_[path];
+    try {
+        std::vector<std::string> names = host_.list_folder(path);
+        if (path == ca_folder_) names = revocation_files(path, names);
+        source.problem.clear();
+        return std::exchange(source.names, names) != names;
+    } catch (const Error& error) {
+        source.complain(error);
+        return false;
     }
-    for (const std::string& path : paths) look.files[path] = platform::stamp_of(open(path).get());
+}
 
-    std::optional<crypto::Revocations> revocations;
-    if (look != before) {
-        revocations = {inline_lists_, look.serials};
-        for (const std::string& path : paths) {
-            revocations->lists.push_back({path == path_ ? "crl-verify" : "capath", path,
-                                          decode_key_file(platform::read_all(open(path).get(), path))});
-        }
+bool CertificateWatch::read_list(const std::string& path) {
+    Source& source = sources_[path];
+    try {
+        // After a failure to read, the next look counts as a change. A damaged file is read only once.
+        const platform::FileStamp before = std::exchange(source.stamp, {});
+        const platform::Fd file = host_.open_file(path);
+        if (!file) throw platform::os_error("read '" + path + "'", ENOENT);
+        const platform::FileStamp stamp = platform::stamp_of(file.get());
+        const std::string content = stamp == before ? "" : platform::read_all(file.get(), path);
+        source.stamp = stamp;
+        if (stamp == before) return false;
+        crypto::InputFile list{path == path_ ? "crl-verify" : "capath", path, decode_key_file(content)};
+        crypto::require_crls(list);
+        source.list = std::move(list);
+        source.problem.clear();
+        return true;
+    } catch (const Error& error) {
+        source.complain(error);
+        return false;
     }
-    last_look_ = std::move(look);
-    return revocations;
 }
 
 void CertificateWatch::look_now(std::string_view path) {
     if (poll_timer_.deadline() == never) return;
     check_revocations();
-    if (path == path_ && !last_problem_.empty()) throw Error{last_problem_, ""};
+    if (path == path_ && !sources_[path_].problem.empty()) throw Error{sources_[path_].problem, ""};
 }
 
 void CertificateWatch::check_revocations() {
     poll_timer_.set_after(revocation_poll_interval);
     const bool first_look = !std::exchange(has_looked_, true);
-    try {
-        const auto revocations = changed_revocations();
-        if (!revocations) return;
-        tls_->set_revocations(*revocations);
-    } catch (const Error& error) {
-        if (last_problem_ != error.what()) log::warning("{}; the last good list stays in force", error.what());
-        last_problem_ = error.what();
-        return;
+    bool changed = false;
+    if (!path_.empty()) changed |= is_folder_ ? read_folder(path_) : read_list(path_);
+    if (!ca_folder_.empty()) changed |= read_folder(ca_folder_);
+    const std::vector<std::string>& in_ca_folder = sources_[ca_folder_].names;
+    for (const std::string& path : in_ca_folder) changed |= read_list(path);
+    if (!changed) return;
+
+    std::erase_if(sources_, [&](const auto& source) {
+        return source.first != path_ && source.first != ca_folder_ &&
+               std::ranges::count(in_ca_folder, source.first) == 0;
+    });
+    crypto::Revocations revocations{inline_lists_, is_folder_ ? sources_[path_].names : std::vector<std::string>{}};
+    for (const auto& [path, source] : sources_) {
+        if (source.list) revocations.lists.push_back(*source.list);
     }
-    last_problem_.clear();
+    tls_->set_revocations(revocations);
     if (!first_look) {
         log::info("'{}' has changed, and its revocations are in force", path_.empty() ? ca_folder_ : path_);
         warn_of_expiry();

@@ -27,17 +27,20 @@ public:
     void look_now(std::string_view path);
 
 private:
-    /// Differs whenever the revocations on disk may.
-    struct Look {
-        std::map<std::string, platform::FileStamp> files;
-        std::vector<std::string> serials;
+    /// A file or folder as it was when last usable. One that is not does not hold up the others.
+    struct Source {
+        platform::FileStamp stamp;
+        std::optional<crypto::InputFile> list;
+        std::vector<std::string> names;
+        std::string problem;
 
-        friend bool operator==(const Look&, const Look&) = default;
+        void complain(const Error& error);
     };
 
     void check_revocations();
-    std::optional<crypto::Revocations> changed_revocations();
-    platform::Fd open(const std::string& path);
+    /// These two return whether there is news.
+    bool read_folder(const std::string& path);
+    bool read_list(const std::string& path);
     void warn_of_expiry();
 
     platform::Host& host_;
@@ -47,9 +50,8 @@ private:
     std::vector<crypto::InputFile> inline_lists_;
     std::shared_ptr<crypto::TlsContext> tls_;
     std::function<void()> on_change_;
-    std::optional<Look> last_look_;
+    std::map<std::string, Source> sources_;
     bool has_looked_ = false;
-    std::string last_problem_;
     Timer poll_timer_;
     Timer daily_timer_;
 };

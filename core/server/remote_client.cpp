@@ -68,7 +68,7 @@ void RemoteClient::advance(Instant now) {
 Instant RemoteClient::next_timeout() const {
     if (!tunnel_) return std::min({session_.next_timeout(), key_message_due_, forget_at_});
     return std::min({session_.next_timeout(), tunnel_->rotation.next_timeout(), tunnel_->keepalive.next_timeout(),
-                     key_message_due_, renew_token_at_});
+                     key_message_due_, token_due()});
 }
 
 void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
@@ -182,10 +182,15 @@ void RemoteClient::watch_tunnel(Instant now) {
         if (token_session_) unsent_push_.push_back(token_option(now));
         send_push(push_reply, std::exchange(unsent_push_, {}));
     }
-    if (now >= renew_token_at_) {
+    if (now >= token_due()) {
         renew_token_at_ = never;
         if (unsent_push_.empty()) send_push(push_reply, {token_option(now)});
     }
+}
+
+Instant RemoteClient::token_due() const {
+    // During a renegotiation, the text would go to whoever has yet to give the password.
+    return session_.key_accepted() ? renew_token_at_ : never;
 }
 
 std::string RemoteClient::token_option(Instant now) {

@@ -85,6 +85,7 @@ private:
     void handle_text(std::string_view text, Instant now);
     void send_key_message();
     [[nodiscard]] std::string authenticated_name() const;
+    [[nodiscard]] Instant token_due() const;
     std::string token_option(Instant now);
     void send_push(std::string_view kind, const PushedOptions& options);
     void watch_tunnel(Instant now);

@@ -1,6 +1,7 @@
 #include "crypto/tls/context.hpp"
 
 #include "core/base/format.hpp"
+#include "crypto/pki/pem.hpp"
 #include "crypto/providers.hpp"
 #include "crypto/tls/algorithms.hpp"
 #include "crypto/tls/context_state.hpp"
@@ -172,6 +173,10 @@ std::vector<std::string> TlsContext::warnings(UnixTime now) const {
                         issuer_text(crl)));
     }
     return warnings;
+}
+
+void require_crls(const InputFile& file) {
+    read_crls(file);
 }
 
 }  // namespace vpn::crypto

@@ -53,4 +53,7 @@ private:
     std::unique_ptr<State> state_;
 };
 
+/// Throws ConfigError unless the file holds CRLs, all of them whole.
+void require_crls(const InputFile& file);
+
 }  // namespace vpn::crypto

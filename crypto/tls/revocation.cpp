@@ -12,9 +12,7 @@ namespace {
 /// Whoever holds an intermediate CA can make any number more.
 constexpr std::size_t most_intermediates = 256;
 
-/// A CA may have several keys under one name, each with a list of its own.
-bool same_issuer(const Crl& a, const Crl& b) {
-    if (X509_CRL_cmp(a.get(), b.get()) != 0) return false;
+bool may_share_key(const Crl& a, const Crl& b) {
     const auto key_id = [](const Crl& crl) {
         return Owned<AUTHORITY_KEYID, AUTHORITY_KEYID_free>{static_cast<AUTHORITY_KEYID*>(
             X509_CRL_get_ext_d2i(crl.get(), NID_authority_key_identifier, nullptr, nullptr))};
@@ -53,15 +51,12 @@ RevocationSet::RevocationSet(const Revocations& revocations)
     for (const InputFile& file : revocations.lists) {
         for (Crl& crl : read_crls(file)) crls_.push_back(std::move(crl));
     }
-    index_serials();
+    for (const Crl& crl : crls_) index_serials(crl);
 }
 
-void RevocationSet::index_serials() {
-    serials_by_issuer_.clear();
-    for (const Crl& crl : crls_) {
-        std::set<std::string>& serials = serials_by_issuer_[issuer_text(crl)];
-        for (RevokedSerial& entry : revoked_serials(crl.get())) serials.insert(std::move(entry.serial));
-    }
+void RevocationSet::index_serials(const Crl& crl) {
+    std::set<std::string>& serials = serials_by_issuer_[issuer_text(crl)];
+    for (RevokedSerial& entry : revoked_serials(crl.get())) serials.insert(std::move(entry.serial));
 }
 
 void RevocationSet::note_intermediate(X509* certificate) {
@@ -76,13 +71,12 @@ void RevocationSet::inherit(const RevocationSet& former, std::span<const Certifi
     for (const Certificate& intermediate : former.intermediates_) note_intermediate(intermediate.get());
     std::vector<Crl> kept;
     for (const Crl& old : former.crls_) {
-        const auto is_successor = [&](const Crl& crl) {
-            return same_issuer(old, crl) && !outranks(old, crl, authorities);
-        };
+        const auto is_rival = [&](const Crl& crl) { return are_rivals(old, crl, authorities); };
+        const auto is_successor = [&](const Crl& crl) { return is_rival(crl) && !outranks(old, crl, authorities); };
         if (std::ranges::any_of(crls_, is_successor)) continue;
         const bool is_empty = sk_X509_REVOKED_num(X509_CRL_get_REVOKED(old.get())) <= 0;
         if (!is_genuine(old, authorities) && (is_empty || is_signed_by_any(old, retired))) continue;
-        const bool has_rival = std::erase_if(crls_, [&](const Crl& crl) { return same_issuer(old, crl); }) > 0;
+        const bool has_rival = std::ranges::any_of(crls_, is_rival);
         remarks_.push_back(fmt::format(
             "the CRL of '{}' {}, so its last good list stays in force until a restart; check that it is the right file",
             issuer_text(old), has_rival ? "is now an older one, or another CA's" : "is missing"));
@@ -90,8 +84,23 @@ void RevocationSet::inherit(const RevocationSet& former, std::span<const Certifi
         kept.emplace_back(old.get());
     }
     if (kept.empty()) return;
+    const auto is_outranked = [&](const Crl& crl) {
+        return std::ranges::any_of(kept, [&](const Crl& old) { return are_rivals(old, crl, authorities); });
+    };
+    serials_by_issuer_.clear();
+    // A genuine list that looks older may still hold news, as after a revocation in a site restored from a backup.
+    for (const Crl& crl : crls_) {
+        if (!is_outranked(crl) || is_genuine(crl, authorities)) index_serials(crl);
+    }
+    for (const Crl& crl : kept) index_serials(crl);
+    std::erase_if(crls_, is_outranked);
     std::ranges::move(kept, std::back_inserter(crls_));
-    index_serials();
+}
+
+bool RevocationSet::are_rivals(const Crl& a, const Crl& b, std::span<const Certificate> authorities) const {
+    // A CA may have several keys under one name, each with a list of its own. A stranger may use the name too.
+    return X509_CRL_cmp(a.get(), b.get()) == 0 &&
+           (may_share_key(a, b) || is_genuine(a, authorities) != is_genuine(b, authorities));
 }
 
 bool RevocationSet::outranks(const Crl& former, const Crl& fresh, std::span<const Certificate> authorities) const {

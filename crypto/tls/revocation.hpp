@@ -36,7 +36,8 @@ public:
 
 private:
     [[nodiscard]] bool outranks(const Crl& former, const Crl& fresh, std::span<const Certificate> authorities) const;
-    void index_serials();
+    [[nodiscard]] bool are_rivals(const Crl& a, const Crl& b, std::span<const Certificate> authorities) const;
+    void index_serials(const Crl& crl);
 
     std::vector<Crl> crls_;
     std::map<std::string, std::set<std::string>> serials_by_issuer_;

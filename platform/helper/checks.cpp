@@ -20,10 +20,11 @@ constexpr std::size_t most_parting_scripts = 4;
 constexpr std::string_view script_variables =
     "auth_token bytes_received bytes_sent common_name config daemon daemon_log_redirect daemon_pid daemon_start_time "
     "dev dev_idx dev_type link_mtu local n_clients net_gateway_ipv6 password proto redirect_gateway script_context "
-    "session_id "
-    "session_state signal time_ascii time_duration time_unix tun_mtu username verb";
+    "session_id session_state signal time_ascii time_duration time_unix tun_mtu username verb";
+/// Not all of dns_: OpenVPN's own script runs the file that dns_vars_file names.
 constexpr std::string_view script_variable_prefixes =
-    "IV_ OPENVPN_ UV_ X509_ dns_ foreign_option_ ifconfig_ local_ proto_ remote_ route_ tls_ trusted_ untrusted_";
+    "IV_ OPENVPN_ UV_ X509_ dns_search_domain_ dns_server_ foreign_option_ ifconfig_ local_ proto_ remote_ route_ tls_ "
+    "trusted_ untrusted_";
 
 template <typename List, typename Item>
 bool policy_lists(const List& list, const Item& item) {

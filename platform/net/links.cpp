@@ -51,6 +51,16 @@ std::optional<LinkReport> find_link(const std::string& name) {
     return query_link(NetlinkRequest{RTM_GETLINK, 0, ifinfomsg{}}.text(IFLA_IFNAME, name));
 }
 
+std::vector<int> list_bridges() {
+    std::vector<int> bridges;
+    ask_kernel({RTM_GETLINK, NLM_F_DUMP, ifinfomsg{}}, [&](const NetlinkMessage& message) {
+        const auto [header, attributes] = message.parse<ifinfomsg>();
+        const NetlinkAttributes details{attributes.find(IFLA_LINKINFO)};
+        if (details.text(IFLA_INFO_KIND) == "bridge") bridges.push_back(header.ifi_index);
+    });
+    return bridges;
+}
+
 int set_link_state(const LinkState& state) {
     const unsigned flags = state.up ? unsigned{IFF_UP} : 0;
     NetlinkRequest request{RTM_SETLINK, 0,

@@ -28,6 +28,8 @@ struct LinkReport {
 
 std::optional<LinkReport> find_link(int index);
 std::optional<LinkReport> find_link(const std::string& name);
+/// The indexes of all bridges.
+std::vector<int> list_bridges();
 [[nodiscard]] int set_link_state(const LinkState& state);
 
 struct LinkAddress {

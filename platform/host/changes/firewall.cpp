@@ -53,6 +53,9 @@ std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int
                        false,
                        {{{nft::input_group(gateway_device_group)}},
                         {{nft::output_group(gateway_device_group), nft::known_connection()}}}};
+    // With br_netfilter loaded, frames that only cross a bridge come this way too.
+    for (const int bridge : list_bridges())
+        forward.rules.push_back({{nft::input_device(bridge), nft::output_device(bridge)}});
     for (const Family family : guarded) forward.rules.push_back({{nft::family(family)}, nft::Action::drop});
     return guarded.empty() ? std::vector{chain} : std::vector{chain, forward};
 }

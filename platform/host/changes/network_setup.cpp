@@ -265,6 +265,8 @@ void NetworkSetup::set_nat(const std::vector<Network>& networks) {
             throw os_error("set up --nat", error, "it needs Linux 5.2 or later with nftables NAT");
         }
         for (const Network& network : networks) enable_forwarding(journal_, network.address.family);
+        if (!guarded.empty())
+            log::info("--nat: only the tunnel's traffic is forwarded; to route more, turn forwarding on beforehand");
         warn_of_forwarding_firewalls(device_name_);
     }
     nat_ = networks;

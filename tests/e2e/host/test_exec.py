@@ -33,7 +33,8 @@ def test_the_tunnel_is_the_only_way_out_and_the_host_is_untouched(world):
         exit 42""")
     up = world.lab.script("up", "touch up-ran")
     with Capture(laptop) as capture:
-        result = laptop.run(f"vpn exec {CLIENT} --script-security 2 --up {up} -- {probe}", check=False, stdin="typed\n")
+        result = laptop.run(f"vpn exec {CLIENT} --script-security 2 --up {up} --dns-updown {up} -- {probe}",
+                            check=False, stdin="typed\n")
     assert (result.status, result.stdout) == (42, f"{SERVER_IP}\ntyped\n"), result.stderr
     assert not in_clear(capture)
     assert not laptop.pids() and not (world.lab.dir / "up-ran").exists()

@@ -62,6 +62,15 @@ def test_a_gateway_forwards_for_its_clients_alone(lab, world):
     assert ping(world.web, "10.9.0.1") and not ping(world.web, "172.16.5.2", timeout=0.5)
 
 
+def test_a_gateway_goes_on_bridging(lab, server):
+    guests = [lab.host("one"), lab.host("two")]
+    server.run("ip link add br0 up type bridge")
+    for number, guest in enumerate(guests, 1):
+        server.run(f"ip link set {lab.link(server, '', guest, f'172.16.9.{number}/24')[0]} master br0")
+    server.start("vpn --secret key --nat").wait_ready().wait_for_log("only the tunnel's traffic is forwarded")
+    wait_for_ping(guests[0], "172.16.9.2")
+
+
 def test_a_host_that_forwarded_before_goes_on_doing_so(lab, world):
     lab.behind(world.server, "office", 5)
     world.server.start("vpn --secret key --nat").wait_ready()

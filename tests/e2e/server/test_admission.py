@@ -24,6 +24,16 @@ def test_a_capath_trusts_only_hashed_names_and_follows_its_crls(lab, server, cli
     assert tunnel.client.wait() == 3
 
 
+@pytest.mark.parametrize("spoil", ["echo junk >cas/0123abcd.r0", "ln -s nowhere cas/0123abcd.r0"])
+def test_an_unusable_crl_does_not_hold_up_the_others(lab, server, client, spoil):
+    server.run("mkdir cas && cp ca.crt cas && openssl rehash cas")
+    tunnel = Tunnel(server, client, TLS + Flags("--capath cas --crl-verify crl.pem")).up()
+    server.run(spoil)
+    tunnel.server.wait_for_log("0123abcd.r0.*the last good list stays in force")
+    lab.write("crl.pem", revocation_list("revoked", "revoked-server", "client"))
+    assert tunnel.client.wait() == 3
+
+
 def test_a_slash_in_a_name_is_an_underscore_in_its_file(lab, server, client):
     for name, content in issue("sales/bob", identities()["ca"]).files("sales").items():
         lab.write(name, content, 0o600)

@@ -491,6 +491,21 @@ TEST_CASE("a client with no login reaches the script only under auth-user-pass-o
     }
 }
 
+TEST_CASE("no token goes to a renegotiation whose password has yet to be checked") {
+    Internet internet;
+    ServerNode server{internet, tls_server + checks_passwords + "--auth-gen-token 3600 30"};
+    ScriptedNode client{internet, tls_client(), scripted_client};
+    join_as_scripted(internet, client, {"carol", "hunter2"});
+    const std::string before = client.texts();
+    server.intercept = is_a<server::CheckIdentity>;
+    client.session->renegotiate(internet.now());
+    REQUIRE(client.shake_hands());
+    client.introduce({"carol", "a guess"});
+    internet.run_for(40s);
+    REQUIRE(client.count<session::KeyMessageReceived>() == 2);
+    CHECK(client.texts() == before);
+}
+
 TEST_CASE("a token ages by the wall clock, also when that is set, and external-auth leaves it to the script") {
     for (const std::string external : {"", "external-auth"}) {
         Internet internet;

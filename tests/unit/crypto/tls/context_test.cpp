@@ -141,6 +141,15 @@ TEST_CASE_FIXTURE(TlsFixture, "the CRL of another CA replaces none of ours, what
     CHECK(context.warnings(std::time(nullptr)).empty());
 }
 
+TEST_CASE_FIXTURE(TlsFixture, "the CRL of another CA with our CA's name revokes none of our serial numbers") {
+    server.revocations = pki.revocations({});
+    TlsContext context{server};
+    for (const Revocations& lists : {TestPki{"Test CA"}.revocations({alice}), pki.revocations({})}) {
+        context.set_revocations(lists);
+        CHECK_FALSE(context.is_revoked({{info_of(alice)}}));
+    }
+}
+
 TEST_CASE_FIXTURE(TlsFixture, "an older CRL does not replace a newer one, unless that is dated ahead") {
     const Authority authority{input_file(pki.ca()), input_file(pki.ca_credential().key)};
     const UnixTime now = std::time(nullptr);
@@ -152,6 +161,7 @@ TEST_CASE_FIXTURE(TlsFixture, "an older CRL does not replace a newer one, unless
     server.revocations = list(gateway, now - 20);
     context.set_revocations(server.revocations);
     CHECK(context.is_revoked({{info_of(alice)}}));
+    CHECK(context.is_revoked({{info_of(gateway)}}));
     TlsContext reloaded{server};
     reloaded.inherit_revocations(context);
     CHECK(reloaded.is_revoked({{info_of(alice)}}));

@@ -86,7 +86,7 @@ TEST_CASE("only the policy's scripts can be run") {
 TEST_CASE("the main process cannot set a variable that makes a script run other code") {
     Script script{Hook::up, {"two\nlines"}, {{"common_name", "a\x1b[2J"}, {"X509_0_CN", "a"}, {"script_type", "down"}}};
     for (const char* name : {"LD_PRELOAD", "PATH", "BASH_ENV", "ENV", "IFS", "PYTHONPATH", "http_proxy", "tls_proxy",
-                             "BASH_FUNC_ls%%", "IV_X=1", "UV_A B", "auth_control_file", ""}) {
+                             "BASH_FUNC_ls%%", "IV_X=1", "UV_A B", "auth_control_file", "dns_vars_file", ""}) {
         script.environment.emplace_back(name, "/tmp/evil");
     }
     const Command command = script_command(script, modest_policy());
