@@ -48,7 +48,7 @@ private:
     void apply(Directive& line, const std::string& file, int line_number) {
         const bool optional = options::strip_optional_prefix(line);
         if (!reader_.attempt([&] { options::apply_directive(draft_, line, optional); })) {
-            draft_.seen.erase(line.name);
+            reader_.leave_out(line.name);
         } else if (line.name == "config") {
             include(line);
         } else if (line.name == "connection") {

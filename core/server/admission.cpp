@@ -99,7 +99,7 @@ bool RemoteClient::take_settings(ClientSettings settings, Instant now) {
     }
     const DeviceConfig& device = state_.config->device;
     if (same_local_address(settings.ipv4, device.ipv4) || same_local_address(settings.ipv6, device.ipv6)) {
-        refuse({"its fixed address is the server's own; choose another"}, now);
+        refuse({.reason = "its fixed address is the server's own; choose another", .is_our_fault = true}, now);
         return false;
     }
     file_addresses(false);

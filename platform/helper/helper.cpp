@@ -222,7 +222,11 @@ private:
             struct stat status {};
             const bool ours =
                 ::lstat(path.c_str(), &status) == 0 && (S_ISREG(status.st_mode) || S_ISSOCK(status.st_mode));
-            if (ours) ::unlink(path.c_str());
+            try {
+                if (ours) remove_file(path);
+            } catch (const Error& error) {
+                log::info("{}", error.what());
+            }
         }
         if (setup_.private_folder) remove_folder(*setup_.private_folder);
         if (!policy_) return;

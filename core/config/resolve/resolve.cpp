@@ -101,6 +101,20 @@ Login InputReader::load_login(const crypto::InputFile& file) {
     return {std::string{std::string_view{user}}, std::move(password)};
 }
 
+void InputReader::leave_out(const std::string& directive) {
+    draft_.seen.erase(directive);
+    left_out_.insert(directive);
+}
+
+void InputReader::report(const Error& error) {
+    ++faults_;
+    const std::string_view text = error.what();
+    for (const std::string_view word : split(text.substr(std::min(text.rfind("; add "), text.size())), ' ')) {
+        if (left_out_.contains(word.substr(0, word.find(',')))) return;
+    }
+    files_.on_fault(error);
+}
+
 Config resolve(Draft& draft, InputReader& reader) {
     const std::size_t faults_in_lines = reader.faults();
     if (reader.attempt([&] { resolve_mode_and_role(draft); })) {

@@ -27,13 +27,15 @@ public:
     /// See FileReader::on_fault.
     template <typename Step>
     bool attempt(const Step& step) {
-        if (vpn::attempt(files_.on_fault, step)) return true;
-        ++faults_;
-        return false;
+        const FaultHandler handler = [this](const Error& error) { report(error); };
+        return vpn::attempt(files_.on_fault ? handler : nullptr, step);
     }
+    /// Its line was faulty. That the directive is then missing is not another fault.
+    void leave_out(const std::string& directive);
     [[nodiscard]] std::size_t faults() const { return faults_; }
 
 private:
+    void report(const Error& error);
     void note_secret(const crypto::InputFile& file);
     crypto::SecretText raw_content(const crypto::InputFile& file);
     std::pair<crypto::SecretText, crypto::SecretText> first_lines(const crypto::InputFile& file);
@@ -43,6 +45,7 @@ private:
     std::size_t bytes_read_ = 0;
     std::size_t files_read_ = 0;
     std::size_t faults_ = 0;
+    std::set<std::string, std::less<>> left_out_;
 };
 
 /// Runs the steps below in order, and gives up the draft's Config.

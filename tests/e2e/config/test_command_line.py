@@ -126,6 +126,10 @@ def test_check_lists_every_fault(lab, host):
     assert [line.split(":")[2] for line in checked.stderr.splitlines()] == ["3", "4", "5", "7", "9"]
     lab.write("b.conf", "client\nremote a\nverbb 3\nca ca.crt\ncert client.crt\nkey bob.key\ntls-crypt ca.crt\n")
     assert [line.split(":")[2] for line in host.run("vpn --check b.conf", False).stderr.splitlines()] == ["3", "7", "6"]
+    for line in ("remote a 99999", "secret"):
+        lab.write("d.conf", f"{line}\nifconfig 10.8.0.2 10.8.0.1\nnobind\n")
+        flags = "--secret key" if "remote" in line else "--remote a"
+        assert host.run(f"vpn --check d.conf {flags}", check=False).stderr.count("\n") == 1
     lab.write("c.conf", "nonsense\n" * 1000)
     assert host.run("vpn --check c.conf", check=False).stderr.count("\n") <= 21
 

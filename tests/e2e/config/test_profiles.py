@@ -26,6 +26,7 @@ def key_files(tmp_path_factory):
     files = standard_files()
     files |= {"ta.key": files["key"], "tc2-client.key": files["v2-client.key"], "creds.txt": b"me\nnot #a 'comment\n"}
     for name, content in files.items():
+        (folder / name).touch(0o600)
         (folder / name).write_bytes(content)
     for command in ("pkcs12 -export -in client.crt -inkey client.key -certfile ca.crt -passout pass: -out client.p12",
                     "genpkey -genparam -algorithm DH -pkeyopt group:ffdhe2048 -out dh.pem",
@@ -96,6 +97,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_key_and_credential_files_mean_the_same_however_they_were_saved(form, folder):
     profile = CLIENT + b"key locked.key\naskpass phrase\ntls-crypt ta.key\ncrl-verify crl.pem\nauth-user-pass creds.txt"
+    (folder / "phrase").touch(0o600)
     (folder / "phrase").write_text("sesame\n")
     clean = check(folder, profile)
     for name in ("ca.crt", "client.crt", "locked.key", "phrase", "ta.key", "crl.pem", "creds.txt"):

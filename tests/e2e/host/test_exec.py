@@ -36,7 +36,8 @@ def test_the_tunnel_is_the_only_way_out_and_the_host_is_untouched(world):
         result = laptop.run(f"vpn exec {CLIENT} --script-security 2 --up {up} --dns-updown {up} -- {probe}",
                             check=False, stdin="typed\n")
     assert (result.status, result.stdout) == (42, f"{SERVER_IP}\ntyped\n"), result.stderr
-    assert not in_clear(capture)
+    # The server's answer to our farewell may find the port closed.
+    assert {(packet.protocol, packet.destination) for packet in in_clear(capture)} <= {("icmp", SERVER_IP)}
     assert not laptop.pids() and not (world.lab.dir / "up-ran").exists()
 
     waiter = world.lab.script("waiter", "trap 'exit 7' TERM; echo begun; while sleep 0.05; do :; done")

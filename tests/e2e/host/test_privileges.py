@@ -26,7 +26,7 @@ def test_both_ends_give_up_root_and_the_helper_holds_no_device_or_tunnel_socket(
     caller = client.start(f"vpn --secret key --remote {SERVER_IP} --user daemon --group bin --chroot jail",
                           env={"ASAN_OPTIONS": "detect_leaks=0"}).wait_ready()  # that checker needs /proc
     assert ping(client, "10.8.0.1")
-    assert_confined(listener, 65534, 65534)
+    assert_confined(listener, 0x70000000 + listener.pid, 65534)
     assert_confined(caller, 1, 2)
     assert int(listener.proc_status()["CapBnd"], 16) == 0
     assert os.readlink(f"/proc/{caller.pid}/root") == str(lab.dir / "jail")

@@ -40,8 +40,12 @@ def test_a_per_client_file_shuts_a_client_out(lab, server, client, content, flag
     if content:
         lab.write("ccd/alice", content)
     listener = server.start(f"vpn {SERVER} --client-config-dir ccd {flags}").wait_ready()
-    assert client.run(f"vpn {client_flags('alice')}", check=False).status == 3
-    assert reason in listener.log
+    alice = client.start(f"vpn {client_flags('alice')}")
+    if "ifconfig-push" in (content or ""):
+        alice.wait_for_log("a fault of its own")
+    else:
+        assert alice.wait() == 3
+    assert reason in listener.log and not client.addresses("tun0")
     connect(client, "bob")
 
 

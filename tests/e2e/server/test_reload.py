@@ -149,7 +149,7 @@ def test_a_client_heeds_a_revocation_that_comes_in_mid_handshake(lab, server, cl
 def test_a_crl_from_another_ca_lets_nobody_back_in(server, client, listener):
     server.run("vpn reload")  # so that the list in force is no longer the one that it started with
     server.run("vpn init elsewhere --host vpn.test && cp elsewhere/crl.pem new && mv new crl.pem")
-    listener.wait_for_log("the last good list stays in force")
+    listener.wait_for_log("last good list stays in force")
     result = server.run("vpn reload", check=False)
     assert result.status == 2 and "from none of the CAs" in result.stderr
     listener.signal(signal.SIGHUP)
