@@ -19,6 +19,7 @@ sed -i '/^Exec=/s|$| --resolv-conf /etc/resolv.conf|' usr/share/dbus-1/system-se
 chmod u+s usr/lib/dbus-1.0/dbus-daemon-launch-helper
 
 chroot . dbus-daemon --system --fork --nosyslog
-chroot . /usr/libexec/openvpn3-linux/openvpn3-service-log --log-level 6 --log-file /dev/stdout --idle-exit 0 &
+# It aborts noisily when its bus is killed first.
+chroot . /usr/libexec/openvpn3-linux/openvpn3-service-log --log-level 6 --log-file /dev/stdout --idle-exit 0 2>/dev/null &
 chroot . openvpn3 session-start --config /profile.ovpn --background
 wait

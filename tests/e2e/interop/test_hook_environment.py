@@ -22,7 +22,9 @@ def record(lab, server, client, program, flags, last):
     folder = lab.dir / program
     folder.mkdir()
     lab.script("record", f"""[ "$script_type" = learn-address ] && [ "$2" != add ] || env >{folder}/$1.$script_type""")
-    tunnel = Tunnel(server, client, TLS + POOL6 + both("--script-security 2") + flags, (program, program)).up()
+    tunnel = Tunnel(server, client, TLS + POOL6 + both("--script-security 2") + flags, (program, program))
+    tunnel.client.wait_ready()
+    tunnel.up()
     tunnel.client.stop()
     tunnel.server.stop()
     wait_until((folder / last).exists, last)
@@ -35,7 +37,8 @@ def differences(ours, theirs):
         for name, value in variables.items():
             if name in NOT_OFFERED or (name in STALE and hook != "server.user-pass-verify"):
                 continue
-            varies = name in ONLY_PRESENT or name.startswith("IV_") or (name.endswith("trusted_port") and "server" in hook)
+            is_clients_port = name.endswith("trusted_port") and "server" in hook
+            varies = name in ONLY_PRESENT or name.startswith("IV_") or is_clients_port
             if name not in ours[hook] or (ours[hook][name] != value and not varies):
                 found.append((hook, name, value, ours[hook].get(name)))
     return found
@@ -56,9 +59,9 @@ def test_every_hook(lab, server, client):
 
 @pytest.mark.parametrize("pushes", [
     ["dhcp-option DNS 10.8.0.1", "dhcp-option DOMAIN a.example"],
-    ["dns server 5 address 10.8.0.1:5353 fd00:8::1", "dns server 5 resolve-domains x.example", "dns server 5 dnssec yes",
-     "dns server 9 address 10.8.0.9", "dns server 9 transport DoT", "dns server 9 sni ns.example",
-     "dns search-domains y.example z.example"],
+    ["dns server 5 address 10.8.0.1:5353 fd00:8::1", "dns server 5 resolve-domains x.example",
+     "dns server 5 dnssec yes", "dns server 9 address 10.8.0.9", "dns server 9 transport DoT",
+     "dns server 9 sni ns.example", "dns search-domains y.example z.example"],
 ], ids=["dhcp-option", "dns"])
 def test_a_dns_updown_script(lab, server, client, pushes):
     flags = Flags(" ".join(f"--push '{option}'" for option in pushes), f"--dns-updown {lab.dir}/record")

@@ -17,7 +17,8 @@ def test_a_phone_outwaits_a_slow_second_factor_and_follows_our_rekeys(lab, serve
     lab.script("factor", """[ -e asked ] && exit 0; touch asked; (sleep 45; echo 1 >"$auth_control_file") & exit 2""")
     gateway = server.start(f"vpn {TLS.server} --tls-crypt key --keepalive 10 60 --reneg-sec 10 --script-security 2 "
                            "--auth-user-pass-verify ./factor via-file").wait_ready()
-    start_openvpn3(client, phone_profile(lab, "<auth-user-pass>\nalice\nsecret\n</auth-user-pass>"))
+    # By default it goes on sending with the old key for a minute.
+    start_openvpn3(client, phone_profile(lab, "become-primary 1", "<auth-user-pass>\nalice\nsecret\n</auth-user-pass>"))
     wait_for_ping(client, INNER_IP, timeout=90)
     with Capture(client) as outside, Pinger(client, INNER_IP) as pinger:
         wait_until(lambda: key_changes(outside) >= 2, "two rekeys", 50)
@@ -46,7 +47,7 @@ def test_a_reload_leaves_27_in_its_full_tunnel(lab, server, client):
     client.run(f"ip route add default via {SERVER_IP}")
     configure()
     flags = TLS + Flags("--config s.conf", "--verb 3 --route 10.7.0.0 255.255.0.0 --dns-updown disable")
-    laptop = Tunnel(server, client, flags, ("vpn", "openvpn-2.7")).up().client
+    laptop = Tunnel(server, client, flags, ("vpn", "openvpn-2.7")).client.wait_ready()
     for pushes in (["route 10.20.0.0 255.255.0.0"], ["dhcp-option DNS 10.8.0.1"]):
         configure(*pushes)
         server.run("vpn reload")
