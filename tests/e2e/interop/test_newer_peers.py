@@ -15,10 +15,10 @@ def phone_profile(lab, *lines):
 
 def test_a_phone_outwaits_a_slow_second_factor_and_follows_our_rekeys(lab, server, client):
     lab.script("factor", """[ -e asked ] && exit 0; touch asked; (sleep 45; echo 1 >"$auth_control_file") & exit 2""")
+    # Without become-primary, it goes on sending with the old key for a minute.
     gateway = server.start(f"vpn {TLS.server} --tls-crypt key --keepalive 10 60 --reneg-sec 10 --script-security 2 "
-                           "--auth-user-pass-verify ./factor via-file").wait_ready()
-    # By default it goes on sending with the old key for a minute.
-    start_openvpn3(client, phone_profile(lab, "become-primary 1", "<auth-user-pass>\nalice\nsecret\n</auth-user-pass>"))
+                           "--auth-user-pass-verify ./factor via-file --push 'become-primary 1'").wait_ready()
+    start_openvpn3(client, phone_profile(lab, "<auth-user-pass>\nalice\nsecret\n</auth-user-pass>"))
     wait_for_ping(client, INNER_IP, timeout=90)
     with Capture(client) as outside, Pinger(client, INNER_IP) as pinger:
         wait_until(lambda: key_changes(outside) >= 2, "two rekeys", 50)
