@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cerrno>
 #include <utility>
 
 namespace vpn::platform {
@@ -27,5 +28,13 @@ public:
 private:
     int fd_ = -1;
 };
+
+/// Makes a system call, and again for as long as a signal interrupts it.
+template <typename Call>
+auto uninterrupted(Call call) {
+    while (true) {
+        if (const auto result = call(); result >= 0 || errno != EINTR) return result;
+    }
+}
 
 }  // namespace vpn::platform

@@ -112,7 +112,8 @@ enum { _ISupper, _ISlower, _ISalpha, _ISdigit, _ISxdigit, _ISspace, _ISprint, _I
 #undef _GLIBCXX_USE_PTHREAD_MUTEX_CLOCKLOCK
 #undef _GLIBCXX_USE_PTHREAD_RWLOCK_CLOCKLOCK
 END
-    flags="-nostdinc -include $root/glibc_names.h"
+    echo 'extern "C" char __libc_single_threaded;' | install -D -m 644 /dev/stdin "$root/extra/sys/single_threaded.h"
+    flags="-I$root/extra -nostdinc -include $root/glibc_names.h"
     for folder in /usr/include/c++/* /usr/include/*/c++/* "$root"/usr/include/*-musl "$(g++ -print-file-name=include)"; do
         flags+=" -isystem $folder"
     done

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <asio/detail/concurrency_hint.hpp>
 #include <asio/executor_work_guard.hpp>
 #include <asio/io_context.hpp>
 #include <asio/post.hpp>

@@ -27,7 +27,8 @@ std::string read_control_reply(const platform::Fd& socket, const std::string& pi
     std::string reply;
     std::array<char, 16384> chunk{};
     while (reply.size() <= longest_control_reply) {
-        const ssize_t count = TEMP_FAILURE_RETRY(::recv(socket.get(), chunk.data(), chunk.size(), 0));
+        const ssize_t count =
+            platform::uninterrupted([&] { return ::recv(socket.get(), chunk.data(), chunk.size(), 0); });
         if (count < 0 && errno == EAGAIN) {
             throw Error{fmt::format("the tunnel with pid {} does not answer", pid),
                         "see its log, and whether it has been suspended"};

@@ -73,7 +73,7 @@ bool LogOutput::put(log::Level level, std::string_view text) {
 
 bool LogOutput::put_to_stream(int fd, std::string_view line) {
     if (!has_room(fd)) return false;
-    const ssize_t count = TEMP_FAILURE_RETRY(::write(fd, line.data(), line.size()));
+    const ssize_t count = platform::uninterrupted([&] { return ::write(fd, line.data(), line.size()); });
     if (count > 0) mid_line_ = line[count - 1] != '\n';
     return count == static_cast<ssize_t>(line.size());
 }
@@ -91,7 +91,7 @@ bool LogOutput::put_to_syslog(log::Level level, std::string_view text) {
 /// Gives a slow reader a moment, but only once for each time that it stalls.
 bool LogOutput::has_room(int fd) const {
     pollfd room{fd, POLLOUT};
-    return TEMP_FAILURE_RETRY(::poll(&room, 1, lost_ > 0 ? 0 : log_reader_patience_ms)) == 1;
+    return platform::uninterrupted([&] { return ::poll(&room, 1, lost_ > 0 ? 0 : log_reader_patience_ms); }) == 1;
 }
 
 bool connect_to_syslog(int socket) {

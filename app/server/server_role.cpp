@@ -1,7 +1,5 @@
 #include "app/server/server_role.hpp"
 
-#include <fmt/ranges.h>
-
 #include "app/ops/operations.hpp"
 #include "app/server/hooks.hpp"
 #include "app/server/needs_restart.hpp"
@@ -13,6 +11,7 @@
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/overloaded.hpp"
+#include "core/base/text.hpp"
 #include "platform/clock.hpp"
 
 namespace vpn::app {
@@ -41,7 +40,7 @@ ClientReport report_on_client(const ClientInfo& client, const Peer& peer, const 
         if (!client.is_own_address(route)) report.routes.push_back(route.to_string());
     }
     for (const MacAddress& mac : switchboard.stations_of(peer)) {
-        report.stations.push_back(fmt::format("{:02x}", fmt::join(mac, ":")));
+        report.stations.push_back(hex_with_colons(mac));
     }
     return report;
 }

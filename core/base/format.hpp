@@ -1,6 +1,7 @@
 #pragma once
 
 // fmt::format without fmt/format.h, which takes a second to compile. From fmt 11 on there is no lighter way to it.
+// Include no other header of fmt's: in fmt 8 they must come before any use of this one, which unity builds break.
 #include <fmt/core.h>
 #if FMT_VERSION >= 110000
 #include <fmt/format.h>

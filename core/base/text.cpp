@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/base/bytes.hpp"
 #include "core/base/format.hpp"
 
 namespace vpn {
@@ -57,6 +56,12 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
         joined += piece;
     }
     return joined;
+}
+
+std::string hex_with_colons(Bytes bytes) {
+    std::string text;
+    for (const std::uint8_t byte : bytes) text += fmt::format("{}{:02x}", text.empty() ? "" : ":", byte);
+    return text;
 }
 
 std::string_view trim(std::string_view text) {

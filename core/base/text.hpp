@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/bytes.hpp"
+
 namespace vpn {
 
 /// The non-empty pieces between separators.
@@ -14,6 +16,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 /// What stands before and after the first separator; the whole text and nothing if there is none.
 std::pair<std::string_view, std::string_view> cut(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+/// As MAC addresses and fingerprints are written: "0a:1b:2c".
+std::string hex_with_colons(Bytes bytes);
 std::string_view trim(std::string_view text);
 
 std::string to_upper(std::string_view text);

@@ -1,7 +1,5 @@
 #include "core/server/remote_client.hpp"
 
-#include <fmt/ranges.h>
-
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/overloaded.hpp"
@@ -153,7 +151,7 @@ void RemoteClient::handle_notice(const Notice& notice, Instant now) {
     tunnel_->rotation.handle_notice(notice, now);
     log_traffic_fault(notice, info_->label());
     if (notice.kind == Notice::Kind::mac_learnt) {
-        state_.events.push(server::MacLearnt{info_, fmt::format("{:02x}", fmt::join(notice.bytes, ":"))});
+        state_.events.push(server::MacLearnt{info_, hex_with_colons(notice.bytes)});
     }
     if (notice.kind == Notice::Kind::moved && state_.switchboard.move_peer(*tunnel_->peer, notice.path)) {
         log::limited(log::Level::info, "{}: moved to {}", info_->label(), notice.path.remote);

@@ -1,7 +1,5 @@
 #include "core/status/summary.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "core/base/format.hpp"
@@ -91,7 +89,9 @@ std::string format_summary(const TunnelReport& report, UnixTime now) {
     field("reason", report.reason);
     if (report.peer) field("peer", fmt::format("{} over {}", *report.peer, transport_label(report.transport)));
     field("device", report.device);
-    field("addresses", fmt::format("{}", fmt::join(report.addresses, ", ")));
+    std::vector<std::string> addresses;
+    for (const Network& address : report.addresses) addresses.push_back(address.to_string());
+    field("addresses", join(addresses, ", "));
     field("cipher", report.cipher);
     field("offloads", listed_or_none(report.offloads));
     field("traffic", fmt::format("{} received, {} sent", rounded_size(report.traffic.bytes_in),

@@ -1,7 +1,5 @@
 #include "crypto/pki/x509.hpp"
 
-#include <fmt/ranges.h>
-
 #include <ctime>
 
 #include "core/base/bytes.hpp"
@@ -55,7 +53,7 @@ CertificateInfo describe(const X509* certificate) {
     CertificateInfo info{.subject = name_text(subject),
                          .issuer = name_text(X509_get_issuer_name(certificate)),
                          .serial = decimal(serial),
-                         .serial_hex = fmt::format("{:02x}", fmt::join(serial_bytes, ":")),
+                         .serial_hex = hex_with_colons(serial_bytes),
                          .not_before = unix_time(X509_get0_notBefore(certificate)),
                          .not_after = unix_time(X509_get0_notAfter(certificate))};
     ensure(X509_digest(certificate, EVP_sha256(), info.sha256.data(), nullptr) == 1 &&

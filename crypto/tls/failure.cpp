@@ -94,7 +94,9 @@ TlsFailure explain_own_error(int reason, const std::string& words, const FailedE
         case SSL_R_DH_KEY_TOO_SMALL:
         case SSL_R_CA_MD_TOO_WEAK:
         case SSL_R_WRONG_SIGNATURE_TYPE:
+#ifdef SSL_R_LEGACY_SIGALG_DISALLOWED_OR_UNSUPPORTED  // not in OpenSSL 3.0.2
         case SSL_R_LEGACY_SIGALG_DISALLOWED_OR_UNSUPPORTED:
+#endif
         case SSL_R_NO_SUITABLE_SIGNATURE_ALGORITHM:
             return {FailureKind::protocol,
                     fmt::format("the handshake needs weaker cryptography than we allow ({}); update the {}, or lower "

@@ -1,16 +1,15 @@
 #include "crypto/tls/identity.hpp"
 
-#include <fmt/ranges.h>
-
 #include <ctime>
 
 #include "core/base/format.hpp"
+#include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
 
 namespace vpn::crypto {
 
 std::string format_fingerprint(std::span<const std::uint8_t> fingerprint) {
-    return fmt::format("{:02x}", fmt::join(fingerprint, ":"));
+    return hex_with_colons(fingerprint);
 }
 
 std::optional<Fingerprint> parse_fingerprint(std::string_view text) {

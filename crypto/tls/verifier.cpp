@@ -42,6 +42,7 @@ std::string explain_chain_error(int error, const CertificateInfo& info, TlsRole 
         case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE:
         case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
         case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
+        case X509_V_ERR_AKID_SKID_MISMATCH:
         case X509_V_ERR_CERT_SIGNATURE_FAILURE:
             return fmt::format(
                 "is not trusted: it was issued by '{:.200}' on {}; check that 'ca' holds that CA and its root",

@@ -6,16 +6,15 @@
 
 #include <cerrno>
 
+#include "platform/fd.hpp"
+
 namespace vpn::platform {
 namespace {
 
 template <typename Call>
 long result_or_errno(Call call) {
-    while (true) {
-        const long result = call();
-        if (result >= 0) return result;
-        if (errno != EINTR) return -errno;
-    }
+    const long result = uninterrupted(call);
+    return result >= 0 ? result : -errno;
 }
 
 }  // namespace
@@ -34,7 +33,8 @@ long Kernel::write(int fd, std::span<const iovec> parts) {
 }
 
 long Kernel::send_stream(int socket, std::span<const iovec> parts) {
-    const msghdr message{.msg_iov = const_cast<iovec*>(parts.data()), .msg_iovlen = parts.size()};
+    msghdr message{.msg_iov = const_cast<iovec*>(parts.data())};
+    message.msg_iovlen = parts.size();  // its type depends on the C library
     return result_or_errno([&] { return ::sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL); });
 }
 

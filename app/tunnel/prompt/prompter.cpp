@@ -1,12 +1,11 @@
 #include "app/tunnel/prompt/prompter.hpp"
 
-#include <fmt/ranges.h>
-
 #include <set>
 
 #include "app/ops/operations.hpp"
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
+#include "core/base/text.hpp"
 #include "core/client/challenge.hpp"
 
 namespace vpn::app {
@@ -18,7 +17,7 @@ std::string whom_login_is_for(const Config& config) {
     std::set<std::string> parts{settings.cache ? "kept" : "not kept", settings.login.value_or(Login{}).user};
     for (const ConnectionConfig& remote : config.connections)
         parts.insert(fmt::format("{} {}", remote.host, remote.port));
-    return fmt::to_string(fmt::join(parts, "\n"));
+    return join({parts.begin(), parts.end()}, "\n");
 }
 
 }  // namespace

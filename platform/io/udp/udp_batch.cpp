@@ -31,7 +31,7 @@ std::span<mmsghdr> UdpBatch::prepare() {
                                 .msg_iov = &slot.buffer,
                                 .msg_iovlen = 1,
                                 .msg_control = slot.control.data(),
-                                .msg_controllen = slot.control.size()};
+                                .msg_controllen = sizeof slot.control};
     }
     to_reset_ = count_ = 0;
     return std::span{messages_}.first(offered_);

@@ -49,10 +49,10 @@ private:
         std::span<const Datagrams> runs;
         std::size_t offset = 0;
     };
+    static constexpr std::size_t control_size = CMSG_SPACE(sizeof(in6_pktinfo)) + 2 * CMSG_SPACE(sizeof(int));
     struct Message {
         iovec data;
-        alignas(
-            cmsghdr) std::array<std::uint8_t, CMSG_SPACE(sizeof(in6_pktinfo)) + 2 * CMSG_SPACE(sizeof(int))> control;
+        alignas(cmsghdr) std::array<std::uint8_t, control_size> control;
     };
 
     /// Takes what goes into one message: the rest of a run if GSO can carry it, and otherwise one datagram.
