@@ -58,7 +58,7 @@ Fd take_file_lock(const std::string& path, int operation) {
 
 std::string resolve_links(const std::string& path, int& links_left) {
     if (path == "/") return path;
-    const std::string folder = resolve_links(folder_of(path), links_left);
+    std::string folder = resolve_links(folder_of(path), links_left);
     const std::string name = path.substr(path.rfind('/') + 1);
     if (name.empty() || name == ".") return folder;
     if (name == "..") return folder_of(folder);

@@ -60,6 +60,7 @@ check_oldest() (
     from_debian "$root/gcc" "$release" "$native" g++-11
     from_debian "$root/asio" bullseye "$native" libasio-dev
     mkdir -p "$root/include" && ln -sft "$root/include" "$root"/asio/usr/include/asio*
+    # shellcheck disable=SC2317  # build calls it
     cmake() { "$prefix/bin/cmake" "$@"; }
     test_against "$prefix" oldest -DCMAKE_CXX_COMPILER="$root/gcc/usr/bin/g++-11" -DASIO_INCLUDE_DIR="$root/include"
 )
@@ -84,6 +85,8 @@ cross_build() {
 check_aarch64() (
     local tools=$work/aarch64-tools
     from_debian "$tools" "$release" "$native" g++-aarch64-linux-gnu qemu-user-static
+    # This linker script names its files by their installed paths.
+    sed -i 's|/usr/aarch64-linux-gnu/lib/||g' "$tools/usr/aarch64-linux-gnu/lib/libc.so"
     export PATH=$tools/usr/bin:$PATH LD_LIBRARY_PATH=$tools/usr/lib/x86_64-linux-gnu QEMU_LD_PREFIX=$work/aarch64-root
     cross_build aarch64 arm64 aarch64-linux-gnu -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
         -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64-static

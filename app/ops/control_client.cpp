@@ -55,7 +55,7 @@ std::optional<RunningTunnel> identify_tunnel(RunningTunnel tunnel) {
 
 std::optional<std::string> RunningTunnel::ask(std::string_view request) const {
     const platform::Fd socket = open_unix_socket(SOCK_STREAM);
-    const timeval patience{patience_for_request(request).count()};
+    const timeval patience{static_cast<time_t>(patience_for_request(request).count())};
     for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
         ::setsockopt(socket.get(), SOL_SOCKET, option, &patience, sizeof patience);
     }

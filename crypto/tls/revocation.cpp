@@ -3,6 +3,8 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
+#include <ctime>
+
 #include "core/base/format.hpp"
 #include "crypto/pki/pem.hpp"
 
@@ -107,7 +109,7 @@ bool RevocationSet::outranks(const Crl& former, const Crl& fresh, std::span<cons
     const bool was_genuine = is_genuine(former, authorities);
     if (was_genuine != is_genuine(fresh, authorities)) return was_genuine;
     // One that a wrong clock has dated ahead shuts everybody out, and must give way to its correction.
-    return is_newer(former, fresh) && X509_cmp_current_time(X509_CRL_get0_lastUpdate(former.get())) < 0;
+    return is_newer(former, fresh) && unix_time(X509_CRL_get0_lastUpdate(former.get())) <= std::time(nullptr);
 }
 
 bool RevocationSet::is_genuine(const Crl& crl, std::span<const Certificate> authorities) const {
