@@ -43,6 +43,12 @@ TEST_CASE("a write follows another user's link, anywhere on the way, only to wha
     for (const char* path : {"to-file", "to-nothing", "to-folder/file", "trusted", "to-own/../to-file"}) {
         CHECK(fails_with("link of another user", [&] { open_for_writing(folder.file(path), false, private_file); }));
     }
+    // As when the link takes a folder's place after the path has been checked.
+    const std::string past_link = folder.file("to-folder/file");
+    CHECK(fails_with("link of another user", [&] { replace_file(past_link, "lost", private_file); }));
+    CHECK(fails_with("link of another user", [&] { create_file(past_link + "2", "new", private_file); }));
+    CHECK(fails_with("link of another user", [&] { remove_file(past_link); }));
+    CHECK(fails_with("link of another user", [&] { set_mode(past_link, public_file); }));
     CHECK(fails_with("symbolic link", [&] { follow_safe_link(folder.file("loop")); }));
     CHECK(read_file(folder.file("ours/file")) == "kept");
     CHECK(follow_safe_link(folder.file("to-own/./log")) == real_path(folder.file("theirs")) + "/log");
