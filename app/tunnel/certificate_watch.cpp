@@ -96,7 +96,7 @@ void CertificateWatch::check_revocations() {
     for (const auto& [path, source] : sources_) {
         if (source.list) revocations.lists.push_back(*source.list);
     }
-    tls_->set_revocations(revocations);
+    tls_->set_revocations(revocations, platform::unix_now());
     if (!first_look) {
         log::info("'{}' has changed, and its revocations are in force", path_.empty() ? ca_folder_ : path_);
         warn_of_expiry();

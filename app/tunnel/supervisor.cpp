@@ -191,7 +191,7 @@ void Supervisor::reread(const std::function<void(TunnelSetup)>& apply) {
         const Config config = surroundings_.read_config();
         const TunnelSetup setup{config, passphrase_ ? load_keys(config, *passphrase_) : load_keys(config)};
         if (const auto former = tls_in_force_.lock(); former && setup.keys.tls)
-            setup.keys.tls->inherit_revocations(*former);
+            setup.keys.tls->inherit_revocations(*former, platform::unix_now());
         apply(setup);
         tls_in_force_ = setup.keys.tls;
         adjust_logging(config);

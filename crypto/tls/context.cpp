@@ -84,13 +84,13 @@ bool TlsContext::uses_psk() const {
     return state_->psk != nullptr;
 }
 
-void TlsContext::set_revocations(const Revocations& revocations) {
+void TlsContext::set_revocations(const Revocations& revocations, UnixTime now) {
     RevocationSet fresh{revocations};
-    fresh.inherit(*state_->revoked, state_->credentials.authority_certificates);
+    fresh.inherit(*state_->revoked, now, state_->credentials.authority_certificates);
     *state_->revoked = std::move(fresh);
 }
 
-void TlsContext::inherit_revocations(const TlsContext& earlier) {
+void TlsContext::inherit_revocations(const TlsContext& earlier, UnixTime now) {
     const RevocationSet& former = *earlier.state_->revoked;
     const std::vector<Certificate>& authorities = state_->credentials.authority_certificates;
     const auto is_ours = [&](const Crl& crl) { return former.is_genuine(crl, authorities); };
@@ -104,7 +104,7 @@ void TlsContext::inherit_revocations(const TlsContext& earlier) {
         throw Error{"the new CRL is from none of the CAs in 'ca'", "check that it is the right file",
                     ExitCode::bad_config};
     }
-    state_->revoked->inherit(former, authorities, earlier.state_->credentials.authority_certificates);
+    state_->revoked->inherit(former, now, authorities, earlier.state_->credentials.authority_certificates);
 }
 
 void TlsContext::take_over_from(TlsContext& earlier) {

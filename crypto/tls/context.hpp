@@ -30,10 +30,10 @@ public:
 
     /// Applies to every later handshake. A list in force stays so unless there is a newer one from its issuer, and
     /// warnings() then says so. Throws Error, and keeps the old ones, if a list is damaged.
-    void set_revocations(const Revocations& revocations);
+    void set_revocations(const Revocations& revocations, UnixTime now);
     /// The same for a reload, unless that has done away with CRLs. Throws Error if `earlier` has a CRL from one of our
     /// CAs, and we have only those of others.
-    void inherit_revocations(const TlsContext& earlier);
+    void inherit_revocations(const TlsContext& earlier, UnixTime now);
     /// Sessions keep their context for life. From now on, those of `earlier` and its forerunners use our revocations.
     void take_over_from(TlsContext& earlier);
     /// For peers that are already connected. Takes logarithmic time.

@@ -3,8 +3,6 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
-#include <ctime>
-
 #include "core/base/format.hpp"
 #include "crypto/pki/pem.hpp"
 
@@ -68,13 +66,15 @@ void RevocationSet::note_intermediate(X509* certificate) {
     intermediates_.emplace_back(certificate);
 }
 
-void RevocationSet::inherit(const RevocationSet& former, std::span<const Certificate> authorities,
+void RevocationSet::inherit(const RevocationSet& former, UnixTime now, std::span<const Certificate> authorities,
                             std::span<const Certificate> retired) {
     for (const Certificate& intermediate : former.intermediates_) note_intermediate(intermediate.get());
     std::vector<Crl> kept;
     for (const Crl& old : former.crls_) {
         const auto is_rival = [&](const Crl& crl) { return are_rivals(old, crl, authorities); };
-        const auto is_successor = [&](const Crl& crl) { return is_rival(crl) && !outranks(old, crl, authorities); };
+        const auto is_successor = [&](const Crl& crl) {
+            return is_rival(crl) && !outranks(old, crl, now, authorities);
+        };
         if (std::ranges::any_of(crls_, is_successor)) continue;
         const bool is_empty = sk_X509_REVOKED_num(X509_CRL_get_REVOKED(old.get())) <= 0;
         if (!is_genuine(old, authorities) && (is_empty || is_signed_by_any(old, retired))) continue;
@@ -105,11 +105,12 @@ bool RevocationSet::are_rivals(const Crl& a, const Crl& b, std::span<const Certi
            (may_share_key(a, b) || is_genuine(a, authorities) != is_genuine(b, authorities));
 }
 
-bool RevocationSet::outranks(const Crl& former, const Crl& fresh, std::span<const Certificate> authorities) const {
+bool RevocationSet::outranks(const Crl& former, const Crl& fresh, UnixTime now,
+                             std::span<const Certificate> authorities) const {
     const bool was_genuine = is_genuine(former, authorities);
     if (was_genuine != is_genuine(fresh, authorities)) return was_genuine;
     // One that a wrong clock has dated ahead shuts everybody out, and must give way to its correction.
-    return is_newer(former, fresh) && unix_time(X509_CRL_get0_lastUpdate(former.get())) <= std::time(nullptr);
+    return is_newer(former, fresh) && unix_time(X509_CRL_get0_lastUpdate(former.get())) <= now;
 }
 
 bool RevocationSet::is_genuine(const Crl& crl, std::span<const Certificate> authorities) const {

@@ -25,7 +25,7 @@ public:
     /// Remembers an intermediate CA from a verified chain: often only peers have it, and it signs lists of its own.
     void note_intermediate(X509* certificate);
     /// `authorities` are the CAs that we trust, and `retired` those that a reload has dropped, whose lists go too.
-    void inherit(const RevocationSet& former, std::span<const Certificate> authorities,
+    void inherit(const RevocationSet& former, UnixTime now, std::span<const Certificate> authorities,
                  std::span<const Certificate> retired = {});
 
     [[nodiscard]] bool lists(const CertificateInfo& certificate) const;
@@ -35,7 +35,8 @@ public:
     [[nodiscard]] const std::vector<std::string>& remarks() const { return remarks_; }
 
 private:
-    [[nodiscard]] bool outranks(const Crl& former, const Crl& fresh, std::span<const Certificate> authorities) const;
+    [[nodiscard]] bool outranks(const Crl& former, const Crl& fresh, UnixTime now,
+                                std::span<const Certificate> authorities) const;
     [[nodiscard]] bool are_rivals(const Crl& a, const Crl& b, std::span<const Certificate> authorities) const;
     void index_serials(const Crl& crl);
 

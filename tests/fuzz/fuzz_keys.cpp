@@ -25,7 +25,7 @@ void load_context(std::optional<InputFile> TlsSettings::*member, const InputFile
 
 void load_crl(const InputFile& file) {
     static const auto context = pki().server_context();
-    context->set_revocations({.lists = {file}});
+    context->set_revocations({.lists = {file}}, 0);
     static_cast<void>(context->warnings(0));
 }
 

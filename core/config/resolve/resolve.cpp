@@ -109,8 +109,9 @@ void InputReader::leave_out(const std::string& directive) {
 void InputReader::report(const Error& error) {
     ++faults_;
     const std::string_view text = error.what();
-    for (const std::string_view word : split(text.substr(std::min(text.rfind("; add "), text.size())), ' ')) {
-        if (left_out_.contains(word.substr(0, word.find(',')))) return;
+    for (const std::string_view word : split(text.substr(std::min(text.rfind(" add "), text.size())), ' ')) {
+        const std::string_view name = word.substr(word.starts_with("--") ? 2 : 0);
+        if (left_out_.contains(name.substr(0, name.find(',')))) return;
     }
     files_.on_fault(error);
 }

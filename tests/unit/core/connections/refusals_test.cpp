@@ -191,7 +191,7 @@ TEST_CASE("a revoked client gives up, unless anyone could have forged the news")
     for (const bool proved : {true, false}) {
         Internet internet;
         ServerNode server{internet, tls_server};
-        server.profile.keys->tls->set_revocations(revocation_of("alice"));
+        server.profile.keys->tls->set_revocations(revocation_of("alice"), std::time(nullptr));
         ClientNode client{internet, tls_client() + (proved ? "" : "--tls-version-max 1.2")};
         REQUIRE(internet.run_until([&] { return client.count<Ended>() > 0; }));
         CHECK(client.last<Ended>().cause == (proved ? Ended::Cause::auth_failed : Ended::Cause::tls_failed));
@@ -316,7 +316,7 @@ TEST_CASE("a revocation drops that client and no other") {
     const ClientNode alice{internet, tls_client("alice"), 1};
     ClientNode bob{internet, tls_client("bob"), 2};
     internet.run_for(1s);
-    server.profile.keys->tls->set_revocations(revocation_of("alice"));
+    server.profile.keys->tls->set_revocations(revocation_of("alice"), std::time(nullptr));
     server.server.drop_revoked(internet.now());
     CHECK(exchange_packets(internet, bob, server));
     CHECK(alice.last<Ended>().cause == Ended::Cause::auth_failed);

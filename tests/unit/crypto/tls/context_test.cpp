@@ -130,14 +130,14 @@ TEST_CASE_FIXTURE(TlsFixture, "the CRL of another CA replaces none of ours, what
     TlsContext context{server};
     for (const TestPki& other : {TestPki{"Other CA"}, TestPki{"Test CA"}}) {
         server.revocations = other.revocations({});
-        context.set_revocations(server.revocations);
+        context.set_revocations(server.revocations, std::time(nullptr));
         CHECK(context.is_revoked({{info_of(alice)}}));
         CHECK(context.warnings(std::time(nullptr)).at(0).c_str() == Contains("last good list stays in force"));
         TlsContext reloaded{server};
-        CHECK_THROWS_AS(reloaded.inherit_revocations(context), Error);
+        CHECK_THROWS_AS(reloaded.inherit_revocations(context, std::time(nullptr)), Error);
         CHECK(reloaded.warnings(std::time(nullptr)).at(0).c_str() == Contains("from none of the CAs"));
     }
-    context.set_revocations(pki.revocations({alice}));
+    context.set_revocations(pki.revocations({alice}), std::time(nullptr));
     CHECK(context.warnings(std::time(nullptr)).empty());
 }
 
@@ -145,7 +145,7 @@ TEST_CASE_FIXTURE(TlsFixture, "the CRL of another CA with our CA's name revokes 
     server.revocations = pki.revocations({});
     TlsContext context{server};
     for (const Revocations& lists : {TestPki{"Test CA"}.revocations({alice}), pki.revocations({})}) {
-        context.set_revocations(lists);
+        context.set_revocations(lists, std::time(nullptr));
         CHECK_FALSE(context.is_revoked({{info_of(alice)}}));
     }
 }
@@ -159,16 +159,16 @@ TEST_CASE_FIXTURE(TlsFixture, "an older CRL does not replace a newer one, unless
     server.revocations = list(alice, now - 10);
     TlsContext context{server};
     server.revocations = list(gateway, now - 20);
-    context.set_revocations(server.revocations);
+    context.set_revocations(server.revocations, std::time(nullptr));
     CHECK(context.is_revoked({{info_of(alice)}}));
     CHECK(context.is_revoked({{info_of(gateway)}}));
     TlsContext reloaded{server};
-    reloaded.inherit_revocations(context);
+    reloaded.inherit_revocations(context, std::time(nullptr));
     CHECK(reloaded.is_revoked({{info_of(alice)}}));
 
-    context.set_revocations(list(gateway, now + 5000));
+    context.set_revocations(list(gateway, now + 5000), std::time(nullptr));
     CHECK_FALSE(context.is_revoked({{info_of(alice)}}));
-    context.set_revocations(list(alice, now - 5));
+    context.set_revocations(list(alice, now - 5), std::time(nullptr));
     CHECK(context.is_revoked({{info_of(alice)}}));
 }
 
@@ -187,10 +187,11 @@ TEST_CASE_FIXTURE(TlsFixture,
     server.revocations = {{input_file(
         authority.sign_crl({{info_of(carol).serial, dates.not_before}}, dates.not_before, dates.not_after))}};
     TlsContext reloaded{server};
-    reloaded.inherit_revocations(*context);
-    context->set_revocations(server.revocations);
+    reloaded.inherit_revocations(*context, std::time(nullptr));
+    context->set_revocations(server.revocations, std::time(nullptr));
     for (TlsContext* each : {context.get(), &reloaded}) {
-        for (const char* name : {"Other CA", "Middle"}) each->set_revocations(TestPki{name}.revocations({}));
+        for (const char* name : {"Other CA", "Middle"})
+            each->set_revocations(TestPki{name}.revocations({}), std::time(nullptr));
         CHECK(each->is_revoked({{info_of(carol)}}));
         CHECK(each->is_revoked({{info_of(alice)}}));
     }
@@ -203,7 +204,7 @@ TEST_CASE_FIXTURE(TlsFixture, "a reload to another CA leaves the old one's CRL b
     TlsSettings settings = other.settings(TlsRole::server, other.server());
     settings.revocations = other.revocations({});
     TlsContext after{settings};
-    after.inherit_revocations(before);
+    after.inherit_revocations(before, std::time(nullptr));
     CHECK(after.warnings(std::time(nullptr)).empty());
 }
 
@@ -216,7 +217,7 @@ TEST_CASE_FIXTURE(TlsFixture, "contexts that have been replaced follow the newes
     TlsContext third{server};
     third.take_over_from(second);
     CHECK_FALSE(first.is_revoked({{info_of(alice)}}));
-    third.set_revocations(pki.revocations({alice}));
+    third.set_revocations(pki.revocations({alice}), std::time(nullptr));
     CHECK(first.is_revoked({{info_of(alice)}}));
 }
 

@@ -159,12 +159,13 @@ TEST_CASE_FIXTURE(TlsFixture, "revoking on a live context refuses that client an
     CHECK_FALSE(context->is_revoked(connected));
 
     SUBCASE("by CRL") {
-        context->set_revocations(pki.revocations({alice}));
+        context->set_revocations(pki.revocations({alice}), std::time(nullptr));
     }
     SUBCASE("by a folder of serial numbers") {
-        context->set_revocations({.serials = {"README", info_of(alice).serial}});
+        context->set_revocations({.serials = {"README", info_of(alice).serial}}, std::time(nullptr));
     }
-    CHECK_THROWS_AS(context->set_revocations({.lists = {input_file(pki.crl({}).substr(0, 100))}}), ConfigError);
+    CHECK_THROWS_AS(context->set_revocations({.lists = {input_file(pki.crl({}).substr(0, 100))}}, std::time(nullptr)),
+                    ConfigError);
 
     CHECK(context->is_revoked(connected));
     const TlsPair refused{alices, context};
@@ -174,7 +175,7 @@ TEST_CASE_FIXTURE(TlsFixture, "revoking on a live context refuses that client an
     CHECK(bob.established());
     CHECK_FALSE(context->is_revoked(bob.server.peer()));
 
-    context->set_revocations(pki.revocations({gateway}));
+    context->set_revocations(pki.revocations({gateway}), std::time(nullptr));
     CHECK(TlsPair{alices, context}.established());
 }
 
