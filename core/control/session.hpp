@@ -118,6 +118,7 @@ private:
         ReliableSender sender;
         ReliableReceiver receiver;
         bool peer_began = false;
+        bool reset_set_aside = false;
         bool tls_reported = false;
         std::optional<KeySource> local;
         std::optional<KeySource> remote;

@@ -65,6 +65,24 @@ TEST_CASE("a second hard reset, which acknowledges ours, is not taken for TLS") 
     CHECK(internet.run_until([&] { return client.connected(); }, 2s));
 }
 
+TEST_CASE("a reset that is repeated as message 1 does not displace the hello of that id") {
+    for (const bool of_client : {false, true}) {
+        Internet internet;
+        int hellos = 0;
+        rewrite_control(internet, [&](ControlPacket& packet, bool from_client) {
+            const bool is_hello = from_client == of_client && packet.head.opcode == Opcode::control && packet.id == 1;
+            if (!is_hello || hellos++ > 0) return true;
+            packet.head.opcode = of_client ? Opcode::client_reset : Opcode::server_reset;
+            packet.payload.clear();
+            return true;
+        });
+        ServerNode server{internet, tls_server};
+        ClientNode client{internet, tls_client()};
+        CHECK(internet.run_until([&] { return client.connected(); }, 5s));
+        CHECK(hellos > 1);
+    }
+}
+
 TEST_CASE("a slow verdict holds back the push and the new key, but never our key message for 40 s") {
     Internet internet;
     ServerNode server{internet, tls_server};
