@@ -49,11 +49,9 @@ Fd take_file_lock(const std::string& path, int operation) {
     Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
     if (!fd && errno == ENOENT) fd = Fd{::open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, private_file)};
     if (!fd) throw os_error("lock " + path);
-    while (::flock(fd.get(), operation) != 0) {
-        if (errno == EWOULDBLOCK) return {};
-        if (errno != EINTR) throw os_error("lock " + path);
-    }
-    return fd;
+    if (uninterrupted([&] { return ::flock(fd.get(), operation); }) == 0) return fd;
+    if (errno == EWOULDBLOCK) return {};
+    throw os_error("lock " + path);
 }
 
 std::string resolve_links(const std::string& path, int& links_left) {
@@ -182,19 +180,19 @@ Fd open_for_writing(const std::string& path, bool append, mode_t mode) {
 std::size_t read_some(int fd, MutableBytes out, std::string_view name) {
     std::size_t filled = 0;
     while (filled < out.size()) {
-        const ssize_t count = ::read(fd, out.data() + filled, out.size() - filled);
+        const ssize_t count = uninterrupted([&] { return ::read(fd, out.data() + filled, out.size() - filled); });
+        if (count < 0) throw os_error(fmt::format("read {}", name));
         if (count == 0) break;
-        if (count > 0) filled += static_cast<std::size_t>(count);
-        if (count < 0 && errno != EINTR) throw os_error(fmt::format("read {}", name));
+        filled += static_cast<std::size_t>(count);
     }
     return filled;
 }
 
 void write_all(int fd, std::string_view content, std::string_view name) {
     while (!content.empty()) {
-        const ssize_t count = ::write(fd, content.data(), content.size());
-        if (count > 0) content.remove_prefix(static_cast<std::size_t>(count));
-        if (count < 0 && errno != EINTR) throw os_error(fmt::format("write {}", name));
+        const ssize_t count = uninterrupted([&] { return ::write(fd, content.data(), content.size()); });
+        if (count < 0) throw os_error(fmt::format("write {}", name));
+        content.remove_prefix(static_cast<std::size_t>(count));
     }
 }
 

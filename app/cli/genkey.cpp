@@ -86,8 +86,7 @@ void generate_key(const std::vector<std::string>& arguments) {
     if (request.path.empty() || request.path == "-" || request.path == "/dev/stdout") {
         print(key);
     } else if (platform::is_plain_file(request.path) && platform::try_read_file(request.path, 0)) {
-        // An empty file, as installers make with mktemp. Its maker may still have it open, so a new one takes its
-        // place.
+        // An empty file, as installers make with mktemp. Its maker may still have it open, so it is replaced.
         platform::replace_file(platform::follow_safe_link(request.path), key, platform::private_file);
     } else {
         platform::create_file(request.path, key, platform::private_file);

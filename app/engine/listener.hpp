@@ -8,8 +8,8 @@
 
 namespace vpn::app {
 
-/// Accepts connections, one a turn. When descriptors run short or memory runs out, it
-/// leaves them waiting and tries again soon.
+/// Accepts connections, one a turn. When descriptors run short or memory runs out, it leaves them waiting and tries
+/// again soon.
 class Listener {
 public:
     /// `accepted` may destroy the listener.

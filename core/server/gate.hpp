@@ -16,7 +16,7 @@ public:
     /// A session is worth starting.
     struct Admission {
         Session::Setup setup;
-        std::optional<AnsweredReset> resumes;  ///< the client's id, if its reset was answered statelessly
+        std::optional<AnsweredReset> resumes;  ///< if the client's reset was answered statelessly
     };
 
     Gate(const Config& config, const Keys& keys, Transmitter& transmitter);

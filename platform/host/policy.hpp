@@ -43,7 +43,7 @@ struct Policy {
 
     std::vector<ScriptCommand> scripts;
     Environment script_environment;  ///< from `setenv`: any name, PATH too
-    /// From `user` and `group`, if either is given. As in OpenVPN, up, route-up and ipchange keep the starting user.
+    /// From `user` and `group`, if either is given. up, route-up, ipchange and dns-updown keep the starting user.
     std::optional<Account> script_account;
     Duration script_time_limit = 30s;
     Duration verdict_time_limit = 30s;  ///< for a password's check, with any deferred verdict

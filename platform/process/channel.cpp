@@ -68,8 +68,7 @@ bool Channel::send_part(Bytes bytes, const std::vector<Fd>& fds) {
         iovec data{const_cast<std::uint8_t*>(bytes.data()), bytes.size()};
         msghdr header{.msg_iov = &data, .msg_iovlen = 1};
         if (first && !fds.empty()) attach_descriptors(header, space, fds);
-        const ssize_t count = ::sendmsg(socket_.get(), &header, MSG_NOSIGNAL);
-        if (count < 0 && errno == EINTR) continue;
+        const ssize_t count = uninterrupted([&] { return ::sendmsg(socket_.get(), &header, MSG_NOSIGNAL); });
         if (count < 0) return false;
         bytes = bytes.subspan(static_cast<std::size_t>(count));
         first = false;
@@ -83,8 +82,7 @@ bool Channel::receive_part(MutableBytes out, std::vector<Fd>& fds) {
         iovec data{out.data(), out.size()};
         msghdr header{
             .msg_iov = &data, .msg_iovlen = 1, .msg_control = space.bytes.data(), .msg_controllen = space.bytes.size()};
-        const ssize_t count = ::recvmsg(socket_.get(), &header, MSG_CMSG_CLOEXEC);
-        if (count < 0 && errno == EINTR) continue;
+        const ssize_t count = uninterrupted([&] { return ::recvmsg(socket_.get(), &header, MSG_CMSG_CLOEXEC); });
         if (count <= 0) return false;
         detach_descriptors(header, fds);
         if (fds.size() > max_fds) return false;

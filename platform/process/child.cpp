@@ -78,7 +78,7 @@ pid_t fork_child(const std::function<int()>& body) {
 
 int reap(pid_t child) {
     int status = 0;
-    while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+    uninterrupted([&] { return ::waitpid(child, &status, 0); });
     return status;
 }
 
