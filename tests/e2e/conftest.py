@@ -1,5 +1,7 @@
 """Fixtures for the namespace tests: `lab`, and in it the linked hosts `server` and `client`."""
 
+import signal
+
 import pytest
 
 from harness import Lab
@@ -9,6 +11,13 @@ LAB = pytest.StashKey[Lab]()
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the long measurements")
+
+
+def pytest_configure():
+    # A run started with `nohup` or `&` ignores these, and so would every program that the tests send them to.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(config, items):
