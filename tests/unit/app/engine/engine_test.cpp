@@ -168,8 +168,11 @@ TEST_SUITE("engine" * doctest::skip(lacks_network_privilege())) {
     TEST_CASE_FIXTURE(EngineBench, "a dialling link reports a closed port and carries on") {
         start();
         const Path path{engine->add_udp(udp_sockets(), UdpRole::dial), Transport::udp, endpoint_of("127.0.0.1:2000")};
-        send_packet(engine->transmitter(), path, hello);
-        run_until([&] { return closed_ports == 1; });
+        // Repeated, as a client would: even on loopback, a busy kernel may discard an ICMP error.
+        run_until([&] {
+            send_packet(engine->transmitter(), path, hello);
+            return closed_ports > 0;
+        });
         send_to(bound_socket("127.0.0.1:2000").get(), "127.0.0.1:1194", hello);
         run_until([&] { return !packets.empty(); });
         CHECK(packets[0].first == path);

@@ -259,8 +259,11 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
         UdpSocket socket = open({.hear_icmp = true}, "[::]:1000");
         UdpBatch batch;
         for (const char* closed : {"127.0.0.1:9", "[::1]:9"}) {
-            socket.send(endpoint_of(closed), {}, one_run);
-            REQUIRE(readable(socket.descriptor()));
+            // Even on loopback, a busy kernel may discard an ICMP error.
+            for (int tries = 0; !readable(socket.descriptor(), 100); ++tries) {
+                REQUIRE(tries < patience_ms / 100);
+                socket.send(endpoint_of(closed), {}, one_run);
+            }
             CHECK(socket.send(to, {}, one_run).dropped == 0);
             expect(one_run);
             CHECK(socket.receive(batch).port_closed);
