@@ -171,7 +171,7 @@ TEST_SUITE("engine" * doctest::skip(lacks_network_privilege())) {
         // Repeated, as a client would: even on loopback, a busy kernel may discard an ICMP error.
         run_until([&] {
             send_packet(engine->transmitter(), path, hello);
-            return closed_ports > 0;
+            return closed_ports == 1;
         });
         send_to(bound_socket("127.0.0.1:2000").get(), "127.0.0.1:1194", hello);
         run_until([&] { return !packets.empty(); });

@@ -260,9 +260,10 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
         UdpBatch batch;
         for (const char* closed : {"127.0.0.1:9", "[::1]:9"}) {
             // Even on loopback, a busy kernel may discard an ICMP error.
-            for (int tries = 0; !readable(socket.descriptor(), 100); ++tries) {
-                REQUIRE(tries < patience_ms / 100);
+            for (int tries = 1;; ++tries) {
                 socket.send(endpoint_of(closed), {}, one_run);
+                if (readable(socket.descriptor(), 100)) break;
+                REQUIRE(tries < patience_ms / 100);
             }
             CHECK(socket.send(to, {}, one_run).dropped == 0);
             expect(one_run);
