@@ -26,8 +26,8 @@ SendResult UdpLink::send(std::size_t sender, const Path& path, std::span<const R
     while (!runs.empty()) {
         const auto some = std::span{storage}.first(std::min(runs.size(), storage.size()));
         for (std::size_t i = 0; i < some.size(); ++i) some[i] = {runs[i].data, runs[i].stride, runs[i].tos};
-        if (sender != control_sender && socket.should_shed(some)) return {result.dropped + packets_in(runs)};
-        const auto sent = socket.send(path.remote, path.local, some);
+        const auto sent = sender == control_sender ? socket.send(path.remote, path.local, some)
+                                                   : socket.offer(path.remote, path.local, some);
         result = {result.dropped + sent.dropped, std::max(result.path_mtu, sent.path_mtu)};
         runs = runs.subspan(some.size());
     }

@@ -1,3 +1,4 @@
+#include <linux/net_tstamp.h>
 #include <netinet/udp.h>
 #include <poll.h>
 
@@ -26,10 +27,15 @@ public:
         }
     }
 
-    Sent run() {
+    Sent run(bool for_receipt) {
         while (!next_.runs.empty()) {
             // After a short count the kernel keeps the error to itself, and the next call meets it first.
-            const long result = socket_.kernel_.send_messages(socket_.descriptor(), build_messages());
+            const long result = socket_.kernel_.send_messages(socket_.descriptor(), build_messages(for_receipt));
+            // Whether a send that fails uses up a number depends on the error and on the kernel.
+            if (std::exchange(for_receipt, false) && result <= 0) {
+                socket_.number_receipts();
+                socket_.backlog_.renumber();
+            }
             if (result > 0) {
                 note_sent(static_cast<std::size_t>(result));
             } else {
@@ -49,7 +55,7 @@ private:
         std::span<const Datagrams> runs;
         std::size_t offset = 0;
     };
-    static constexpr std::size_t control_size = CMSG_SPACE(sizeof(in6_pktinfo)) + 2 * CMSG_SPACE(sizeof(int));
+    static constexpr std::size_t control_size = CMSG_SPACE(sizeof(in6_pktinfo)) + 3 * CMSG_SPACE(sizeof(int));
     struct Message {
         iovec data;
         alignas(cmsghdr) std::array<std::uint8_t, control_size> control;
@@ -71,7 +77,7 @@ private:
     static bool segmented(const Datagrams& message) { return message.data.size() > message.stride; }
     [[nodiscard]] bool pins_source() const { return use_source_ && !from_.is_unspecified(); }
 
-    std::span<mmsghdr> build_messages() {
+    std::span<mmsghdr> build_messages(bool for_receipt) {
         std::size_t count = 0;
         for (Cursor cursor = next_; !cursor.runs.empty() && count < max_messages; ++count) {
             const Datagrams datagrams = take(cursor);
@@ -85,6 +91,9 @@ private:
                       .msg_control = message.control.data()};
             if (pins_source()) add_source(header);
             if (datagrams.tos != 0) add_tos(header, datagrams.tos);
+            if (for_receipt && count == 0) {
+                add_control(header, SOL_SOCKET, SO_TIMESTAMPING, std::uint32_t{SOF_TIMESTAMPING_TX_SOFTWARE});
+            }
             // Some drivers fail if a lone datagram asks for it.
             if (segmented(datagrams)) {
                 add_control(header, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(datagrams.stride));
@@ -190,7 +199,23 @@ private:
 };
 
 UdpSocket::Sent UdpSocket::send(const Endpoint& to, const IpAddress& from, std::span<const Datagrams> runs) {
-    return Sending{*this, to, from, runs}.run();
+    return Sending{*this, to, from, runs}.run(false);
+}
+
+UdpSocket::Sent UdpSocket::offer(const Endpoint& to, const IpAddress& from, std::span<const Datagrams> runs) {
+    using Verdict = SendBacklog::Verdict;
+    constexpr std::size_t bookkeeping_per_datagram = 800;
+    constexpr std::size_t negligible_cost = 2000;
+    std::size_t count = 0;
+    std::size_t bytes = 0;
+    for (const Datagrams& run : runs) {
+        count += run.count();
+        bytes += run.data.size();
+    }
+    const std::size_t cost = bytes + count * bookkeeping_per_datagram;
+    const Verdict verdict = cost > negligible_cost ? backlog_.judge(to, cost, now()) : Verdict::send;
+    if (verdict == Verdict::shed) return {.dropped = count};
+    return Sending{*this, to, from, runs}.run(verdict == Verdict::send_for_receipt);
 }
 
 }  // namespace vpn::platform

@@ -1,5 +1,6 @@
 #include "platform/io/udp/udp_socket.hpp"
 
+#include <linux/net_tstamp.h>
 #include <linux/sock_diag.h>
 #include <netinet/udp.h>
 
@@ -10,7 +11,6 @@
 #include <linux/errqueue.h>
 
 #include "core/base/log.hpp"
-#include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/io/udp/udp_batch.hpp"
 
@@ -31,6 +31,30 @@ std::size_t socket_memory_figure(int socket, std::size_t which) {
     return figures[which];
 }
 
+std::optional<sock_extended_err> next_queued_error(int socket) {
+    alignas(cmsghdr) std::array<std::uint8_t, 256> control{};
+    msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
+    if (::recvmsg(socket, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0) return std::nullopt;
+    for (cmsghdr* item = CMSG_FIRSTHDR(&message); item != nullptr; item = CMSG_NXTHDR(&message, item)) {
+        if ((item->cmsg_level == SOL_IP && item->cmsg_type == IP_RECVERR) ||
+            (item->cmsg_level == SOL_IPV6 && item->cmsg_type == IPV6_RECVERR)) {
+            return control_value<sock_extended_err>(*item);
+        }
+    }
+    return sock_extended_err{};
+}
+
+SendBacklog::Gauges backlog_gauges(int socket, bool with_receipts) {
+    SendBacklog::Gauges gauges{.held = [socket] { return socket_memory_figure(socket, SK_MEMINFO_WMEM_ALLOC); }};
+    if (with_receipts) {
+        gauges.next_receipt = [socket] {
+            const auto report = next_queued_error(socket);
+            return report ? std::optional{report->ee_data} : std::nullopt;
+        };
+    }
+    return gauges;
+}
+
 }  // namespace
 
 UdpSocket::UdpSocket(Fd socket, const UdpOptions& options, Kernel& kernel)
@@ -38,7 +62,7 @@ UdpSocket::UdpSocket(Fd socket, const UdpOptions& options, Kernel& kernel)
       kernel_{kernel},
       family_{family_of_socket(socket_.get())},
       hears_icmp_{options.hear_icmp},
-      backlog_{[this] { return socket_memory_figure(descriptor(), SK_MEMINFO_WMEM_ALLOC); }} {
+      backlog_{backlog_gauges(descriptor(), !hears_icmp_ && number_receipts())} {
     const auto set = [&](int level, int option, int value) {
         return kernel_.set_option(descriptor(), level, option, value) == 0;
     };
@@ -59,12 +83,10 @@ std::uint64_t UdpSocket::receive_drops() const {
     return socket_memory_figure(descriptor(), SK_MEMINFO_DROPS) + truncated_.load(std::memory_order_relaxed);
 }
 
-bool UdpSocket::should_shed(std::span<const Datagrams> runs) {
-    constexpr std::size_t bookkeeping_per_datagram = 800;
-    constexpr std::size_t negligible_cost = 2000;
-    std::size_t cost = 0;
-    for (const Datagrams& run : runs) cost += run.data.size() + run.count() * bookkeeping_per_datagram;
-    return cost > negligible_cost && !backlog_.admits(cost, now());
+/// A receipt is a transmit timestamp, of which we want only the number. Switching them on starts the count at zero.
+bool UdpSocket::number_receipts() {
+    const auto set = [&](int flags) { return kernel_.set_option(descriptor(), SOL_SOCKET, SO_TIMESTAMPING, flags); };
+    return set(0) == 0 && set(SOF_TIMESTAMPING_OPT_ID | SOF_TIMESTAMPING_OPT_TSONLY) == 0;
 }
 
 UdpSocket::Received UdpSocket::receive(UdpBatch& batch) {
@@ -78,6 +100,7 @@ UdpSocket::Received UdpSocket::receive(UdpBatch& batch) {
     const auto error = static_cast<int>(-result);
     if (error != EAGAIN && first_receive_failure_(error)) log::detail("UDP reported: {}", describe_errno(error));
     // Even after EAGAIN: a send may have taken the error, and epoll reports the queue until it is empty.
+    backlog_.collect_receipts();
     return {.port_closed = hears_icmp_ && drain_error_queue()};
 }
 
@@ -86,15 +109,9 @@ bool UdpSocket::drain_error_queue() {
     constexpr int most_at_once = 64;
     bool port_closed = false;
     for (int taken = 0; taken < most_at_once; ++taken) {
-        alignas(cmsghdr) std::array<std::uint8_t, 256> control{};
-        msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
-        if (::recvmsg(descriptor(), &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0) break;
-        for (cmsghdr* item = CMSG_FIRSTHDR(&message); item != nullptr; item = CMSG_NXTHDR(&message, item)) {
-            if ((item->cmsg_level == SOL_IP && item->cmsg_type == IP_RECVERR) ||
-                (item->cmsg_level == SOL_IPV6 && item->cmsg_type == IPV6_RECVERR)) {
-                port_closed |= control_value<sock_extended_err>(*item).ee_errno == ECONNREFUSED;
-            }
-        }
+        const auto report = next_queued_error(descriptor());
+        if (!report) break;
+        port_closed |= report->ee_errno == ECONNREFUSED;
     }
     return port_closed;
 }

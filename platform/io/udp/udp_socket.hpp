@@ -26,6 +26,7 @@ struct UdpOptions {
     Offloads offloads;
     bool learn_local_address = false;
     /// Only for a socket with one peer: an ICMP error about one destination disturbs the next send to any other.
+    /// Any other socket uses its error queue for SendBacklog's receipts.
     bool hear_icmp = false;
 };
 
@@ -50,11 +51,11 @@ public:
     /// Reads that the kernel had no room for or cut short. With GRO, one may stand for many datagrams.
     [[nodiscard]] std::uint64_t receive_drops() const;
 
-    /// Whether these should be dropped instead of sent, to keep the queue on a slow link short. A few bytes, such as an
-    /// acknowledgement or a keystroke, never should.
-    bool should_shed(std::span<const Datagrams> runs);
     /// Sends in order. An unspecified `from`, or one that the host no longer has, leaves the choice to the kernel.
     Sent send(const Endpoint& to, const IpAddress& from, std::span<const Datagrams> runs);
+    /// The same, but drops them instead if that keeps this peer's queue on a slow link short. A few bytes, such as an
+    /// acknowledgement or a keystroke, always go.
+    Sent offer(const Endpoint& to, const IpAddress& from, std::span<const Datagrams> runs);
     /// Replaces the batch's contents.
     Received receive(UdpBatch& batch);
 
@@ -62,6 +63,7 @@ private:
     class Sending;
 
     bool drain_error_queue();
+    bool number_receipts();
 
     Fd socket_;
     Kernel& kernel_;

@@ -213,11 +213,43 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
         shell("tc qdisc add dev lo root tbf rate 8kbit burst 2k limit 10m");
         UdpSocket socket = open();
         size_socket_buffers(socket.descriptor(), Transport::udp);
-        while (!socket.should_shed(one_run)) {
-            REQUIRE(socket.send(to, {}, one_run).dropped == 0);
-            ::poll(nullptr, 0, 2);
+        while (socket.offer(to, {}, one_run).dropped == 0) ::poll(nullptr, 0, 2);
+        CHECK(socket.offer(to, {}, std::vector<Datagrams>{{Bytes{data}.first(100), 100}}).dropped == 0);
+        CHECK(socket.send(to, {}, one_run).dropped == 0);
+    }
+
+    TEST_CASE_FIXTURE(UdpBench, "the kernel's receipts tell a peer on a fast link from one on a slow link") {
+        shell(
+            "ip link add type veth; ip address add 10.1.0.1/24 dev veth0; ip link set veth0 up; ip link set veth1 up;"
+            "ip neighbour add 10.1.0.2 lladdr 02:00:00:00:00:02 dev veth0;"
+            "tc qdisc add dev veth0 root tbf rate 8kbit burst 2k limit 10m");
+        std::string_view local = "[::]:1000";
+        SUBCASE("an IPv4 socket") {
+            local = "0.0.0.0:1000";
         }
-        CHECK_FALSE(socket.should_shed(std::vector<Datagrams>{{Bytes{data}.first(100), 100}}));
+        SUBCASE("IPv4 on an IPv6 socket") {}
+        SUBCASE("IPv6") {
+            to = endpoint_of("[::1]:2000");
+        }
+        UdpSocket socket = open({}, local);
+        size_socket_buffers(socket.descriptor(), Transport::udp);
+        while (socket.offer(endpoint_of("10.1.0.2:9"), {}, one_run).dropped == 0) ::poll(nullptr, 0, 2);
+        for (int turn = 0; turn < 12; ++turn) {
+            CAPTURE(turn);
+            // A send that fails must not confuse the numbering.
+            if (turn == 6) REQUIRE(socket.offer(endpoint_of("203.0.113.1:9"), {}, one_run).dropped > 0);
+            REQUIRE(socket.offer(to, {}, one_run).dropped == 0);
+            expect(one_run);
+            ::poll(nullptr, 0, 10);
+        }
+
+        // Unread receipts would wake the worker for ever.
+        UdpBatch batch;
+        REQUIRE(socket.offer(endpoint_of("127.0.0.2:2000"), {}, one_run).dropped == 0);
+        pollfd errors{socket.descriptor(), 0, 0};
+        REQUIRE(::poll(&errors, 1, 0) == 1);
+        socket.receive(batch);
+        CHECK(::poll(&errors, 1, 0) == 0);
     }
 
     TEST_CASE_FIXTURE(UdpBench, "replies leave from the address that was reached, until the host loses it") {
