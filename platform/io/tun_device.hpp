@@ -22,8 +22,8 @@ private:
 
     /// A read into less is cut short without an error. The margin is for the virtio-net and Ethernet headers.
     static constexpr std::size_t largest_read = 65536 + 64;
-    /// Reading stops here, so that a large packet is sealed while it is still in the cache.
-    static constexpr std::size_t enough_bytes = 32 << 10;
+    /// Reading stops here, at two large packets, so that they are sealed while they are still in the cache.
+    static constexpr std::size_t enough_bytes = 96 << 10;
 
     PageBuffer buffer_{enough_bytes + largest_read};
     std::array<MutableBytes, 64> packets_;

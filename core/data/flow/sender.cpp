@@ -6,9 +6,9 @@ namespace vpn {
 namespace {
 
 /// This much makes a system call worth while, and is sealed and sent while it is still in the cache.
-constexpr std::size_t outbox_flush_size = 48 * std::size_t{1024};
+constexpr std::size_t outbox_flush_size = 96 * std::size_t{1024};
 /// Room for that and one more read with the overhead of all its segments.
-constexpr std::size_t outbox_capacity = 128 * std::size_t{1024};
+constexpr std::size_t outbox_capacity = 176 * std::size_t{1024};
 
 bool is_addressed_to(const IpPacket& packet, const Path& path) {
     // TCP has its ports where UDP does.

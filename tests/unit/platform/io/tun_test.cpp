@@ -88,11 +88,12 @@ TEST_SUITE("tun" * doctest::skip(lacks_network_privilege())) {
     TEST_CASE_FIXTURE(TunBench, "the largest packet is read whole wherever in a batch it falls") {
         TunDevice device = open();
         const Buffer largest = numbered_bytes(65507);
+        send_to(application.get(), "10.5.0.2:9", largest);
         send_to(application.get(), "10.5.0.2:9", Bytes{largest}.first(32000));
         send_to(application.get(), "10.5.0.2:9", largest);
         CHECK(device.read(0, batch) == TunDevice::Read::batch_full);
-        REQUIRE(batch.packets().size() == 2);
-        CHECK(to_buffer(batch.packets()[1].subspan(10 + 28)) == largest);
+        REQUIRE(batch.packets().size() == 3);
+        CHECK(to_buffer(batch.packets()[2].subspan(10 + 28)) == largest);
     }
 
     TEST_CASE_FIXTURE(TunBench, "small packets come in bounded batches") {
