@@ -25,10 +25,11 @@ public:
     virtual std::size_t write(std::span<const DevicePacket> packets) = 0;
 };
 
-/// What the device accepts in merged form.
+/// What may be written to the device as one packet.
 struct Merging {
     bool tcp = false;
     bool udp = false;
+    bool acks = false;  ///< a flow's bare TCP acknowledgements, of which the last says it all
 
     friend bool operator==(const Merging&, const Merging&) = default;
 };

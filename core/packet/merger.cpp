@@ -32,6 +32,18 @@ bool can_be_segment(const IpPacket& packet, std::size_t header_size) {
     return load16(&transport[udp::length]) == transport.size() && load16(&transport[udp::checksum]) != 0;
 }
 
+/// Whether it has no news but a number, a window and a timestamp: no data, SACK block or echo of congestion.
+bool is_bare_ack(const IpPacket& packet) {
+    constexpr std::uint32_t padded_timestamp_option = 0x0101080a;
+    constexpr std::size_t size_with_timestamp = tcp::header_size + 12;
+    const Bytes segment = packet.payload();
+    if (packet.protocol() != tcp::protocol || segment[tcp::flags] != tcp::ack) return false;
+    // The low half of this byte must be clear too: accurate ECN counts in it.
+    if (segment[tcp::data_offset] != segment.size() * 4) return false;
+    return segment.size() == tcp::header_size ||
+           (segment.size() == size_with_timestamp && load32(&segment[tcp::header_size]) == padded_timestamp_option);
+}
+
 bool is_pushed(const IpPacket& packet) {
     return packet.protocol() == tcp::protocol && (packet.payload()[tcp::flags] & tcp::psh) != 0;
 }
@@ -87,11 +99,12 @@ void Merger::add(const IpPacket& packet) {
     if (segments_.size() == max_segments) flush();
     const bool mergeable =
         (packet.protocol() == tcp::protocol ? merging_.tcp : merging_.udp) && can_be_segment(packet, header_size);
-    if (mergeable) {
-        Train* latest = latest_train_of(packet);
-        if (latest != nullptr && join(*latest, packet)) return;
+    const bool bare_ack = merging_.acks && is_bare_ack(packet);
+    if (Train* latest = mergeable || bare_ack ? latest_train_of(packet) : nullptr) {
+        if (bare_ack ? supersede(*latest, packet) : join(*latest, packet)) return;
     }
     Train& train = start_train(packet.bytes());
+    train.acks = bare_ack ? 1 : 0;
     train.open = mergeable && !is_pushed(packet);
     train.is_v4 = packet.is_v4();
     train.protocol = packet.protocol();
@@ -152,6 +165,22 @@ bool Merger::join(Train& train, const IpPacket& packet) {
     segments_.emplace_back().packet = packet.bytes();
     train.total_size += payload_size;
     train.open = ++train.length < max_train && payload_size == train.segment_size && !is_pushed(packet);
+    return true;
+}
+
+bool Merger::supersede(Train& train, const IpPacket& ack) {
+    Bytes& earlier = segments_[train.first].packet;
+    if (train.acks == 0 || train.acks == max_acks || earlier.size() != ack.bytes().size()) return false;
+    if (!ip_header_continues(earlier.data(), ack.bytes().data(), train.is_v4, 1)) return false;
+    const std::uint8_t* ours = ack.payload().data();
+    const std::uint8_t* theirs = &earlier[train.ip_header_size()];
+    const auto advance =
+        static_cast<std::int32_t>(load32(ours + tcp::acknowledged) - load32(theirs + tcp::acknowledged));
+    // A repeated number tells of a loss, and the sender counts the repeats.
+    if (advance <= 0 || !same_field<4>(ours, theirs, tcp::sequence)) return false;
+    if (!checksums_hold(ack.bytes(), train.is_v4, tcp::protocol)) return false;
+    earlier = ack.bytes();
+    ++train.acks;
     return true;
 }
 

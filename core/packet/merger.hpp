@@ -7,7 +7,8 @@
 namespace vpn {
 
 /// Collects packets for the device, and joins the consecutive segments of a TCP or UDP flow into one write, which the
-/// kernel can cut into the same packets again. Each flow keeps its order.
+/// kernel can cut into the same packets again. Of a flow's consecutive bare acknowledgements it writes only the last,
+/// which is what a receiver behind GRO would have sent. Each flow keeps its order.
 /// Packets are neither copied nor changed, so they must stay where they are until flush().
 class Merger {
 public:
@@ -25,6 +26,8 @@ public:
 private:
     static constexpr std::size_t max_segments = 256;
     static constexpr std::size_t max_train = DevicePacket::max_parts - 1;
+    /// A sender that grows its window by the acknowledgement, not by the byte, must still get some.
+    static constexpr std::size_t max_acks = 16;
     static constexpr std::size_t trains_searched = 16;
 
     struct Segment {
@@ -36,7 +39,8 @@ private:
         std::size_t first = 0;
         std::size_t last = 0;
         std::size_t length = 1;
-        bool open = false;  ///< it may grow
+        bool open = false;     ///< it may grow
+        std::size_t acks = 0;  ///< how many bare acknowledgements its one packet stands for
         // The rest is set only for TCP and UDP.
         bool is_v4 = false;
         std::uint8_t protocol = 0;
@@ -51,6 +55,7 @@ private:
     Train* latest_train_of(const IpPacket& packet);
     [[nodiscard]] bool continues(const Train& train, const IpPacket& packet) const;
     bool join(Train& train, const IpPacket& packet);
+    bool supersede(Train& train, const IpPacket& ack);
     Train& start_train(Bytes packet);
     Bytes merged_headers(const Train& train, Headers& out) const;
     void queue_merged(const Train& train);

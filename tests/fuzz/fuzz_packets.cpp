@@ -65,6 +65,20 @@ void check_merging(Packets packets) {
     for (Buffer& packet : packets) merger.add(IpPacket::parse(packet).value());
     merger.flush();
     require(normalised(device.packets) == normalised(packets));
+
+    device.packets.clear();
+    merger.set_merging({.acks = true});
+    for (Buffer& packet : packets) merger.add(IpPacket::parse(packet).value());
+    merger.flush();
+    const auto with_data = [](Packets all) {
+        std::erase_if(all, [](Buffer& bytes) {
+            const IpPacket packet = IpPacket::parse(bytes).value();
+            return packet.protocol() == tcp::protocol &&
+                   tcp::size_of_header(packet.payload()) == packet.payload().size();
+        });
+        return all;
+    };
+    require(with_data(device.packets) == with_data(packets));
 }
 
 void fuzz_splitting(const Buffer& read) {

@@ -176,6 +176,63 @@ TEST_CASE("a merged packet stops at 64 segments and at the largest IP length") {
     CHECK(merged(PacketSpec{.payload = random_payload(65495)}.segments(4000)).writes.size() == 1);
 }
 
+constexpr Merging only_acks{.acks = true};
+
+PacketSpec timestamped_ack(bool v4 = true) {
+    PacketSpec spec = v4 ? PacketSpec{} : PacketSpec{.source = "fd00::2", .destination = "fd00::1"};
+    spec.tcp_options = {1, 1, 8, 10, 0, 0, 0, 1, 0, 0, 0, 2};
+    return spec;
+}
+
+TEST_CASE("of a flow's bare acknowledgements, the last and every sixteenth are written") {
+    for (PacketSpec spec : {PacketSpec{}, timestamped_ack(), timestamped_ack(false)}) {
+        spec.acknowledged = 0xffff'0000;
+        Packets acks;
+        for (int count = 0; count < 40; ++count, spec.acknowledged += 2800, ++spec.window) acks.push_back(spec.build());
+        CHECK(merged(acks, only_acks).packets == Packets{acks[15], acks[31], acks[39]});
+        CHECK(merged(acks).packets == acks);
+    }
+}
+
+TEST_CASE("an acknowledgement with more to say is neither dropped nor takes another's place") {
+    const std::vector<std::function<void(PacketSpec&)>> changes{
+        [](PacketSpec& ack) { ack.flags |= 0x40; },  // ECN's echo
+        [](PacketSpec& ack) { ack.flags |= tcp::fin; },
+        [](PacketSpec& ack) { ack.flags |= tcp::syn; },
+        [](PacketSpec& ack) { ack.payload = {1}; },
+        [](PacketSpec& ack) { ack.tcp_options[2] = 5; },  // a SACK block
+        [](PacketSpec& ack) { ack.tcp_options.resize(24, 1); },
+        [](PacketSpec& ack) { ack.traffic_class = 3; },
+        [](PacketSpec& ack) { ++ack.sequence; },
+        [](PacketSpec& ack) { ++ack.source_port; },
+    };
+    for (std::size_t index = 0; index < changes.size(); ++index) {
+        for (const std::size_t changed : {0, 1}) {
+            CAPTURE(index);
+            std::array specs{timestamped_ack(), timestamped_ack()};
+            specs[1].acknowledged += 2800;
+            changes[index](specs.at(changed));
+            const Packets packets{specs[0].build(), specs[1].build()};
+            CHECK(merged(packets, only_acks).packets == packets);
+        }
+    }
+}
+
+TEST_CASE("repeated, reordered and damaged acknowledgements are all written") {
+    const auto ack = [](std::uint32_t number) { return PacketSpec{.acknowledged = number}.build(); };
+    Buffer damaged = ack(9000);
+    damaged.back() ^= 1;
+    Buffer counts_ecn = ack(1000);
+    counts_ecn[ipv4::header_size + tcp::data_offset] |= 1;
+    for (const Packets& packets :
+         {Packets(4, ack(2000)), Packets{ack(2000), ack(1000)}, Packets{ack(2000), damaged},
+          Packets{counts_ecn, ack(2000)}, Packets{ack(1000), PacketSpec{.payload = {1}}.build(), ack(3000)}}) {
+        CHECK(merged(packets, only_acks).packets == packets);
+    }
+    const Packets loss{ack(2000), ack(2000), ack(2000), ack(9000)};
+    CHECK(merged(loss, only_acks).packets == Packets{ack(2000), ack(2000), ack(9000)});
+}
+
 TEST_CASE("only what the device accepts is merged") {
     const auto stream = PacketSpec{.payload = random_payload(300)}.segments(100);
     const auto datagrams = PacketSpec{.protocol = udp::protocol, .payload = random_payload(300)}.segments(100);
