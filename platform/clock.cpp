@@ -1,5 +1,7 @@
 #include "platform/clock.hpp"
 
+#include <poll.h>
+
 #include <algorithm>
 #include <array>
 #include <ctime>
@@ -39,6 +41,12 @@ int poll_timeout(Instant deadline) {
     if (deadline == never) return -1;
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - now()).count();
     return static_cast<int>(std::clamp<std::int64_t>(left, 0, INT32_MAX));
+}
+
+bool sleep_unless_readable(Duration length, int fd) {
+    const timespec timeout{.tv_sec = whole_seconds(length), .tv_nsec = std::chrono::nanoseconds{length % 1s}.count()};
+    pollfd wanted{fd, POLLIN, 0};
+    return ::ppoll(&wanted, 1, &timeout, nullptr) == 1;
 }
 
 }  // namespace vpn::platform

@@ -15,5 +15,7 @@ UnixTime to_unix_time(Instant instant);
 std::string local_time(UnixTime time);
 /// The milliseconds left, as poll() takes them.
 int poll_timeout(Instant deadline);
+/// Returns true if it was cut short because `fd` can be read. A negative one never can.
+bool sleep_unless_readable(Duration length, int fd);
 
 }  // namespace vpn::platform

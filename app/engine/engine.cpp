@@ -22,7 +22,8 @@ public:
 
     void start(Switchboard& switchboard) {
         for (std::size_t index = 0; index < std::max<std::size_t>(options_.threads, 1); ++index) {
-            workers_.push_back(std::make_unique<Worker>(index, Worker::Shared{switchboard, links_, gate_, inbox_}));
+            workers_.push_back(std::make_unique<Worker>(
+                index, Worker::Shared{switchboard, links_, gate_, inbox_, options_.moderates}));
         }
     }
 

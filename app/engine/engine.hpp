@@ -42,6 +42,7 @@ struct EngineHandlers {
 struct EngineOptions {
     std::size_t threads = 1;
     platform::Offloads offloads;  ///< those that may be used
+    bool moderates = true;        ///< workers may nap (see Moderator) and thin acknowledgements (see Merger)
     /// For a tunnel with one peer: stop reading the device while a TCP link is backed up. Otherwise each link's
     /// queue is bounded, and what does not fit is dropped.
     bool single_peer = false;

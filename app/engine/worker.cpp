@@ -10,7 +10,8 @@ static_assert(DevicePacket::max_parts <= platform::TunDevice::max_parts);
 Worker::Worker(std::size_t index, const Shared& shared)
     : index_{index},
       shared_{shared},
-      thread_{[&inbox = shared.inbox](std::exception_ptr error) { inbox.worker_failed(std::move(error)); }},
+      thread_{[&inbox = shared.inbox](std::exception_ptr error) { inbox.worker_failed(std::move(error)); },
+              [this] { nap(); }},
       transmitter_{shared.links, index},
       forwarder_{shared.switchboard, transmitter_, *this, shared.inbox} {}
 
@@ -24,7 +25,8 @@ void Worker::set_device(platform::TunDevice* device, std::uint64_t attachment) {
         device_ = device;
         attachment_ = attachment;
         if (device == nullptr) return;
-        forwarder_.set_merging({.tcp = device->offloads().tso, .udp = device->offloads().uso});
+        forwarder_.set_merging(
+            {.tcp = device->offloads().tso, .udp = device->offloads().uso, .acks = shared_.moderates});
         if (index_ < device->queue_count()) {
             device_watch_.emplace(thread_.context(), device->descriptor(index_), [this] { return read_device(); });
         }
@@ -52,10 +54,19 @@ void Worker::remove_udp(LinkId link) {
     thread_.call([&] { udp_watches_.erase(link); });
 }
 
+void Worker::nap() {
+    if (!shared_.moderates) return;
+    const auto [length, hears_device] = moderator_.nap(platform::now());
+    if (length == Duration::zero()) return;
+    const int device = hears_device && device_watch_ ? device_->descriptor(index_) : -1;
+    if (platform::sleep_unless_readable(length, device)) moderator_.woken_by_device();
+}
+
 Watch::Next Worker::read_device() {
     using Read = platform::TunDevice::Read;
     if (!shared_.gate.is_open()) return Watch::Next::pause;
     const Read result = device_->read(index_, device_batch_);
+    for (const Bytes packet : device_batch_.packets()) moderator_.read_from_device(packet.size());
     if (!device_batch_.packets().empty()) forwarder_.from_device(device_batch_.packets(), platform::now());
     if (result == Read::device_gone) {
         shared_.inbox.device_lost(attachment_);
@@ -70,6 +81,7 @@ Watch::Next Worker::read_udp(LinkId link, platform::UdpSocket& socket) {
     std::size_t count = 0;
     for (const platform::UdpArrival& arrival : udp_batch_.arrivals()) {
         arrivals_[count++] = {{link, Transport::udp, arrival.from, arrival.to}, arrival.data, arrival.stride};
+        moderator_.read_from_network(arrival.data.size());
     }
     if (count > 0) forwarder_.from_network(std::span{arrivals_}.first(count), platform::now());
     return received.more ? Watch::Next::again : Watch::Next::wait;

@@ -8,6 +8,7 @@
 #include "app/engine/watch.hpp"
 #include "app/engine/worker_thread.hpp"
 #include "core/data/forwarder.hpp"
+#include "core/data/moderator.hpp"
 #include "core/data/tcp_framing.hpp"
 #include "platform/io/tun_device.hpp"
 #include "platform/io/udp/udp_batch.hpp"
@@ -24,6 +25,7 @@ public:
         const LinkTable& links;
         const DeviceGate& gate;
         Inbox& inbox;
+        bool moderates = true;
     };
 
     Worker(std::size_t index, const Shared& shared);
@@ -58,6 +60,7 @@ private:
     };
 
     std::size_t write(std::span<const DevicePacket> packets) override;
+    void nap();
     Watch::Next read_device();
     Watch::Next read_udp(LinkId link, platform::UdpSocket& socket);
 
@@ -70,6 +73,7 @@ private:
 
     std::size_t index_;
     Shared shared_;
+    Moderator moderator_;
     WorkerThread thread_;
     LinkTransmitter transmitter_;
     Forwarder forwarder_;

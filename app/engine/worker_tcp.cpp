@@ -58,6 +58,7 @@ Watch::Next Worker::read_tcp(Connection& connection) {
         return Watch::Next::pause;
     }
     if (read.size == 0 || connection.linger) return Watch::Next::wait;
+    moderator_.read_from_network(read.size);
 
     const std::optional<MutableBytes> frames = connection.deframer.take_frames(buffer.first(held + read.size));
     if (!frames) {

@@ -23,7 +23,7 @@ struct WorkerThread::Parts {
     asio::steady_timer first_user{context};
     std::thread thread;
 
-    void run(const std::function<void(std::exception_ptr)>& failed) {
+    void run(const std::function<void(std::exception_ptr)>& failed, const std::function<void()>& idle) {
         sigset_t all;
         ::sigfillset(&all);
         ::sigdelset(&all, SIGSYS);  // the sandbox's way of naming a forbidden call
@@ -31,7 +31,9 @@ struct WorkerThread::Parts {
         ::pthread_setname_np(::pthread_self(), "vpn-worker");
         while (!context.stopped()) {
             try {
-                context.run();
+                context.run_one();
+                context.poll();
+                idle();
             } catch (...) {
                 failed(std::current_exception());
             }
@@ -39,9 +41,11 @@ struct WorkerThread::Parts {
     }
 };
 
-WorkerThread::WorkerThread(std::function<void(std::exception_ptr)> failed) : parts_{std::make_unique<Parts>()} {
+WorkerThread::WorkerThread(std::function<void(std::exception_ptr)> failed, std::function<void()> idle)
+    : parts_{std::make_unique<Parts>()} {
     try {
-        parts_->thread = std::thread{[parts = parts_.get(), failed = std::move(failed)] { parts->run(failed); }};
+        parts_->thread = std::thread{
+            [parts = parts_.get(), failed = std::move(failed), idle = std::move(idle)] { parts->run(failed, idle); }};
     } catch (const std::system_error& error) {
         throw platform::os_error("start a worker thread", error.code().value(),
                                  "raise TasksMax or LimitNPROC, which counts all that this user runs, or give the "

@@ -14,8 +14,9 @@ namespace vpn::app {
 /// descriptors and timers, until stop() has returned.
 class WorkerThread {
 public:
-    /// A job's exception goes to `failed`, on the thread, which carries on.
-    explicit WorkerThread(std::function<void(std::exception_ptr)> failed);
+    /// Both are called on the thread. A job's exception goes to `failed`, and the thread carries on. `idle` is called
+    /// each time it has run all that was ready.
+    WorkerThread(std::function<void(std::exception_ptr)> failed, std::function<void()> idle);
     ~WorkerThread();
 
     asio::io_context& context();

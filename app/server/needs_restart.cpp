@@ -23,10 +23,10 @@ std::optional<std::string_view> needs_restart(const Config& running, const Confi
     if (running.server.pool_file != wanted.server.pool_file) return "ifconfig-pool-persist";
     if (differ([](const Config& c) {
             const ProcessConfig& process = c.process;
-            return std::tie(process.threads, process.user, process.group, process.chroot, process.name,
-                            process.pid_file);
+            return std::tie(process.threads, process.moderation, process.user, process.group, process.chroot,
+                            process.name, process.pid_file);
         })) {
-        return "threads, user, group, chroot, name or writepid";
+        return "threads, no-moderation, user, group, chroot, name or writepid";
     }
     if (running.routing.kill_switch != wanted.routing.kill_switch) return "kill-switch";
     if (differ([](const Config& c) {

@@ -42,6 +42,7 @@ EngineOptions engine_options(const Config& config, std::size_t threads) {
     const OffloadConfig& allowed = config.process.offloads;
     return {.threads = threads,
             .offloads = {allowed.checksum, allowed.tso, allowed.uso, allowed.gso, allowed.gro},
+            .moderates = config.process.moderation,
             .single_peer = config.role != Role::server,
             .largest_tcp_packet = largest_packet_from_peers(config)};
 }

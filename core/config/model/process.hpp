@@ -68,6 +68,7 @@ struct ProcessConfig {
     std::string group;
     std::string chroot;
     int threads = 0;  ///< 0 is automatic
+    bool moderation = true;
     OffloadConfig offloads;
     std::optional<StatusFileConfig> status_file;
     int status_version = 1;

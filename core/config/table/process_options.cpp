@@ -174,6 +174,10 @@ constexpr Option process_table[] = {
      [](Use use) { use.config.process.threads = use.line.number(0, 0, 64); }},
     {"no-offload", "[checksum|tso|uso|gso|gro...]", in_main | is_extension,
      "Switch these kernel offloads off, or all of them.", read_no_offload},
+    {"no-moderation", "", in_main | is_extension,
+     "Wake for every packet and pass on every TCP acknowledgement: up to 1.25 ms less delay while traffic streams, for "
+     "more CPU.",
+     [](Use use) { use.config.process.moderation = false; }},
     {"verb", "LEVEL", in_main, "How much to log, from 0 to 11 (default 1).",
      [](Use use) { use.config.log.verbosity = std::min(use.line.number(0), 11); }},
     {"mute", "COUNT", in_main, "Log no more than this many like lines in a row.",

@@ -40,7 +40,7 @@ def test_a_reload_under_traffic_loses_nothing_and_applies_to_newcomers(lab, serv
 
 @pytest.mark.parametrize("line, said", [
     ("psuh x", "office.conf:9"), ("cert missing.crt", "missing.crt"), ("key alice.key", "alice.key"),
-    ("port 1195", "restart"), ("no-offload gro", "restart"), ("mark 7", "restart"),
+    ("port 1195", "restart"), ("no-offload gro", "restart"), ("mark 7", "restart"), ("no-moderation", "restart"),
     ("status elsewhere", "restart"), ("client-config-dir ccd", "ccd/alice:1")])
 def test_a_bad_reload_is_reported_and_changes_nothing(lab, server, client, listener, line, said):
     connect(client, "alice")

@@ -119,12 +119,13 @@ TEST_CASE("a bad value is refused with the value and the fix") {
 
 TEST_CASE("our own flags reach the configuration") {
     const Config config = config_from_flags(
-        "--secret keys/k --remote a --threads 2 --no-offload checksum gro --nat --kill-switch "
+        "--secret keys/k --remote a --threads 2 --no-moderation --no-offload checksum gro --nat --kill-switch "
         "--metrics 9176 --wait 5 --name lab --script-timeout 7 --mark 0x10 --bind-dev eth1");
     const OffloadConfig& offloads = config.process.offloads;
     CHECK((offloads.gso && !offloads.gro && !offloads.checksum && !offloads.tso && !offloads.uso));
     CHECK((config.routing.nat && config.routing.kill_switch && config.process.daemon));
     CHECK(config.process.threads == 2);
+    CHECK_FALSE(config.process.moderation);
     CHECK(config.process.metrics == Endpoint::parse("127.0.0.1:9176"));
     CHECK(config.process.wait == 5s);
     CHECK(config.process.name == "lab");

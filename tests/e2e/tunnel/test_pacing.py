@@ -1,0 +1,58 @@
+"""What a worker does to go easy on the processor, and on the other clients."""
+
+import json
+import signal
+import socket
+import struct
+
+import pytest
+
+from harness import Pinger, ping, wait_for_ping, wait_until
+from harness.traffic import internet_checksum
+from harness.tunnel import INNER_IP, SECRET, Flags, Tunnel
+
+
+def bare_ack(number):
+    head = struct.pack("!HHIIBBH", 40000, 9, 1, number, 0x50, 0x10, 500)
+    pseudo = socket.inet_aton("10.8.0.2") + socket.inet_aton(INNER_IP) + struct.pack("!HH", socket.IPPROTO_TCP, 20)
+    return head + internet_checksum(pseudo + head + bytes(4)) + bytes(2)
+
+
+@pytest.mark.parametrize("flags", ["", "--no-moderation"])
+def test_superseded_acknowledgements_are_dropped_unless_moderation_is_off(server, client, flags):
+    tunnel = Tunnel(server, client, SECRET + Flags(server=flags)).up()
+    count = 40
+    with (server.open_socket(kind=socket.SOCK_RAW, protocol=socket.IPPROTO_TCP) as receiver,
+          client.open_socket(kind=socket.SOCK_RAW, protocol=socket.IPPROTO_TCP) as sender):
+        tunnel.server.signal(signal.SIGSTOP)  # so that they wait, and are read in batches
+        wait_until(lambda: tunnel.server.proc_status()["State"].startswith("T"), "the server to stop")
+        for number in range(1, count + 1):
+            sender.sendto(bare_ack(number), (INNER_IP, 0))
+        assert not ping(client, INNER_IP, timeout=0.3)
+        tunnel.server.signal(signal.SIGCONT)
+        receiver.settimeout(10)
+        numbers = []
+        while count not in numbers:
+            numbers.append(int.from_bytes(receiver.recv(100)[28:32], "big"))
+    assert numbers == sorted(numbers)
+    assert (len(numbers) == count) == bool(flags)
+
+
+def test_a_download_over_a_slow_link_costs_another_client_nothing(lab, server, client):
+    slow = lab.behind(server, "slow", 1)
+    server.run("tc qdisc add dev eth1 root tbf rate 2mbit burst 4k limit 10m")
+    tunnel = Tunnel(server, client, SECRET + Flags("--threads 1", "--nobind")).up()
+    tunnel.start_client(slow)
+    wait_for_ping(slow, INNER_IP)
+
+    def shed():
+        return json.loads(server.run("vpn status --json").stdout)["tunnels"][0]["drops"]["send_failed"]
+
+    with server.open_socket() as download, Pinger(client, INNER_IP, size=1400, interval=0.005) as other:
+        def overload():
+            for _ in range(30):
+                download.sendto(bytes(1300), ("10.8.0.3", 9))
+            return shed() > 500 and other.sent > 300
+
+        wait_until(overload, "the slow link to overflow", 60)
+    assert other.lost == 0
