@@ -100,6 +100,12 @@ std::string describe_cipher(const std::string& name, const std::string& digest) 
                        name, digest);
 }
 
+std::string describe_implementation(const std::string& name) {
+    const std::optional<crypto::Cipher> cipher = crypto::Cipher::find(name);
+    if (!cipher || cipher->mode == crypto::CipherMode::none) return {};
+    return fmt::format("; {} by {}", name, crypto::implementation_of(*cipher));
+}
+
 std::string_view describe_key_exchange(Mode mode) {
     switch (mode) {
         case Mode::static_key: return "static key, no forward secrecy";
@@ -152,9 +158,11 @@ void DataPlane::reconfigure(const Config& config) {
 void DataPlane::announce(const std::string& cipher) {
     const DataConfig& data = context_.config.data;
     std::vector<std::string> ciphers = cipher.empty() ? data.ciphers : std::vector{cipher};
+    const std::string implementation = ciphers.empty() ? "" : describe_implementation(ciphers.front());
     for (std::string& name : ciphers) name = describe_cipher(name, data.digest);
-    std::string line = fmt::format("traffic: {} ({}); offloads: {}", join(ciphers, " or "),
-                                   describe_key_exchange(context_.config.mode), engine_.offloads().to_string());
+    std::string line =
+        fmt::format("traffic: {} ({}); offloads: {}{}", join(ciphers, " or "),
+                    describe_key_exchange(context_.config.mode), engine_.offloads().to_string(), implementation);
     if (line != announced_) log::info("{}", line);
     announced_ = std::move(line);
 }

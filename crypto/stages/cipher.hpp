@@ -36,5 +36,7 @@ struct Cipher {
 
 /// The library that runs this cipher on this machine: "OpenSSL" or "Intel IPsec-MB".
 std::string_view library_for(const Cipher& cipher);
+/// The same with the instructions that it uses, where they are known: "Intel IPsec-MB with AVX2".
+std::string implementation_of(const Cipher& cipher);
 
 }  // namespace vpn::crypto

@@ -25,6 +25,7 @@ struct ChaChaRoutines {
 /// The library's choice of code for this processor. These routines keep no state, so any thread may call them.
 struct IpsecMbRoutines {
     IMB_ARCH architecture = IMB_ARCH_NONE;
+    bool has_vaes = false;
     GcmRoutines gcm128{};
     GcmRoutines gcm192{};
     GcmRoutines gcm256{};
@@ -54,6 +55,8 @@ IpsecMbRoutines start_ipsec_mb() {
     if (!manager) return found;
     init_mb_mgr_auto(manager.get(), &found.architecture);
     if (imb_get_errno(manager.get()) != 0) return {};
+    constexpr std::uint64_t vaes = IMB_FEATURE_VAES | IMB_FEATURE_VPCLMULQDQ;
+    found.has_vaes = (manager->features & vaes) == vaes;
     found.gcm128 = {manager->gcm128_pre, manager->gcm128_enc, manager->gcm128_dec};
     found.gcm192 = {manager->gcm192_pre, manager->gcm192_enc, manager->gcm192_dec};
     found.gcm256 = {manager->gcm256_pre, manager->gcm256_enc, manager->gcm256_dec};
@@ -137,6 +140,12 @@ bool ipsec_mb_runs(const Cipher& cipher) {
     return cipher.mode == CipherMode::gcm && cipher.name.starts_with("AES-") && ipsec_mb().architecture >= IMB_ARCH_SSE;
 }
 
+std::string_view ipsec_mb_instructions() {
+    if (ipsec_mb().architecture >= IMB_ARCH_AVX512) return ipsec_mb().has_vaes ? "AVX-512 and VAES" : "AVX-512";
+    if (ipsec_mb().architecture == IMB_ARCH_AVX2) return "AVX2";
+    return ipsec_mb().architecture == IMB_ARCH_SSE ? "SSE" : "AVX";
+}
+
 }  // namespace
 
 extern const StageKind ipsec_mb_stage{
@@ -148,6 +157,7 @@ extern const StageKind ipsec_mb_stage{
             return std::make_unique<AeadStage<IpsecMbGcm>>(suite, keys, direction);
         return std::make_unique<AeadStage<IpsecMbChaCha>>(suite, keys, direction);
     },
+    .instructions = ipsec_mb_instructions,
 };
 
 }  // namespace vpn::crypto

@@ -32,4 +32,11 @@ std::string_view library_for(const Cipher& cipher) {
     return stage_kinds(cipher).front()->library;
 }
 
+std::string implementation_of(const Cipher& cipher) {
+    const StageKind& kind = *stage_kinds(cipher).front();
+    std::string text{kind.library};
+    if (kind.instructions != nullptr) text.append(" with ").append(kind.instructions());
+    return text;
+}
+
 }  // namespace vpn::crypto

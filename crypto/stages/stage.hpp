@@ -74,6 +74,8 @@ struct StageKind {
     Layout (*layout)(const Suite& suite);
     /// An AEAD cipher takes the fixed part of its nonce from the front of `keys.hmac`.
     std::unique_ptr<Stage> (*make)(const Suite& suite, KeySlot keys, Direction direction);
+    /// Which of its versions of the code the library runs on this processor, if it tells.
+    std::string_view (*instructions)() = nullptr;
 };
 
 /// Those that can run this cipher on this machine, fastest first. There is always one.

@@ -67,10 +67,12 @@ def test_a_wrong_key_gets_advice_and_the_client_keeps_trying(server, client):
 
 
 @pytest.mark.parametrize("flags, words", [
-    ("", r"traffic: \S+(GCM|POLY1305) \(forward-secret.*offloads: checksum, TSO"),
+    ("", r"traffic: \S+(GCM|POLY1305) \(forward-secret.*offloads: checksum, TSO.*"
+         r"; \S+(GCM|POLY1305) by (OpenSSL|Intel IPsec-MB with (SSE|AVX))"),
     ("--cipher none --no-offload", r"traffic: NOT encrypted, but authenticated by HMAC-SHA1 .*offloads: none"),
     ("--cipher none --auth none", r"traffic: NOT encrypted and NOT authenticated"),
-    ("--cipher DES-EDE3-CBC --auth SHA256", r"traffic: DES-EDE3-CBC with HMAC-SHA256 \(static key, no forward"),
+    ("--cipher DES-EDE3-CBC --auth SHA256", r"traffic: DES-EDE3-CBC with HMAC-SHA256 \(static key, no forward"
+                                            r".*; DES-EDE3-CBC by OpenSSL"),
 ])
 def test_one_line_says_what_protects_the_traffic(server, client, flags, words):
     server.start(f"vpn --secret key --ifconfig 10.8.0.1 10.8.0.2 {flags}")
