@@ -45,6 +45,13 @@ void plan_offloads(std::vector<Case>& cases) {
     cases.push_back({.group = "offloads", .name = "without any offload", .flags = "--no-offload"});
 }
 
+/// A real line delivers packets one at a time, so that the cost is in waking for them.
+void plan_paced(std::vector<Case>& cases) {
+    constexpr unsigned mbit = 100;
+    cases.push_back({.group = "paced", .name = fmt::format("{} Mbit/s", mbit), .link_mbit = mbit});
+    cases.push_back({.group = "paced", .name = "without moderation", .flags = "--no-moderation", .link_mbit = mbit});
+}
+
 void plan_sizes(std::vector<Case>& cases) {
     for (const std::size_t size : {64, 512, 1400, 8192, 65536}) {
         cases.push_back({.group = "sizes", .name = fmt::format("{}-byte messages", size), .message_size = size});
@@ -81,6 +88,7 @@ std::vector<Case> plan_cases(const BenchOptions& options) {
     const std::string wanted = to_lower(options.only);
     plan_ladder(cases);
     plan_offloads(cases);
+    plan_paced(cases);
     if (options.sizes || wanted == "sizes") plan_sizes(cases);
     if (options.load || wanted == "load") {
         cases.push_back({.group = "load", .name = "every CPU kept busy", .competing_load = true});

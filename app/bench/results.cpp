@@ -46,6 +46,7 @@ std::optional<double> Results::cores_per_gbit() const {
 std::string_view group_title(std::string_view group) {
     if (group == "ladder") return "What each layer costs";
     if (group == "offloads") return "Offloads (AES-256-GCM, UDP)";
+    if (group == "paced") return "Packet by packet, as on a real line";
     if (group == "sizes") return "Message sizes";
     if (group == "load") return "Competing load (not counted)";
     if (group == "compression") return "Compression on a slow link";

@@ -159,7 +159,7 @@ void NetworkNamespace::add_route(const Network& destination, const IpAddress& ga
 
 void NetworkNamespace::shape(const std::string& device, std::uint64_t bits_per_second,
                              std::uint32_t queue_bytes) const {
-    constexpr std::uint64_t smallest_burst = 16384;
+    constexpr std::uint32_t burst = 3200;  // two frames
     const std::uint64_t rate = bits_per_second / 8;
     tc_tbf_qopt bucket{.limit = queue_bytes};
     bucket.rate.linklayer = TC_LINKLAYER_ETHERNET;
@@ -169,7 +169,7 @@ void NetworkNamespace::shape(const std::string& device, std::uint64_t bits_per_s
                                tcmsg{.tcm_ifindex = index_of_link(device), .tcm_parent = TC_H_ROOT}};
         request.text(TCA_KIND, "tbf").nest(TCA_OPTIONS).bytes(TCA_TBF_PARMS, bytes_of_value(bucket));
         request.bytes(TCA_TBF_RATE64, bytes_of_value(rate));
-        request.u32(TCA_TBF_BURST, static_cast<std::uint32_t>(std::max(rate / 1000, smallest_burst))).end();
+        request.u32(TCA_TBF_BURST, burst).end();
         require_accepted(ask_kernel(request), "limit the rate of " + device);
     });
 }

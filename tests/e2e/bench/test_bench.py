@@ -18,7 +18,8 @@ def test_every_row_is_measured_and_the_host_is_untouched(lab):
     result = host.run(f"{QUICK} --sizes --load --compression --nat --json --svg chart.svg", timeout=300)
 
     report = json.loads(result.stdout)
-    assert {row["group"] for row in report["rows"]} == {"ladder", "offloads", "sizes", "load", "compression", "nat"}
+    groups = {"ladder", "offloads", "paced", "sizes", "load", "compression", "nat"}
+    assert {row["group"] for row in report["rows"]} == groups
     for row in report["rows"]:
         assert row["gbit_per_second"]["mean"] > 0 and row["round_trip_us"]["mean"] > 0, row
         assert all(row[figure]["low"] <= row[figure]["mean"] <= row[figure]["high"] for figure in FIGURES)

@@ -33,7 +33,7 @@ TEST_CASE("a figure ignores the highest and the lowest fifth of its runs") {
 }
 
 TEST_CASE("the plan has the ladder by default, extras on request, and no two rows of one name") {
-    CHECK(plan_cases({}).size() == 1 + 2 * 6 + 6);
+    CHECK(plan_cases({}).size() == 1 + 2 * 6 + 6 + 2);
     const auto all = plan_cases({.sizes = true, .load = true, .compression = true, .nat = true});
     std::set<std::string> names;
     std::set<std::string> groups;
@@ -43,7 +43,7 @@ TEST_CASE("the plan has the ladder by default, extras on request, and no two row
     }
     CHECK(names.size() == all.size());
     CHECK(names.contains(std::string{default_case_name}));
-    CHECK(groups == std::set<std::string>{"ladder", "offloads", "sizes", "load", "compression", "nat"});
+    CHECK(groups == std::set<std::string>{"ladder", "offloads", "paced", "sizes", "load", "compression", "nat"});
     CHECK(plan_cases({.only = "gcm"}).size() == 2);
     CHECK(plan_cases({.only = "nat", .nat = true}).size() == 2);
     CHECK(plan_cases({.only = "load"}).size() == 1);  // and not "without any offload"
