@@ -24,4 +24,7 @@ endforeach()
 add_executable(load_generator load/load_generator.cpp)
 target_link_libraries(load_generator PRIVATE vpn_core vpn_platform)
 
+add_executable(slow_line load/slow_line.cpp)
+target_link_libraries(slow_line PRIVATE vpn_platform)
+
 add_subdirectory(fuzz)

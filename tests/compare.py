@@ -1,13 +1,16 @@
 #!/usr/bin/python3
 """Compares vpn with OpenVPN and wireguard-go between two throwaway network namespaces.
 
-    sudo tests/compare.py                       # everything, in about twenty minutes
+    sudo tests/compare.py                       # everything, in about half an hour
     sudo tests/compare.py --rounds 1 bulk       # one table, quickly
 
 Contenders take turns within each round, so that a machine whose speed drifts treats them alike, and each figure is the
-median of the rounds. The binary is $VPN, by default build/release/vpn. It also needs the packages iperf3, sockperf,
-openvpn, ethtool, wireguard-tools, and wireguard-go 0.0.20231211 or later (on Debian 12, from bookworm-backports):
-older ones have no offloads and are no fair rival.
+median of the rounds. The binary is $VPN, by default build/release/vpn, and slow_line must be beside it:
+
+    cmake --preset release -DVPN_TESTS=ON && cmake --build --preset release --target vpn slow_line
+
+It also needs the packages iperf3, sockperf, openvpn, ethtool, wireguard-tools, and wireguard-go 0.0.20231211 or later
+(on Debian 12, from bookworm-backports): older ones have no offloads and are no fair rival.
 """
 
 import argparse
@@ -18,7 +21,7 @@ import shutil
 import statistics
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable
 
@@ -26,9 +29,10 @@ os.environ.setdefault("VPN", str(Path(__file__).parents[1] / "build/release/vpn"
 sys.path.insert(0, str(Path(__file__).with_name("e2e")))
 
 from harness import CLIENT_IP, SERVER_IP, VPN, Host, Lab, Process, wait_for_ping, wait_until  # noqa: E402
-from harness.tunnel import ADDRESSES, INNER_IP, SECRET, STATIC, TLS, TRANSPORTS, WRAPPINGS, Tunnel, both  # noqa: E402
+from harness.tunnel import (ADDRESSES, INNER_IP, SECRET, STATIC, TLS, TRANSPORTS, WRAPPINGS,  # noqa: E402
+                            Flags, Tunnel, both)
 
-GCM = TLS + WRAPPINGS["tls-crypt"] + both("--data-ciphers AES-256-GCM")
+GCM = TLS + WRAPPINGS["tls-crypt"] + both("--data-ciphers AES-256-GCM") + Flags(server="--duplicate-cn")
 MODES = {
     "tls": GCM,
     "secret": SECRET,
@@ -38,6 +42,8 @@ MODES = {
     "none": ADDRESSES + SECRET + both("--cipher none --auth none"),
 }
 TOOLS = ("iperf3", "sockperf", "openvpn", "ethtool", "wg", "wireguard-go", "tc")
+SLOW_LINE = VPN.with_name("slow_line")
+DIRECTIONS = {"up": "", "down": "--reverse"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Course:
 
     server: Host
     client: Host
+    server_end: Process
     client_end: Process
     seconds: int
 
@@ -83,12 +90,6 @@ def bulk(course: Course) -> Figures:
             "client, MiB": proportional_mib(course.client_end)}
 
 
-def plain_link(course: Course) -> Figures:
-    for host in (course.server, course.client):
-        host.run("ethtool -K eth0 tso off tx-udp-segmentation off gro on")
-    return bulk(course)
-
-
 def small_packets(course: Course) -> Figures:
     course.server.start(f"sockperf server --tcp -i {INNER_IP} -p 7000")
     course.server.wait_for_port(7000, "tcp")
@@ -98,19 +99,68 @@ def small_packets(course: Course) -> Figures:
             "64-byte kpkt/s": size / 64e3 / seconds}
 
 
-def loaded_ping(course: Course) -> Figures:
-    for host in (course.server, course.client):
-        host.run("tc qdisc add dev eth0 root tbf rate 50mbit burst 32k latency 200ms")
+def transfers_and_pings(course: Course) -> Figures:
     figures = {}
-    for direction, options in (("up", ""), ("down", "--reverse")):
-        pings = course.client.start(f"sleep 1; exec ping -n -i 0.05 -w {course.seconds} {INNER_IP}")
-        size, seconds = Course(course.server, course.client, course.client_end, course.seconds + 1).iperf(
-            f"--congestion cubic {options}")
+    for direction, options in DIRECTIONS.items():
+        pings = course.client.start(f"sleep {course.seconds}; exec ping -n -i 0.05 -w {course.seconds} {INNER_IP}")
+        ends = {"server": course.server_end, "client": course.client_end}
+        before = {name: end.cpu_seconds() for name, end in ends.items()}
+        size, seconds = replace(course, seconds=2 * course.seconds).iperf(f"--congestion cubic {options}")
         pings.wait()
         figures[f"{direction}, Mbit/s"] = size * 8e-6 / seconds
         figures[f"{direction}, ping ms"] = statistics.median(map(float, re.findall(r"time=([\d.]+)", pings.log)))
+        for name, end in ends.items():
+            figures[f"{direction}, {name} ns/B"] = (end.cpu_seconds() - before[name]) * 1e9 / size
         time.sleep(0.5)  # for the link's queue to empty
     return figures
+
+
+def crowd(course: Course) -> Figures:
+    """The clients share a host, so each flow is bound to its client's device."""
+    count = 20
+    course.client.sysctl("net.ipv4.conf.all.rp_filter", 0)
+    course.client.sysctl("net.ipv4.conf.default.rp_filter", 0)
+    command = f"openvpn {GCM.client} --remote {SERVER_IP} --dev-type tun"
+    for client in [course.client.start(f"{command} --dev crowd{number}") for number in range(count)]:
+        client.wait_ready()
+    for number in range(count):
+        course.server.start(f"iperf3 --server --port {5300 + number}")
+        course.server.wait_for_port(5300 + number, "tcp")
+    figures = {}
+    for direction, options in DIRECTIONS.items():
+        before = course.server_end.cpu_seconds()
+        flows = [course.client.start(f"iperf3 --json --client {INNER_IP} --port {5300 + number} {options} "
+                                     f"--bind-dev crowd{number} --time {2 * course.seconds} --congestion cubic "
+                                     "--no-delay --length 1300 --bitrate 3M") for number in range(count)]
+        for flow in flows:
+            flow.wait(2 * course.seconds + 30)
+        size = sum(json.loads(flow.log)["end"]["sum_received"]["bytes"] for flow in flows)
+        figures[f"{direction}, Mbit/s"] = size * 8e-6 / (2 * course.seconds)
+        figures[f"{direction}, server ns/B"] = (course.server_end.cpu_seconds() - before) * 1e9 / size
+    return figures
+
+
+def wire_sized_link(lab: Lab) -> tuple[Host, Host]:
+    hosts = lab.pair()
+    for host in hosts:
+        host.run("ethtool -K eth0 tso off tx-udp-segmentation off gro on")
+    return hosts
+
+
+def shaped_link(lab: Lab) -> tuple[Host, Host]:
+    hosts = lab.pair()
+    for host in hosts:
+        host.run("tc qdisc add dev eth0 root tbf rate 50mbit burst 32k latency 200ms")
+    return hosts
+
+
+def real_line(lab: Lab) -> tuple[Host, Host]:
+    server, client, middle = lab.host("server"), lab.host("client"), lab.host("line")
+    middle.start(f"nice -n -20 {SLOW_LINE} 100 30 30").wait_for_log("ready")
+    for host, device, address in ((server, "near", SERVER_IP), (client, "far", CLIENT_IP)):
+        middle.run(f"ip link set {device} netns {host.pid} name eth0")
+        host.run(f"ip address add {address}/24 dev eth0 && ip link set eth0 up")
+    return server, client
 
 
 @dataclass(frozen=True)
@@ -118,16 +168,21 @@ class Table:
     title: str
     measure: Callable[[Course], Figures]
     contenders: str  # `wireguard`, PROGRAM/MODE, SERVER+CLIENT/MODE or vpn/MODE/THREADS
+    link: Callable[[Lab], tuple[Host, Host]] = Lab.pair
 
 
 TABLES = {
     "bulk": Table("One TCP stream", bulk, "vpn/tls vpn/secret vpn/chacha wireguard openvpn/tls"),
-    "plain": Table("The same, on a link that carries only wire-sized packets", plain_link,
-                   "vpn/tls vpn/secret wireguard"),
+    "plain": Table("The same, on a link that carries only wire-sized packets", bulk,
+                   "vpn/tls vpn/secret wireguard", wire_sized_link),
     "modes": Table("Other modes", bulk, "vpn/tcp openvpn/tcp vpn/cbc openvpn/cbc vpn/none openvpn/none"),
     "mixed": Table("OpenVPN at one end (server+client)", bulk, "vpn+openvpn/tls openvpn+vpn/tls openvpn/tls"),
     "small": Table("Small packets", small_packets, "vpn/tls wireguard openvpn/tls"),
-    "loaded": Table("Ping while a transfer fills a 50 Mbit/s link", loaded_ping, "vpn/tls wireguard openvpn/tls"),
+    "loaded": Table("Ping while a transfer fills a 50 Mbit/s link", transfers_and_pings,
+                    "vpn/tls wireguard openvpn/tls", shaped_link),
+    "line": Table("A line of 100 Mbit/s with a round trip of 30 ms and a queue of 30 ms", transfers_and_pings,
+                  "vpn/tls vpn+openvpn/tls openvpn+vpn/tls openvpn/tls wireguard", real_line),
+    "crowd": Table("Twenty stock clients at 3 Mbit/s each", crowd, "vpn+openvpn/tls openvpn/tls"),
     "workers": Table("One and two workers on the server", bulk, "vpn/tls/1 vpn/tls/2"),
 }
 
@@ -141,16 +196,16 @@ def start_wireguard(host: Host, number: int, peer: Host, peer_address: str) -> P
     return process
 
 
-def start(contender: str, server: Host, client: Host) -> Process:
-    """Brings a tunnel up and returns its client end."""
+def start(contender: str, server: Host, client: Host) -> tuple[Process, Process]:
+    """Brings a tunnel up and returns its ends."""
     if contender == "wireguard":
         server.run("umask 077; wg genkey >server.wg; wg genkey >client.wg")
-        start_wireguard(server, 1, client, CLIENT_IP)
-        return start_wireguard(client, 2, server, SERVER_IP)
+        return start_wireguard(server, 1, client, CLIENT_IP), start_wireguard(client, 2, server, SERVER_IP)
     programs, mode, *threads = contender.split("/")
     server_program, _, client_program = programs.partition("+")
     options = "".join(f" --threads {count}" for count in threads)
-    return Tunnel(server, client, MODES[mode], (server_program + options, client_program or server_program)).client
+    tunnel = Tunnel(server, client, MODES[mode], (server_program + options, client_program or server_program))
+    return tunnel.server, tunnel.client
 
 
 def run_table(table: Table, rounds: int, seconds: int) -> dict[str, Figures]:
@@ -159,20 +214,20 @@ def run_table(table: Table, rounds: int, seconds: int) -> dict[str, Figures]:
         for contender, figures in runs.items():
             print(f"round {number + 1} of {rounds}: {contender}", file=sys.stderr)
             with Lab() as lab:
-                server, client = lab.pair()
-                client_end = start(contender, server, client)
+                server, client = table.link(lab)
+                ends = start(contender, server, client)
                 wait_for_ping(client, INNER_IP)
-                figures.append(table.measure(Course(server, client, client_end, seconds)))
+                figures.append(table.measure(Course(server, client, *ends, seconds)))
     return {contender: {name: statistics.median(run[name] for run in figures) for name in figures[0]}
             for contender, figures in runs.items()}
 
 
 def print_table(title: str, rows: dict[str, Figures]) -> None:
     names = list(next(iter(rows.values())))
-    print(f"\n{title}\n\n| {'':16} |" + "".join(f" {name:>14} |" for name in names))
-    print(f"|{'-' * 18}|" + f"{'-' * 15}:|" * len(names))
+    print(f"\n{title}\n\n| {'':16} |" + "".join(f" {name:>17} |" for name in names))
+    print(f"|{'-' * 18}|" + f"{'-' * 18}:|" * len(names))
     for contender, figures in rows.items():
-        print(f"| {contender:16} |" + "".join(f" {figures[name]:14.2f} |" for name in names), flush=True)
+        print(f"| {contender:16} |" + "".join(f" {figures[name]:17.2f} |" for name in names), flush=True)
 
 
 def main() -> None:
@@ -188,14 +243,15 @@ def main() -> None:
         parser.error("--rounds and --seconds must be at least 1")
     if os.geteuid() != 0:
         sys.exit("namespaces need root; run this with sudo")
-    if not VPN.exists():
-        sys.exit(f"{VPN} is missing; build it with `cmake --preset release && cmake --build --preset release`")
+    for program in (VPN, SLOW_LINE):
+        if not program.exists():
+            sys.exit(f"{program} is missing; --help says how to build it")
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
         sys.exit(f"{', '.join(missing)}: not installed; --help lists the packages")
 
     for name in arguments.tables or TABLES:
         table = TABLES[name]
-        table = Table(table.title, table.measure, arguments.contenders or table.contenders)
+        table = replace(table, contenders=arguments.contenders or table.contenders)
         print_table(table.title, run_table(table, arguments.rounds, arguments.seconds))
 
 
