@@ -25,8 +25,7 @@ void Worker::set_device(platform::TunDevice* device, std::uint64_t attachment) {
         device_ = device;
         attachment_ = attachment;
         if (device == nullptr) return;
-        forwarder_.set_merging(
-            {.tcp = device->offloads().tso, .udp = device->offloads().uso, .acks = shared_.moderates});
+        forwarder_.set_merging({.tcp = device->offloads().tso, .udp = device->offloads().uso});
         if (index_ < device->queue_count()) {
             device_watch_.emplace(thread_.context(), device->descriptor(index_), [this] { return read_device(); });
         }
@@ -57,6 +56,10 @@ void Worker::remove_udp(LinkId link) {
 void Worker::nap() {
     if (!shared_.moderates) return;
     const auto [length, hears_device] = moderator_.nap(platform::now());
+    // Fewer acknowledgements make larger bursts. Traffic too fast for naps would overrun a stock peer's socket.
+    Merging merging = forwarder_.merging();
+    merging.acks = length != Duration::zero();
+    forwarder_.set_merging(merging);
     if (length == Duration::zero()) return;
     const int device = hears_device && device_watch_ ? device_->descriptor(index_) : -1;
     if (platform::sleep_unless_readable(length, device)) moderator_.woken_by_device();

@@ -7,8 +7,8 @@
 namespace vpn {
 
 /// Collects packets for the device, and joins the consecutive segments of a TCP or UDP flow into one write, which the
-/// kernel can cut into the same packets again. Of a flow's consecutive bare acknowledgements it writes only the last,
-/// which is what a receiver behind GRO would have sent. Each flow keeps its order.
+/// kernel can cut into the same packets again. Of a flow's consecutive bare acknowledgements it can write only the
+/// last, which is what a receiver behind GRO would have sent. Each flow keeps its order.
 /// Packets are neither copied nor changed, so they must stay where they are until flush().
 class Merger {
 public:

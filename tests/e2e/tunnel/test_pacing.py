@@ -1,9 +1,11 @@
 """What a worker does to go easy on the processor, and on the other clients."""
 
+import itertools
 import json
 import signal
 import socket
 import struct
+import time
 
 import pytest
 
@@ -18,24 +20,52 @@ def bare_ack(number):
     return head + internet_checksum(pseudo + head + bytes(4)) + bytes(2)
 
 
+def send_acks(sender, numbers):
+    for number in numbers:
+        sender.sendto(bare_ack(number), (INNER_IP, 0))
+        time.sleep(0.0001)
+
+
+def all_arrive(receiver, numbers):
+    """The last must, and the order must hold."""
+    receiver.settimeout(10)
+    arrived = []
+    while numbers[-1] not in arrived:
+        arrived.append(int.from_bytes(receiver.recv(100)[28:32], "big"))
+    assert arrived == sorted(arrived)
+    return arrived == list(numbers)
+
+
+def raw_tcp(host):
+    return host.open_socket(kind=socket.SOCK_RAW, protocol=socket.IPPROTO_TCP)
+
+
 @pytest.mark.parametrize("flags", ["", "--no-moderation"])
-def test_superseded_acknowledgements_are_dropped_unless_moderation_is_off(server, client, flags):
-    tunnel = Tunnel(server, client, SECRET + Flags(server=flags)).up()
-    count = 40
-    with (server.open_socket(kind=socket.SOCK_RAW, protocol=socket.IPPROTO_TCP) as receiver,
-          client.open_socket(kind=socket.SOCK_RAW, protocol=socket.IPPROTO_TCP) as sender):
+def test_a_stream_of_acknowledgements_is_thinned_unless_moderation_is_off(server, client, flags):
+    Tunnel(server, client, SECRET + Flags(server=flags)).up()
+    starts = itertools.count(1, 200)
+    with raw_tcp(server) as receiver, raw_tcp(client) as sender:
+        def thinned():
+            numbers = range(start := next(starts), start + 200)
+            send_acks(sender, numbers)
+            return not all_arrive(receiver, numbers)
+
+        if flags:
+            assert not any(thinned() for _ in range(20))
+        else:
+            wait_until(thinned, "an acknowledgement to be dropped", 60)
+
+
+def test_acknowledgements_that_no_nap_gathered_all_pass(server, client):
+    tunnel = Tunnel(server, client, SECRET).up()
+    numbers = range(1, 41)
+    with raw_tcp(server) as receiver, raw_tcp(client) as sender:
         tunnel.server.signal(signal.SIGSTOP)  # so that they wait, and are read in batches
         wait_until(lambda: tunnel.server.proc_status()["State"].startswith("T"), "the server to stop")
-        for number in range(1, count + 1):
-            sender.sendto(bare_ack(number), (INNER_IP, 0))
+        send_acks(sender, numbers)
         assert not ping(client, INNER_IP, timeout=0.3)
         tunnel.server.signal(signal.SIGCONT)
-        receiver.settimeout(10)
-        numbers = []
-        while count not in numbers:
-            numbers.append(int.from_bytes(receiver.recv(100)[28:32], "big"))
-    assert numbers == sorted(numbers)
-    assert (len(numbers) == count) == bool(flags)
+        assert all_arrive(receiver, numbers)
 
 
 def test_a_download_over_a_slow_link_costs_another_client_nothing(lab, server, client):
