@@ -86,7 +86,7 @@ std::string explain_foreign_reset(const ControlHead& head, Bytes packet, const C
         return "the peer uses tls-auth or tls-crypt and we use neither; add the same line and key here";
     }
     const std::string_view ours = wrapping.kind == WrapKeys::Kind::tls_auth ? "tls-auth" : "tls-crypt";
-    if (Wrapping::plain()->unwrap(packet) && packet.size() < 32) {
+    if (Wrapping::plain()->unwrap(packet)) {
         return fmt::format("the peer does not use {}; give it the same line and key", ours);
     }
     return fmt::format("the peer has a different {} key; copy the same file to both ends", ours);

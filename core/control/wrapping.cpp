@@ -1,5 +1,7 @@
 #include "core/control/wrapping.hpp"
 
+#include <algorithm>
+
 #include "crypto/digest.hpp"
 
 namespace vpn {
@@ -26,6 +28,14 @@ crypto::Hmac slot_hmac(const crypto::KeyBlock& key, int slot, const crypto::Dige
     return {digest, key.slot(slot).hmac.first(digest.size())};
 }
 
+/// A wrapping's tag or replay id can parse as the fields of a plain reset, but not with values that a peer gives
+/// them.
+bool is_misread_reset(const ControlPacket& packet) {
+    const auto is_later = [](MessageId id) { return id > last_reset_id; };
+    return packet.head.is_hard_reset() && (std::any_of(packet.acks.begin(), packet.acks.end(), is_later) ||
+                                           (is_later(packet.id) && !packet.payload.empty()));
+}
+
 /// head, body
 class PlainWrapping final : public Wrapping {
 public:
@@ -37,7 +47,9 @@ public:
     std::optional<Unwrapped> unwrap(Bytes wire) override {
         Reader reader{wire};
         const Bytes head = reader.take(ControlHead::size);
-        return parse_unwrapped(head, {}, reader.take_rest());
+        auto unwrapped = parse_unwrapped(head, {}, reader.take_rest());
+        if (unwrapped && is_misread_reset(unwrapped->packet)) return std::nullopt;
+        return unwrapped;
     }
     [[nodiscard]] std::size_t overhead() const override { return 0; }
     [[nodiscard]] crypto::KeyBlock key() const override { return {}; }

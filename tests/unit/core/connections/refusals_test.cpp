@@ -54,6 +54,7 @@ TEST_CASE("a mismatched key, direction, digest or mode gets no reply, and the li
              {tls_server + "--tls-crypt-v2 v2-server.key", tls_client(), "does not use tls-crypt-v2"},
              {tls_server, tls_client() + "--tls-crypt-v2 v2-client.key", "uses tls-crypt-v2"},
              {tls_server, tls_client() + "--tls-auth key", "we use neither"},
+             {tls_server, tls_client() + "--tls-crypt key", "we use neither"},
          }) {
         Internet internet;
         const std::string row = listener + " against " + dialler;

@@ -96,6 +96,21 @@ TEST_CASE("control packets that break the rules of their form are refused") {
     CHECK_FALSE(parses([](ControlPacket& packet) { packet = {{Opcode::client_reset, 1, {1}}}; }));
 }
 
+TEST_CASE("a wrapped reset never passes for a plain one, whatever its tag") {
+    const crypto::KeyBlock key{bytes_of("a key")};
+    for (const auto& wrapping :
+         {Wrapping::tls_auth(key, KeyDirection::normal, "SHA1"),
+          Wrapping::tls_auth(key, KeyDirection::normal, "SHA256"), Wrapping::tls_crypt(key, false)}) {
+        int mistaken = 0;
+        for (std::uint32_t time = 0; time < 2000; ++time) {
+            for (const Opcode opcode : {Opcode::client_reset, Opcode::server_reset}) {
+                mistaken += Wrapping::plain()->unwrap(wrapping->wrap({{opcode, 0, {1}}}, {1, time})) ? 1 : 0;
+            }
+        }
+        CHECK(mistaken == 0);
+    }
+}
+
 TEST_CASE("dynamic tls-crypt mixes in the original key as OpenVPN does") {
     for (const test::WireVector& record : test::wire_vectors("xor")) {
         const auto mixed = dynamic_wrapping_key(crypto::KeyBlock{record.key("a")}, crypto::KeyBlock{record.key("b")});
