@@ -12,3 +12,6 @@ if(VPN_WITH_IPSEC_MB AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
         target_link_libraries(vpn_crypto PRIVATE ${IPSEC_MB_LIBRARY})
     endif()
 endif()
+
+# Its header defines SHA1 and the like as macros.
+set_source_files_properties(stages/ipsec_mb_stage.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -10,6 +10,7 @@
 
 #include "core/base/bytes.hpp"
 #include "core/base/error.hpp"
+#include "core/base/host.hpp"
 #include "platform/fd.hpp"
 
 /// File I/O. Every function here throws an Error that names the path, the cause and, where there is one, the fix.
@@ -113,14 +114,6 @@ Fd lock_file(const std::string& path);
 /// The same without waiting: empty if another process holds the lock.
 Fd try_lock_file(const std::string& path);
 
-/// Differs whenever a file has been changed or replaced.
-struct FileStamp {
-    std::uint64_t inode = 0;
-    std::int64_t size = 0;
-    std::int64_t changed_ns = 0;
-
-    friend bool operator==(const FileStamp&, const FileStamp&) = default;
-};
 FileStamp stamp_of(int fd);
 
 }  // namespace vpn::platform

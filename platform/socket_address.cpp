@@ -36,4 +36,15 @@ Endpoint SocketAddress::endpoint() const {
     return result;
 }
 
+bool connect_udp(int socket, const Endpoint& remote) {
+    const SocketAddress address{remote};
+    return ::connect(socket, address.get(), address.size()) == 0;
+}
+
+Endpoint local_endpoint(int socket) {
+    SocketAddress address;
+    socklen_t size = address.size();
+    return ::getsockname(socket, address.get(), &size) == 0 ? address.endpoint() : Endpoint{};
+}
+
 }  // namespace vpn::platform

@@ -35,4 +35,8 @@ private:
 in6_addr to_in6_addr(const IpAddress& address);
 IpAddress from_in6_addr(const in6_addr& address);
 
+/// Sends nothing. False, with errno set, if there is no route.
+bool connect_udp(int socket, const Endpoint& remote);
+Endpoint local_endpoint(int socket);
+
 }  // namespace vpn::platform

@@ -15,6 +15,9 @@ MAY_INCLUDE = {
     "app/": ("app/", "core/", "crypto/", "platform/"),
 }
 
+# A folder of app/ may include only itself and those before it.
+APP_FOLDERS = ("engine", "ops", "tunnel", "exec", "site", "bench", "cli")
+
 # Outside headers, and the only folders that may include them.
 CONFINED = {
     r"asio": ("app/",),
@@ -39,6 +42,9 @@ def objection(path: str, line: str) -> str | None:
         layer = next(folder for folder in MAY_INCLUDE if path.startswith(folder))
         if not header.startswith(MAY_INCLUDE[layer]):
             return f"{layer} may include only {', '.join(MAY_INCLUDE[layer])}, not {header}"
+        ranks = [APP_FOLDERS.index(name.split("/")[1]) for name in (path, header) if re.match(r"app/\w+/", name)]
+        if len(ranks) == 2 and ranks[0] < ranks[1]:
+            return f"{header} lies above it; the order is {', '.join(APP_FOLDERS)}"
     for pattern, folders in CONFINED.items():
         if re.match(pattern, header) and not path.startswith(folders):
             return f"<{header}> belongs in {' or '.join(folders)}"

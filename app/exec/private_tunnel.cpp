@@ -18,7 +18,7 @@ namespace {
 /// Followed by a number of seconds.
 enum class TunnelNews : std::uint8_t { time_limit, connected };
 
-void send_tunnel_news(platform::Channel& channel, TunnelNews news, Seconds seconds = {}) {
+void send_tunnel_news(platform::Pipe& channel, TunnelNews news, Seconds seconds = {}) {
     platform::Message message;
     Writer{message.bytes}.u8(static_cast<std::uint8_t>(news)).u32(static_cast<std::uint32_t>(seconds.count()));
     channel.send(message);
@@ -31,12 +31,12 @@ void confine_config(Config& config) {
     }
     if (config.routing.nat) throw ConfigError{"exec", "--nat would change the host", "leave it out"};
     ScriptsConfig& scripts = config.scripts;
-    if (scripts.dns_updown) config.dns.apply = DnsConfig::Apply::always;
-    for (std::optional<ScriptCommand>* script :
-         {&scripts.up, &scripts.down, &scripts.route_up, &scripts.route_pre_down, &scripts.dns_updown}) {
-        if (*script) config.notes.push_back((*script)->where + ": not run by 'vpn exec', which leaves the host alone");
-        script->reset();
-    }
+    if (scripts.has(Hook::dns_up)) config.dns.apply = DnsConfig::Apply::always;
+    std::erase_if(scripts.commands, [&](const auto& entry) {
+        if (!has_trait(entry.first, HookTraits::of_device)) return false;
+        config.notes.push_back(entry.second.where + ": not run by 'vpn exec', which leaves the host alone");
+        return true;
+    });
     config.device.set_addresses = config.routing.set_routes = true;
     config.routing.kill_switch = false;  // the namespace is one
     config.process.daemon = false;
@@ -44,7 +44,7 @@ void confine_config(Config& config) {
 }
 
 int run_confined_tunnel(const std::vector<std::string>& arguments, const platform::NetworkNamespace& network,
-                        const std::string& folder, platform::Channel& news) {
+                        const std::string& folder, platform::Pipe& news) {
     platform::reset_signals();
     ::prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0);
     ::unsetenv("NOTIFY_SOCKET");  // it is meant for the command
@@ -52,7 +52,7 @@ int run_confined_tunnel(const std::vector<std::string>& arguments, const platfor
 
     const pid_t self = ::getpid();
     const auto start_host = [&](const platform::PolicySource& source) {
-        return platform::start_helper_for(network, folder, source);
+        return std::make_unique<platform::Host>(network, folder, source);
     };
     const auto adjust = [&](Config& config) {
         // The helpers read the configuration too, and have no channel.

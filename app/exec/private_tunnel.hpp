@@ -8,7 +8,7 @@
 
 #include "core/base/time.hpp"
 #include "platform/net/namespaces.hpp"
-#include "platform/process/channel.hpp"
+#include "platform/process/pipe.hpp"
 
 namespace vpn::app {
 
@@ -36,7 +36,7 @@ public:
     void leave_terminal() const;
 
 private:
-    std::pair<platform::Channel, platform::Channel> news_ = platform::Channel::make_pair();
+    std::pair<platform::Pipe, platform::Pipe> news_ = platform::Pipe::make_pair();
     pid_t process_ = 0;
     bool connected_ = false;
     Instant deadline_ = never;

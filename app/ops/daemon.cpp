@@ -94,6 +94,7 @@ private:
             const std::string_view text{&buffer[1], static_cast<std::size_t>(count) - 1};
             switch (static_cast<DaemonNews>(buffer[0])) {
                 case DaemonNews::up: up_ = true; break;
+                case DaemonNews::warning: log::warning("{}", text); break;
                 case DaemonNews::obstacle: obstacle_ = text; break;
                 case DaemonNews::failed: failure_ = text; break;
             }
@@ -165,7 +166,9 @@ platform::Fd detach(std::optional<Seconds> limit) {
 
 void tell_parent(const platform::Fd& parent, DaemonNews news, std::string_view text) {
     const std::string message = static_cast<char>(news) + std::string{text.substr(0, longest_daemon_news - 1)};
-    ::send(parent.get(), message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    // The verdict must arrive, however many warnings are ahead of it.
+    const bool is_verdict = news == DaemonNews::up || news == DaemonNews::failed;
+    ::send(parent.get(), message.data(), message.size(), MSG_NOSIGNAL | (is_verdict ? 0 : MSG_DONTWAIT));
 }
 
 }  // namespace vpn::app

@@ -11,6 +11,7 @@ namespace vpn::app {
 /// What a daemon tells the parent that waits for it.
 enum class DaemonNews : char {
     up = 'U',        ///< the parent exits with 0
+    warning = 'W',   ///< the parent shows it, as the log has left the terminal
     obstacle = 'O',  ///< the reason to give if the parent's time runs out
     failed = 'F',    ///< the reason why the daemon is about to exit
 };

@@ -21,9 +21,11 @@ struct ProcessLog {
     std::mutex mutex;
     LogOutput output = LogOutput::streams(STDERR_FILENO, STDERR_FILENO);
     LogTap tap;
+    LogTap warning_tap;
     LogFilter filter{[this](log::Level level, std::string_view text) {
         output.write(level, text);
         if (tap) tap(level, text);
+        if (warning_tap && level == log::Level::warning) warning_tap(level, text);
     }};
     bool stdout_reserved = false;
 };
@@ -114,6 +116,11 @@ void adjust_logging(const Config& config) {
 void flush_log(bool all) {
     const std::scoped_lock lock{process_log().mutex};
     process_log().filter.flush(all ? never : platform::now());
+}
+
+void set_warning_tap(LogTap tap) {
+    const std::scoped_lock lock{process_log().mutex};
+    process_log().warning_tap = std::move(tap);
 }
 
 void set_log_tap(LogTap tap) {

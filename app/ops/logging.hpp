@@ -32,5 +32,7 @@ void flush_log(bool all);
 /// Is given each line that is written, on the thread that logs it, and must not log itself.
 using LogTap = std::function<void(log::Level, std::string_view)>;
 void set_log_tap(LogTap tap);
+/// Another, which is given only the warnings.
+void set_warning_tap(LogTap tap);
 
 }  // namespace vpn::app

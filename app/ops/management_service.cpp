@@ -7,7 +7,7 @@
 
 #include "app/ops/logging.hpp"
 #include "core/status/management_dialogue.hpp"
-#include "platform/host/host.hpp"
+#include "platform/helper/host.hpp"
 
 namespace vpn::app {
 namespace {
@@ -18,7 +18,7 @@ platform::Fd listen_for_management(platform::Host& host, const ManagementConfig&
     if (config.address) return listen_on_tcp(host, *config.address);
     // Other users get as far as connecting only where something then checks who they are.
     const bool checked = config.password || !config.client_user.empty() || !config.client_group.empty();
-    return host.listen_unix(config.socket_path, checked);
+    return host.open(request::ListenUnix{config.socket_path, checked});
 }
 
 LineServer::Gate management_gate(const ManagementCallers& callers) {
@@ -40,12 +40,8 @@ LineServer::Gate management_gate(const ManagementCallers& callers) {
 }  // namespace
 
 platform::Fd listen_on_tcp(platform::Host& host, const Endpoint& address) {
-    return std::move(host.open_sockets({.transport = Transport::tcp,
-                                        .local = address,
-                                        .listen = true,
-                                        .dual_stack = true,
-                                        .for_tunnel = false})
-                         .at(0));
+    return host.open(request::OpenSockets{
+        {.transport = Transport::tcp, .local = address, .listen = true, .dual_stack = true, .for_tunnel = false}});
 }
 
 ManagementService::ManagementService(asio::io_context& io, platform::Host& host, ControlledProcess& process,

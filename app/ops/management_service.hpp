@@ -5,7 +5,7 @@
 
 #include "app/engine/timer.hpp"
 #include "app/ops/line_server.hpp"
-#include "app/ops/management_callers.hpp"
+#include "app/ops/startup.hpp"
 #include "core/status/management.hpp"
 
 namespace vpn::platform {

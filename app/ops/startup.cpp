@@ -54,6 +54,12 @@ Startup::Startup(const Config& config) : terminal_{::open("/dev/tty", O_RDWR | O
         tell_parent(parent_, DaemonNews::failed, error.what());
         ::_exit(static_cast<int>(error.code()));
     }
+    if (!parent_) return;
+    set_warning_tap([this](log::Level, std::string_view text) { tell_parent(parent_, DaemonNews::warning, text); });
+}
+
+Startup::~Startup() {
+    set_warning_tap({});
 }
 
 void Startup::ready() {
@@ -79,6 +85,7 @@ int Startup::fail(const Error& error) {
 
 void Startup::release_starter() {
     if (!parent_) return;
+    set_warning_tap({});
     tell_parent(parent_, DaemonNews::up);
     parent_ = {};
     terminal_ = {};

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "app/ops/management_callers.hpp"
 #include "core/base/error.hpp"
 #include "platform/fd.hpp"
 
@@ -13,12 +13,19 @@ struct Config;
 
 namespace vpn::app {
 
+/// From management-client-user and management-client-group: who may use a Unix management socket.
+struct ManagementCallers {
+    std::optional<std::uint32_t> uid;
+    std::optional<std::uint32_t> gid;
+};
+
 /// The process's side of its bargain with whoever started it: a shell, a script or systemd.
 class Startup {
 public:
     /// Sets up logging, and detaches for --daemon. Call it before any thread exists.
     /// Under --daemon only the detached child returns: the parent waits for the outcome and exits with it.
     explicit Startup(const Config& config);
+    ~Startup();
 
     /// The set-up is complete, though no peer may have answered yet. Tells systemd, and ends a plain --daemon's parent.
     void ready();

@@ -9,11 +9,11 @@
 #include "app/site/create.hpp"
 #include "app/site/layout.hpp"
 #include "app/site/site.hpp"
-#include "app/tunnel/certificate_watch.hpp"
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/words.hpp"
+#include "core/tunnel/certificate_watch.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
 

@@ -1,33 +1,21 @@
 #include "app/tunnel/data_plane.hpp"
 
-#include "app/tunnel/dial/address_book.hpp"
-#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
+#include "core/proxy/http_connect.hpp"
+#include "core/proxy/socks5.hpp"
 #include "crypto/stages/cipher.hpp"
-#include "crypto/tls/context.hpp"
-#include "platform/host/host.hpp"
+#include "platform/helper/host.hpp"
+#include "platform/socket_address.hpp"
 
 namespace vpn::app {
 namespace {
 
+using input::LinkFailed;
+
 std::size_t worker_count(const Config& config) {
     if (config.process.threads > 0) return static_cast<std::size_t>(config.process.threads);
     return config.role == Role::server ? Engine::automatic_threads() : 1;
-}
-
-std::optional<IpAddress> ipv6_refuser(const Config& config) {
-    if (config.role != Role::server || !config.routing.block_ipv6) return std::nullopt;
-    const auto& own = config.device.ipv6;
-    return own && own->peer ? own->peer : IpAddress::parse("fe80::7");  // as OpenVPN's manual has it
-}
-
-SwitchboardOptions switchboard_options(const Config& config) {
-    return {.format = config.mode == Mode::static_key ? WireFormat::static_key : WireFormat::tls,
-            .tap = config.device.type == DeviceType::tap,
-            .client_to_client = config.server.client_to_client,
-            .max_macs_per_peer = config.server.max_routes_per_client,
-            .ipv6_refuser = ipv6_refuser(config)};
 }
 
 /// Bounds what each of a server's stalled connections can make it keep. A client's one peer may push any MTU.
@@ -45,50 +33,6 @@ EngineOptions engine_options(const Config& config, std::size_t threads) {
             .moderates = config.process.moderation,
             .single_peer = config.role != Role::server,
             .largest_tcp_packet = largest_packet_from_peers(config)};
-}
-
-EngineHandlers with_device_lost(EngineHandlers handlers, std::function<void()> device_lost) {
-    handlers.device_lost = std::move(device_lost);
-    return handlers;
-}
-
-platform::SocketRequest listener_request(const ListenerConfig& listener, std::size_t workers) {
-    platform::SocketRequest request{.transport = listener.transport};
-    if (listener.host.empty()) {
-        request.local.address.family = listener.family.value_or(Family::v6);
-    } else {
-        request.local = resolve_local(listener.host, listener.family);
-    }
-    const IpAddress& address = request.local.address;
-    request.local.port = listener.port;
-    request.dual_stack = !address.is_v4() && address.is_unspecified() && !listener.ipv6_only;
-    request.listen = listener.transport == Transport::tcp;
-    request.count = request.listen ? 1 : static_cast<int>(workers);
-    return request;
-}
-
-/// A name is looked up again whenever a stranger calls, as that may be the peer at a new address.
-std::function<bool(const Endpoint&)> caller_filter(AddressBook& book, const std::vector<std::string>& hosts) {
-    if (hosts.empty()) return {};
-    const auto look_up = [&book, hosts] {
-        for (const std::string& host : hosts) {
-            if (AddressBook::is_literal(host)) continue;
-            book.look_up({.name = host, .done = [host](const std::string& problem) {
-                              if (!problem.empty())
-                                  log::limited(log::Level::warning, "cannot resolve '{}': {}", host, problem);
-                          }});
-        }
-    };
-    look_up();
-    return [&book, hosts, look_up](const Endpoint& caller) {
-        const auto is_caller = [&](const std::string& host) {
-            return std::ranges::count(book.addresses(host), caller.address) > 0;
-        };
-        if (std::ranges::any_of(hosts, is_caller)) return true;
-        log::limited(log::Level::warning, "{}: turned away, since `remote` names another host", caller);
-        if (book.is_idle()) look_up();
-        return false;
-    };
 }
 
 std::string describe_cipher(const std::string& name, const std::string& digest) {
@@ -127,59 +71,162 @@ std::vector<std::string> offload_names(const platform::Offloads& offloads) {
     return names;
 }
 
+EngineHandlers handlers_for(const std::function<void(const Input&)>& feed) {
+    return {.control_packet =
+                [feed](const Path& path, Bytes packet) {
+                    feed(input::Packet{path, packet});
+                },
+            .notice = [feed](const Notice& notice) { feed(notice); },
+            .link_up = [feed](const Path& path) { feed(input::Accepted{path}); },
+            .link_down =
+                [feed](LinkId link, const std::string& reason) {
+                    log::limited(log::Level::detail, "the TCP connection ended: {}", reason);
+                    feed(input::LinkDown{link});
+                },
+            .port_closed = [feed](LinkId link) { feed(input::PortClosed{link}); },
+            .device_lost = [feed] { feed(input::DeviceLost{}); }};
+}
+
+std::unique_ptr<ProxyHandshake> handshake_for(const ConnectionConfig& to, const std::optional<Login>& login) {
+    if (!to.proxy) return nullptr;
+    const ProxyTarget target{to.host, to.port};
+    if (to.proxy->kind == ProxyConfig::Kind::socks5) return std::make_unique<Socks5>(target, to.transport, login);
+    HttpConnectOptions options{.version = to.proxy->http_version};
+    for (const auto& [name, value] : to.proxy->headers) options.headers.push_back(name + ": " + value);
+    return std::make_unique<HttpConnect>(target, options, login);
+}
+
 }  // namespace
 
-DataPlane::DataPlane(TunnelContext& context, EngineHandlers handlers)
-    : context_{context},
-      threads_{worker_count(context.config)},
-      switchboard_{switchboard_options(context.config)},
-      engine_{context.io, switchboard_, engine_options(context.config, threads_),
-              with_device_lost(std::move(handlers), [this] { device_.recreate(); })},
-      device_{context, engine_, threads_} {}
+DataPlane::DataPlane(asio::io_context& io, platform::Host& host, std::shared_ptr<const Config> config,
+                     std::function<void(const Input&)> feed)
+    : io_{io},
+      host_{host},
+      config_{std::move(config)},
+      feed_{std::move(feed)},
+      threads_{worker_count(*config_)},
+      switchboard_{switchboard_options(*config_)},
+      engine_{io, switchboard_, engine_options(*config_, threads_), handlers_for(feed_)} {}
 
-void DataPlane::listen() {
-    for (const ListenerConfig& listener : context_.config.listeners) {
-        const platform::SocketRequest request = listener_request(listener, threads_);
-        std::vector<platform::Fd> sockets = context_.host.open_sockets(request);
-        if (request.listen) {
-            engine_.add_tcp_listener(std::move(sockets.at(0)), caller_filter(context_.addresses, listener.callers));
+void DataPlane::bind(const effect::Bind& order) {
+    SocketRequest socket = order.socket;
+    if (!socket.listen) socket.count = static_cast<int>(threads_);
+    host_.call(request::OpenSockets{socket}, &bound_[order.index]);
+    const std::string& name = config_->listeners.at(order.index).host;
+    log::info("listening on {} port {}{}", socket.listen ? "TCP" : "UDP", socket.local.port,
+              name.empty() ? "" : " of " + name);
+}
+
+void DataPlane::listen(const std::function<bool(std::size_t, const Endpoint&)>& admits) {
+    for (auto& [index, sockets] : std::exchange(bound_, {})) {
+        if (config_->listeners.at(index).transport == Transport::tcp) {
+            engine_.add_tcp_listener(std::move(sockets.at(0)), std::bind_front(admits, index));
         } else {
             engine_.add_udp(std::move(sockets), UdpRole::listen);
         }
-        log::info("listening on {} port {}{}", request.listen ? "TCP" : "UDP", listener.port,
-                  listener.host.empty() ? "" : " of " + listener.host);
     }
 }
 
-void DataPlane::reconfigure(const Config& config) {
-    switchboard_.set_options(switchboard_options(config));
+std::string DataPlane::open_device(const LinkSettings& settings) {
+    std::vector<platform::Fd> queues;
+    const platform::OpenedDevice device =
+        host_.call(request::OpenDevice{static_cast<int>(threads_), settings}, &queues);
+    device_index_ = host_.keeps_device_apart() ? -1 : device.index;
+    engine_.attach_device(std::move(queues));
+    return device.name;
+}
+
+void DataPlane::close_device() {
+    if (std::exchange(device_index_, 0) == 0) return;
+    host_.call(request::ReleaseDevice{});
+    engine_.detach_device();
+}
+
+platform::Fd DataPlane::open_socket(Transport transport, const Endpoint& local) {
+    return host_.open(request::OpenSockets{{transport, local}});
+}
+
+LinkId DataPlane::add_udp(platform::Fd socket) {
+    std::vector<platform::Fd> sockets;
+    sockets.push_back(std::move(socket));
+    return engine_.add_udp(std::move(sockets), UdpRole::dial);
+}
+
+void DataPlane::open_link(const effect::OpenLink& order) try {
+    const ConnectionConfig& to = config_->connections.at(order.entry);
+    to.proxy || to.transport == Transport::tcp ? open_tcp(order) : open_udp(order);
+} catch (const Error& error) {
+    feed_(LinkFailed{LinkFailed::Cause::cannot_bind, error});
+}
+
+void DataPlane::open_udp(const effect::OpenLink& order) {
+    const auto holder = fixed_ports_.find(order.local);
+    const LinkId link =
+        holder != fixed_ports_.end() ? holder->second : add_udp(open_socket(Transport::udp, order.local));
+    if (order.local.port != 0) fixed_ports_[order.local] = link;
+    feed_(input::LinkUp{{link, Transport::udp, order.first_hop}});
+}
+
+void DataPlane::open_tcp(const effect::OpenLink& order) {
+    platform::Fd socket = open_socket(Transport::tcp, order.local);
+    proxy_ = handshake_for(config_->connections[order.entry], order.proxy_login);
+    tcp_.emplace(io_, std::move(socket), order.first_hop, proxy_.get(),
+                 [this, order](platform::Fd connected, const std::string& problem) {
+                     finish_tcp(order, std::move(connected), problem);
+                 });
+}
+
+void DataPlane::finish_tcp(const effect::OpenLink& order, platform::Fd socket, const std::string& problem) try {
+    if (!problem.empty()) throw Error{problem, ""};
+    const IpAddress source = platform::local_endpoint(socket.get()).address;
+    const ConnectionConfig& to = config_->connections[order.entry];
+    if (to.transport == Transport::tcp) {
+        return feed_(input::LinkUp{engine_.add_tcp(std::move(socket), proxy_ ? proxy_->leftover() : Bytes{}), source});
+    }
+    Endpoint far = dynamic_cast<const Socks5&>(*proxy_).relay();
+    if (far.address.is_unspecified()) far.address = order.first_hop.address;
+    auto relay = std::make_unique<SocksRelay>(std::move(socket), open_socket(Transport::udp, {{far.address.family}}),
+                                              far, socks5_datagram_header({to.host, to.port}));
+    const Path path{add_udp(relay->take_engine_socket()), Transport::udp, relay->entrance()};
+    relays_[path.link] = std::move(relay);
+    feed_(input::LinkUp{path, source});
+} catch (const Error& error) {
+    using State = ProxyHandshake::State;
+    LinkFailed failure{LinkFailed::Cause::unreachable, error};
+    if (proxy_ && proxy_->state() == State::login_needed) failure.cause = LinkFailed::Cause::login_needed;
+    if (proxy_ && proxy_->state() == State::login_rejected) failure.cause = LinkFailed::Cause::login_rejected;
+    feed_(failure);
+}
+
+void DataPlane::cancel_link() {
+    tcp_.reset();
+    proxy_.reset();
+}
+
+void DataPlane::close_link(LinkId link) {
+    if (std::ranges::any_of(fixed_ports_, [&](const auto& entry) { return entry.second == link; })) return;
+    engine_.close_link(link);
+    relays_.erase(link);
 }
 
 void DataPlane::announce(const std::string& cipher) {
-    const DataConfig& data = context_.config.data;
+    const DataConfig& data = config_->data;
     std::vector<std::string> ciphers = cipher.empty() ? data.ciphers : std::vector{cipher};
     const std::string implementation = ciphers.empty() ? "" : describe_implementation(ciphers.front());
     for (std::string& name : ciphers) name = describe_cipher(name, data.digest);
-    std::string line =
-        fmt::format("traffic: {} ({}); offloads: {}{}", join(ciphers, " or "),
-                    describe_key_exchange(context_.config.mode), engine_.offloads().to_string(), implementation);
-    if (line != announced_) log::info("{}", line);
-    announced_ = std::move(line);
+    const std::string line =
+        fmt::format("traffic: {} ({}); offloads: {}{}", join(ciphers, " or "), describe_key_exchange(config_->mode),
+                    engine_.offloads().to_string(), implementation);
+    if (std::exchange(announced_, line) != line) log::info("{}", line);
 }
 
-TunnelReport DataPlane::report(const Keys& keys) const {
-    TunnelReport report;
-    report.device = device_.name();
-    report.addresses = device_.addresses();
-    report.offloads = offload_names(engine_.offloads());
-    report.traffic = switchboard_.totals();
+void DataPlane::complete(TunnelReport& report) const {
     const EngineDrops drops = engine_.drops();
+    report.offloads = offload_names(engine_.offloads());
     report.other_drops = {{"link_receive", drops.link_receive},
                           {"device_write", drops.device_write},
-                          {"device_queue", device_.index() != 0 ? context_.host.device_drops() : 0},
+                          {"device_queue", device_index_ != 0 ? host_.call(request::DeviceDrops{}) : 0},
                           {"control_queue", drops.control_queue}};
-    if (keys.tls) report.expiries = keys.tls->expiries();
-    return report;
 }
 
 }  // namespace vpn::app

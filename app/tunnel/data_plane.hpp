@@ -1,41 +1,68 @@
 #pragma once
 
-#include <string>
+#include <map>
 
 #include "app/engine/engine.hpp"
-#include "app/tunnel/context.hpp"
-#include "app/tunnel/device/tunnel_device.hpp"
-#include "core/data/switchboard.hpp"
+#include "app/tunnel/socks_relay.hpp"
+#include "app/tunnel/tcp_dial.hpp"
+#include "core/proxy/proxy_handshake.hpp"
+#include "core/tunnel/tunnel.hpp"
+
+namespace vpn::platform {
+class Host;
+}
 
 namespace vpn::app {
 
-/// The switchboard, the workers and the device, made as the configuration says.
+/// The switchboard and the workers of one Tunnel, with the device and the links of every kind (UDP, TCP, either through
+/// a proxy). It carries out that Tunnel's effects on them, and hands all that they have to say to `feed`.
 class DataPlane {
 public:
-    /// A deleted device is made again, so `handlers.device_lost` is not used.
-    DataPlane(TunnelContext& context, EngineHandlers handlers);
+    DataPlane(asio::io_context& io, platform::Host& host, std::shared_ptr<const Config> config,
+              std::function<void(const Input&)> feed);
 
     Switchboard& switchboard() { return switchboard_; }
-    [[nodiscard]] const Switchboard& switchboard() const { return switchboard_; }
     Engine& engine() { return engine_; }
-    TunnelDevice& device() { return device_; }
+    /// 0 without a device, and -1 if it is in another network namespace.
+    [[nodiscard]] int device_index() const { return device_index_; }
 
-    /// Opens config.listeners and gives them to the engine. Throws Error, such as for a port in use.
-    void listen();
-    /// Takes what a reload may change, such as client-to-client.
-    void reconfigure(const Config& config);
-    /// Logs the line that says what protects the traffic and which offloads are on, unless it is the same as last time.
-    /// Call it with the device and a link open. `cipher` is empty on a server, whose clients each agree their own.
-    void announce(const std::string& cipher = {});
-    /// With the device, addresses, offloads, traffic and drops filled in, and the expiry dates of `keys`.
-    [[nodiscard]] TunnelReport report(const Keys& keys) const;
+    // These three throw Error.
+    void bind(const effect::Bind& order);
+    /// Returns its name.
+    std::string open_device(const LinkSettings& settings);
+    void close_device();
+
+    void listen(const std::function<bool(std::size_t listener, const Endpoint& caller)>& admits);
+    void open_link(const effect::OpenLink& order);
+    void cancel_link();
+    void close_link(LinkId link);
+
+    /// Logs what protects the traffic and which offloads are on, unless that is the same as last time.
+    void announce(const std::string& cipher);
+    /// Adds the offloads, and the drops outside the protocol.
+    void complete(TunnelReport& report) const;
 
 private:
-    TunnelContext& context_;
+    platform::Fd open_socket(Transport transport, const Endpoint& local);
+    LinkId add_udp(platform::Fd socket);
+    void open_udp(const effect::OpenLink& order);
+    void open_tcp(const effect::OpenLink& order);
+    void finish_tcp(const effect::OpenLink& order, platform::Fd socket, const std::string& problem);
+
+    asio::io_context& io_;
+    platform::Host& host_;
+    std::shared_ptr<const Config> config_;
+    std::function<void(const Input&)> feed_;
     std::size_t threads_;
     Switchboard switchboard_;
     Engine engine_;
-    TunnelDevice device_;
+
+    int device_index_ = 0;
+    std::map<std::size_t, std::vector<platform::Fd>> bound_;
+    std::map<Endpoint, LinkId> fixed_ports_;  ///< UDP links that no other socket can take the place of
+    std::map<LinkId, std::unique_ptr<SocksRelay>> relays_;
+    std::unique_ptr<ProxyHandshake> proxy_;
+    std::optional<TcpDial> tcp_;
     std::string announced_;
 };
 

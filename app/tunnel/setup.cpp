@@ -1,13 +1,16 @@
 #include "app/tunnel/setup.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "app/ops/operations.hpp"
-#include "app/tunnel/check_paths.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
-#include "platform/host/host.hpp"
+#include "platform/helper/host.hpp"
 
 namespace vpn::app {
 namespace {
@@ -63,7 +66,7 @@ void settle_dns_owner(Config& config, const FileReader& files) {
         config.notes.emplace_back("ifconfig-noexec: DNS is left alone too; 'dns-updown force' overrides that");
         return;
     }
-    for (const auto& command : {config.scripts.up, config.scripts.route_up}) {
+    for (const ScriptCommand* command : {config.scripts.find(Hook::up), config.scripts.find(Hook::route_up)}) {
         if (!command || !script_sets_dns(*command, files, config.files_read)) continue;
         config.dns.apply = DnsConfig::Apply::off;
         config.notes.push_back(command->where + ": DNS is left to this script; 'dns-updown force' overrides that");
@@ -71,27 +74,50 @@ void settle_dns_owner(Config& config, const FileReader& files) {
     }
 }
 
+/// Nothing if we may not look: the helper, which is root, may still get there.
+std::optional<mode_t> mode_of_path(const std::string& where, const std::string& path) {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) == 0) return status.st_mode;
+    if (errno == EACCES) return std::nullopt;
+    throw ConfigError{where, fmt::format("cannot find '{}': {}", path, platform::describe_errno(errno)),
+                      "check the path"};
+}
+
+void check_script(const ScriptCommand& command) {
+    const std::string& program = command.words.front();
+    const auto mode = mode_of_path(command.where, program);
+    if (mode && (!S_ISREG(*mode) || (*mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0)) {
+        throw ConfigError{command.where, fmt::format("'{}' is not an executable file", program), "run chmod +x on it"};
+    }
+}
+
+void check_folder(const std::string& where, const std::string& path) {
+    const auto mode = mode_of_path(where, path);
+    if (mode && !S_ISDIR(*mode)) throw ConfigError{where, fmt::format("'{}' is not a folder", path), "check the path"};
+}
+
+bool is_open_to_others(const std::string& path) {
+    struct stat status {};
+    return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & (S_IRGRP | S_IROTH)) != 0;
+}
+
+void check_paths(Config& config, const FaultHandler& on_fault) {
+    for (const auto& entry : config.scripts.commands) attempt(on_fault, [&] { check_script(entry.second); });
+    for (const auto& folder : config.folders) attempt(on_fault, [&] { check_folder(folder.first, folder.second); });
+    for (const std::string& path : std::set(config.secret_files.begin(), config.secret_files.end())) {
+        if (is_open_to_others(path))
+            config.warnings.push_back(fmt::format("other users can read '{}'; run chmod 600 on it", path));
+    }
+}
+
 void allow_scripts(platform::Policy& policy, const Config& config) {
-    using platform::Hook;
     const ScriptsConfig& scripts = config.scripts;
-    const auto allow = [&](Hook hook, const std::optional<ScriptCommand>& command) {
-        if (command) policy.scripts.push_back({hook, command->words});
-    };
-    allow(Hook::up, scripts.up);
-    allow(Hook::down, scripts.down);
-    allow(Hook::route_up, scripts.route_up);
-    allow(Hook::route_pre_down, scripts.route_pre_down);
-    allow(Hook::ipchange, scripts.ipchange);
-    allow(Hook::tls_verify, scripts.tls_verify);
-    allow(Hook::user_pass_verify, scripts.auth_user_pass_verify);
-    allow(Hook::client_connect, scripts.client_connect);
-    allow(Hook::client_disconnect, scripts.client_disconnect);
-    allow(Hook::learn_address, scripts.learn_address);
-    allow(Hook::dns_up, scripts.dns_updown);
-    allow(Hook::dns_down, scripts.dns_updown);
+    for (const HookTraits& row : hooks) {
+        if (const ScriptCommand* command = scripts.find(row.hook)) policy.scripts.push_back({row.hook, command->words});
+    }
 
     policy.script_environment.assign(scripts.environment.begin(), scripts.environment.end());
-    policy.script_time_limit = scripts.time_limit.value_or(30s);
+    policy.script_time_limit = scripts.time_limit.value_or(usual_script_time);
     policy.verdict_time_limit = scripts.time_limit.value_or(config.tls.handshake_window);  // a person may be asked
     policy.temporary_directory = scripts.temporary_directory;
     if (!config.process.user.empty() || !config.process.group.empty()) {
@@ -141,11 +167,12 @@ FileReader local_files() {
 
 FileReader helper_files(platform::Host& host, std::string working_directory) {
     const auto read = [&host](const std::string& path) {
-        const platform::Fd file = host.open_file(path);
+        const platform::Fd file = host.open(request::OpenFile{path});
         if (!file) throw platform::os_error("read '" + path + "'", ENOENT);
         return platform::read_all<crypto::SecretText>(file.get(), path, max_input_file_size);
     };
-    return {std::move(working_directory), read, [&host](const std::string& path) { return host.list_folder(path); }};
+    return {std::move(working_directory), read,
+            [&host](const std::string& path) { return host.call(request::ListFolder{path}); }};
 }
 
 Config ConfigSource::load(const FileReader& files) const {

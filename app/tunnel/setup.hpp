@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/config/load.hpp"
-#include "platform/host/policy.hpp"
+#include "platform/helper/protocol.hpp"
 
 namespace vpn::platform {
 class Host;

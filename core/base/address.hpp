@@ -58,6 +58,17 @@ struct Network {
     friend auto operator<=>(const Network&, const Network&) = default;
 };
 
+/// `ifconfig A NETMASK` gives A/prefix and no peer; `ifconfig A B` gives A/32 and the peer B.
+/// `ifconfig-ipv6 A/N B` gives both.
+struct InterfaceAddress {
+    Network local;
+    std::optional<IpAddress> peer;
+
+    friend auto operator<=>(const InterfaceAddress&, const InterfaceAddress&) = default;
+};
+
+using MacAddress = std::array<std::uint8_t, 6>;
+
 struct Endpoint {
     IpAddress address;
     std::uint16_t port = 0;

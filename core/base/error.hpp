@@ -28,6 +28,11 @@ private:
     ExitCode code_;
 };
 
+inline Error error_of(const std::exception& fault) {
+    const auto* error = dynamic_cast<const Error*>(&fault);
+    return error != nullptr ? *error : Error{fault.what(), ""};
+}
+
 /// Reads as: "office.conf:12: cipher: 'AES-265-GCM' is unknown; try AES-256-GCM".
 class ConfigError : public Error {
 public:

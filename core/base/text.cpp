@@ -97,4 +97,26 @@ std::string printable(std::string_view text) {
     return result;
 }
 
+bool is_domain_name(std::string_view text) {
+    constexpr std::size_t longest_name = 253;
+    constexpr std::size_t longest_label = 63;
+    if (text.ends_with('.')) text.remove_suffix(1);
+    if (text.empty() || text.size() > longest_name || text.ends_with('.')) return false;
+    while (!text.empty()) {
+        const auto [label, rest] = cut(text, '.');
+        if (label.empty() || label.size() > longest_label || label.front() == '-' || !is_made_of(label, "-_")) {
+            return false;
+        }
+        text = rest;
+    }
+    return true;
+}
+
+bool is_made_of(std::string_view text, std::string_view punctuation) {
+    return std::all_of(text.begin(), text.end(), [&](char c) {
+        const bool letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+        return letter || (c >= '0' && c <= '9') || punctuation.find(c) != std::string_view::npos;
+    });
+}
+
 }  // namespace vpn

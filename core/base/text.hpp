@@ -24,6 +24,11 @@ std::string to_upper(std::string_view text);
 std::string to_lower(std::string_view text);
 bool equal_ignoring_case(std::string_view a, std::string_view b);
 
+/// Letters, digits, hyphens and underscores in labels of legal length. No label starts with a hyphen.
+bool is_domain_name(std::string_view text);
+/// Whether the text is made of ASCII letters, digits and the given characters only.
+bool is_made_of(std::string_view text, std::string_view punctuation);
+
 /// Replaces control characters and bytes that are not UTF-8 by \xNN, so that the text is safe on a terminal.
 std::string printable(std::string_view text);
 

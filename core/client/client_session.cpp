@@ -4,7 +4,6 @@
 #include "core/base/log.hpp"
 #include "core/base/overloaded.hpp"
 #include "core/base/text.hpp"
-#include "core/client/patience.hpp"
 #include "core/client/server_messages.hpp"
 #include "core/config/push.hpp"
 #include "core/control/mismatch.hpp"
@@ -15,16 +14,16 @@
 namespace vpn {
 namespace {
 
-using Cause = connection::Ended::Cause;
+using Cause = peering::Ended::Cause;
 
-/// A server that answered and then says nothing for this long has restarted, refused us, or cannot be reached by
-/// large packets.
+/// A server that answered and then says nothing for this long has restarted, refused us, cannot be reached by large
+/// packets, or is stock OpenVPN running a script.
 constexpr Duration handshake_silence = 8s;
 constexpr Duration first_push_request_delay = 1s;
 constexpr Duration push_request_interval = 5s;
 constexpr Duration doubt_test_interval = 1s;
 
-Session::Setup client_setup(const Connection::Parts& parts, const Config& config, const Path& path, Instant now) {
+Session::Setup client_setup(const Peering::Parts& parts, const Config& config, const Path& path, Instant now) {
     const WrapKeys& keys = parts.keys.wrapping(config.link);
     return {.path = path,
             .local_id = random_session_id(),
@@ -46,8 +45,8 @@ void log_push_remarks(const Config& with_push) {
 
 }  // namespace
 
-ClientSession::Tunnel::Tunnel(Session& session, std::shared_ptr<Peer> added, std::shared_ptr<const Config> in_force,
-                              const Terms& terms, Instant now)
+ClientSession::Keyed::Keyed(Session& session, std::shared_ptr<Peer> added, std::shared_ptr<const Config> in_force,
+                            const Terms& terms, Instant now)
     : peer{std::move(added)},
       config{std::move(in_force)},
       control_exit{terms.control_exit},
@@ -56,26 +55,25 @@ ClientSession::Tunnel::Tunnel(Session& session, std::shared_ptr<Peer> added, std
       stall_detector{session, *peer, now},
       mtu_search{std::in_place, session, *peer, now} {}
 
-ClientSession::ClientSession(const Connection::Parts& parts, Credentials& credentials,
-                             EventQueue<connection::Event>& events, const Path& path, std::optional<std::size_t> entry,
-                             Instant now)
+ClientSession::ClientSession(const Peering::Parts& parts, Credentials& credentials, EventQueue<peering::Event>& events,
+                             const Path& path, std::optional<std::size_t> entry, Instant now)
     : parts_{parts},
       credentials_{credentials},
       events_{events},
       own_{entry ? select_connection(parts.config, *entry) : parts.config},
+      entry_{entry},
       started_{now},
       give_up_at_{now + std::min<Duration>(connect_timeout(parts.config, entry), own_.tls.handshake_window)},
-      advise_at_{now + silence_before_advice},
       session_{client_setup(parts, own_, path, now), own_.tls, now} {
     session_.set_handshake_deadline(never);  // it starts with the server's first answer
     session_.open();
 }
 
 ClientSession::~ClientSession() {
-    if (tunnel_) parts_.switchboard.remove_peer(*tunnel_->peer);
+    if (keyed_) parts_.switchboard.remove_peer(*keyed_->peer);
 }
 
-void ClientSession::end(connection::Ended ended) {
+void ClientSession::end(peering::Ended ended) {
     if (!ended_) ended_ = std::move(ended);
 }
 
@@ -83,25 +81,25 @@ bool ClientSession::handle_packet(const Path& path, Bytes packet, Instant now) {
     const bool may_move = own_.link.may_float && path.link == session_.path().link;
     const bool first = !answered();
     if (!(may_move || path.same_peer(session_.path())) || !session_.handle_packet(packet, now)) return false;
+    silent_ = false;
     if (first) session_.set_handshake_deadline(now + own_.tls.handshake_window);
     return true;
 }
 
 void ClientSession::handle_notice(const Notice& notice, Instant now) {
-    if (!tunnel_ || notice.peer != tunnel_->peer->handle()) return;
-    tunnel_->rotation.handle_notice(notice, now);
+    if (!keyed_ || notice.peer != keyed_->peer->handle()) return;
+    keyed_->rotation.handle_notice(notice, now);
     log_traffic_fault(notice, path().remote.to_string());
-    if (notice.kind == Notice::Kind::framing_mismatch && !tunnel_->doubt.empty())
-        end({Cause::bad_push, tunnel_->doubt});
+    if (notice.kind == Notice::Kind::framing_mismatch && !keyed_->doubt.empty()) end({Cause::bad_push, keyed_->doubt});
     if (is_occ_notice(notice, OccType::exit)) end({Cause::restart, "the peer is leaving"});
-    if (notice.kind == Notice::Kind::moved && parts_.switchboard.move_peer(*tunnel_->peer, notice.path)) {
+    if (notice.kind == Notice::Kind::moved && parts_.switchboard.move_peer(*keyed_->peer, notice.path)) {
         session_.set_path(notice.path);
     }
 }
 
 void ClientSession::handle_network_change(Instant now) {
-    if (tunnel_) tunnel_->stall_detector.suspect(now);
-    if (tunnel_ && tunnel_->announced) tunnel_->mtu_search.reset();
+    if (keyed_) keyed_->stall_detector.suspect(now);
+    if (keyed_ && keyed_->announced) keyed_->mtu_search.reset();
 }
 
 void ClientSession::approve_server(const crypto::PeerIdentity& identity, bool approved) {
@@ -115,11 +113,11 @@ void ClientSession::answer_challenge(std::string_view answer) {
 }
 
 void ClientSession::say_goodbye(Instant now) {
-    if (!tunnel_ || tunnel_->config->link.exit_notify == 0) return;
+    if (!keyed_ || keyed_->config->link.exit_notify == 0) return;
     // Nobody will be here to repeat EXIT, and a handshake under way would hold it back, so the older notice goes too.
-    if (tunnel_->control_exit) session_.send_text("EXIT");
+    if (keyed_->control_exit) session_.send_text("EXIT");
     session_.flush(parts_.transmitter, now);
-    send_exit_notice(*tunnel_->peer, tunnel_->config->link.exit_notify, parts_.transmitter, now);
+    send_exit_notice(*keyed_->peer, keyed_->config->link.exit_notify, parts_.transmitter, now);
 }
 
 void ClientSession::advance(Instant now) {
@@ -131,7 +129,7 @@ void ClientSession::advance(Instant now) {
                        [&](const session::TlsEstablished&) { handle_tls_established(); },
                        [&](const session::KeyMessageReceived& received) { handle_key_message(received.message, now); },
                        [&](const session::Text& message) { handle_text(message.text, now); },
-                       [&](const session::Renegotiating&) { tunnel_.value().rotation.handle_renegotiating(); },
+                       [&](const session::Renegotiating&) { keyed_.value().rotation.handle_renegotiating(); },
                        [&](const session::Failed& failed) {
                            end({failed.revoked ? Cause::auth_failed : Cause::tls_failed, failed.reason});
                        },
@@ -139,10 +137,10 @@ void ClientSession::advance(Instant now) {
                    *event);
     }
     if (!ended_) introduce_ourselves();
-    if (!ended_ && !tunnel_) watch_handshake(now);
-    if (!ended_ && tunnel_) tunnel_->rotation.handle_timeout(now);
+    if (!ended_ && !keyed_) watch_handshake(now);
+    if (!ended_ && keyed_) keyed_->rotation.handle_timeout(now);
     session_.flush(parts_.transmitter, now);
-    if (!ended_ && tunnel_) watch_tunnel(now);
+    if (!ended_ && keyed_) watch_tunnel(now);
 }
 
 void ClientSession::handle_tls_established() {
@@ -154,15 +152,15 @@ void ClientSession::handle_tls_established() {
         server_ = std::make_shared<const crypto::PeerIdentity>(identity);
         log::detail("{}: control channel: {}", path().remote, session_.tls().description());
     }
-    const bool ask = own_.scripts.tls_verify && !identity.chain.empty();
+    const bool ask = own_.scripts.has(Hook::tls_verify) && !identity.chain.empty();
     introduction_ = ask ? Introduction::needs_approval : Introduction::approved;
-    if (ask) events_.push(connection::VerifyServer{server_, path()});
+    if (ask) events_.push(peering::VerifyServer{server_, path()});
 }
 
 void ClientSession::introduce_ourselves() {
     if (introduction_ != Introduction::approved && introduction_ != Introduction::needs_login) return;
     if (!credentials_.ready()) {
-        if (introduction_ == Introduction::approved) events_.push(connection::NeedLogin{});
+        if (introduction_ == Introduction::approved) events_.push(peering::NeedLogin{});
         introduction_ = Introduction::needs_login;
         return;
     }
@@ -175,7 +173,7 @@ void ClientSession::introduce_ourselves() {
 }
 
 void ClientSession::handle_key_message(const KeyMessage& message, Instant now) {
-    if (tunnel_) return tunnel_->rotation.install_next(now);
+    if (keyed_) return keyed_->rotation.install_next(now);
     offer_ = {PeerInfo::parse(message.peer_info), message.options};
     if (own_.role == Role::client) {
         request_push_at_ = now + first_push_request_delay;
@@ -205,7 +203,7 @@ void ClientSession::handle_text(std::string_view text, Instant now) {
 }
 
 void ClientSession::handle_refusal(std::string_view text) {
-    connection::Ended ended = read_refusal(text);
+    peering::Ended ended = read_refusal(text);
     if (ended.cause == Cause::bad_push) {
         ended.reason +=
             fmt::format("; we offer {}; add one that the server allows to data-ciphers", join(own_.data.ciphers, ":"));
@@ -217,7 +215,7 @@ void ClientSession::handle_refusal(std::string_view text) {
 }
 
 void ClientSession::handle_pending(std::string_view text, Instant now) {
-    if (tunnel_) return;
+    if (keyed_) return;
     const Seconds longest = std::max(own_.tls.handshake_window, own_.tls.renegotiate_after / 2);
     const Seconds wait = read_pending_timeout(text).value_or(own_.tls.handshake_window);
     // Counted from the start, so that repeating the message gains nothing.
@@ -226,7 +224,7 @@ void ClientSession::handle_pending(std::string_view text, Instant now) {
 }
 
 void ClientSession::handle_push(std::string_view kind, std::string_view options, Instant now) {
-    if (own_.role != Role::client || (kind == push_update && !tunnel_)) return;
+    if (own_.role != Role::client || (kind == push_update && !keyed_)) return;
     const PushCollector::Progress progress = collector_.add(options);
     if (progress == PushCollector::Progress::too_large) return end({Cause::bad_push, "the server pushes too much"});
     if (progress == PushCollector::Progress::incomplete) return;
@@ -238,14 +236,14 @@ void ClientSession::handle_push(std::string_view kind, std::string_view options,
 }
 
 void ClientSession::apply_options(std::string_view kind, PushedOptions options, Instant now) {
-    if (tunnel_ && kind == push_reply) {
+    if (keyed_ && kind == push_reply) {
         // A later reply only ever renews the token.
         std::erase_if(options, [](const std::string& option) { return !is_token_option(option); });
         std::erase_if(pushed_, is_token_option);
         pushed_.insert(pushed_.end(), options.begin(), options.end());
         return credentials_.learn(apply_push(own_, pushed_));
     }
-    if (!tunnel_) {
+    if (!keyed_) {
         pushed_ = std::move(options);
     } else if (!apply_push_update(pushed_, options)) {
         return end({Cause::restart, "the server has changed options that need a new connection"});
@@ -253,34 +251,34 @@ void ClientSession::apply_options(std::string_view kind, PushedOptions options, 
     const auto config = std::make_shared<const Config>(apply_push(own_, pushed_));
     log_push_remarks(*config);
     credentials_.learn(*config);
-    if (!tunnel_) return start_tunnel(config, pushed_terms(*config, offer_), now);
-    tunnel_->config = config;
-    tunnel_->keepalive.reconfigure(config->liveness, now);
-    tunnel_->announced = false;
+    if (!keyed_) return start_tunnel(config, pushed_terms(*config, offer_), now);
+    keyed_->config = config;
+    keyed_->keepalive.reconfigure(config->liveness, now);
+    keyed_->announced = false;
 }
 
 void ClientSession::start_tunnel(std::shared_ptr<const Config> config, const Terms& terms, Instant now) {
     if (terms.cipher.empty()) return end({Cause::bad_push, explain_no_shared_cipher(own_.data.ciphers, offer_)});
     const PeerOptions options = peer_options_for(*config, terms, unix_time_at(now, parts_.unix_time_at_boot));
-    tunnel_.emplace(session_, parts_.switchboard.add_peer(options, path()), std::move(config), terms, now);
-    parts_.switchboard.set_default_peer(tunnel_->peer);
+    keyed_.emplace(session_, parts_.switchboard.add_peer(options, path()), std::move(config), terms, now);
+    parts_.switchboard.set_default_peer(keyed_->peer);
     const auto difference = warn_of_differences(path().remote.to_string(), offer_.options, own_, options,
                                                 options.framing != own_.data.framing);
     if (!difference) return;
     if (difference->is_certain) return end({Cause::bad_push, difference->advice});
-    tunnel_->doubt = difference->advice;
-    tunnel_->test_doubt_at = now;
-    events_.push(connection::InDoubt{difference->advice});
+    keyed_->doubt = difference->advice;
+    keyed_->test_doubt_at = now;
+    events_.push(peering::InDoubt{difference->advice});
 }
 
-void ClientSession::test_doubt(Tunnel& tunnel, Instant now) {
-    if (tunnel.peer->stats().traffic.packets_understood() > 0) {
-        tunnel.doubt.clear();
-        tunnel.test_doubt_at = never;
-    } else if (now >= tunnel.test_doubt_at) {
+void ClientSession::test_doubt(Keyed& keyed, Instant now) {
+    if (keyed.peer->stats().traffic.packets_understood() > 0) {
+        keyed.doubt.clear();
+        keyed.test_doubt_at = never;
+    } else if (now >= keyed.test_doubt_at) {
         // Unlike a ping, this is answered.
-        tunnel.peer->send_message(occ_message(OccType::options_request), parts_.transmitter, now);
-        tunnel.test_doubt_at = now + doubt_test_interval;
+        keyed.peer->send_message(occ_message(OccType::options_request), parts_.transmitter, now);
+        keyed.test_doubt_at = now + doubt_test_interval;
     }
 }
 
@@ -290,18 +288,24 @@ Instant ClientSession::handshake_silence_limit() const {
                                        : std::max(session_.last_heard(), session_.last_queued()) + handshake_silence;
 }
 
+void ClientSession::end_in_silence() {
+    end({Cause::tls_failed,
+         fmt::format(
+             "{} fell silent in mid-handshake; OpenVPN does so when it refuses a certificate or TLS version, so "
+             "see its log; if the path drops large packets, lower max-packet-size",
+             path().remote)});
+}
+
+bool ClientSession::has_same_server(const ClientSession& other) const {
+    const bool by_proxy = entry_ && own_.connections[*entry_].proxy;
+    return entry_ == other.entry_ && (by_proxy || path().remote == other.path().remote);
+}
+
 void ClientSession::watch_handshake(Instant now) {
-    if (answered()) advise_at_ = never;
-    if (now >= advise_at_) {
-        advise_at_ = never;
-        events_.push(connection::NoAnswer{path()});
-    }
-    if (now >= handshake_silence_limit()) {
+    if (!silent_ && now >= handshake_silence_limit()) {
         if (!answered()) return end({Cause::no_answer, fmt::format("no answer from {}", path().remote)});
-        return end({Cause::tls_failed,
-                    fmt::format("{} fell silent in mid-handshake; OpenVPN does so when it refuses a certificate or TLS "
-                                "version, so see its log; if the path drops large packets, lower max-packet-size",
-                                path().remote)});
+        if (!committed()) return end_in_silence();
+        silent_ = true;
     }
     if (now >= request_push_at_) {
         session_.send_text(push_request);
@@ -310,27 +314,28 @@ void ClientSession::watch_handshake(Instant now) {
 }
 
 void ClientSession::watch_tunnel(Instant now) {
-    Tunnel& tunnel = tunnel_.value();
-    if (auto expiry = tunnel.keepalive.handle_timeout(*tunnel.peer, session_.last_heard(), parts_.transmitter, now)) {
+    Keyed& keyed = keyed_.value();
+    if (auto expiry = keyed.keepalive.handle_timeout(*keyed.peer, session_.last_heard(), parts_.transmitter, now)) {
         if (!expiry->reconnect) say_goodbye(now);
         return end({expiry->reconnect ? Cause::restart : Cause::idle, std::move(expiry->reason)});
     }
-    tunnel.stall_detector.handle_timeout(parts_.transmitter, now);
-    if (!tunnel.doubt.empty()) test_doubt(tunnel, now);
+    keyed.stall_detector.handle_timeout(parts_.transmitter, now);
+    if (!keyed.doubt.empty()) test_doubt(keyed, now);
     // On a new network the search waits until the path is known to work, or every size would seem too large.
-    if (!tunnel.mtu_search && !tunnel.stall_detector.asking()) tunnel.mtu_search.emplace(session_, *tunnel.peer, now);
-    if (!tunnel.mtu_search) return;
-    tunnel.mtu_search->handle_timeout(parts_.transmitter, now);
-    if (tunnel.mtu_search->finished() && tunnel.doubt.empty() && !std::exchange(tunnel.announced, true)) {
-        events_.push(connection::Connected{tunnel.config, path(), tunnel.peer->options().cipher, server_});
+    if (!keyed.mtu_search && !keyed.stall_detector.asking()) keyed.mtu_search.emplace(session_, *keyed.peer, now);
+    if (!keyed.mtu_search) return;
+    keyed.mtu_search->handle_timeout(parts_.transmitter, now);
+    if (keyed.mtu_search->finished() && keyed.doubt.empty() && !std::exchange(keyed.announced, true)) {
+        events_.push(peering::Connected{keyed.config, path(), keyed.peer->options().cipher, server_});
     }
 }
 
 Instant ClientSession::next_timeout() const {
-    if (!tunnel_) return std::min({session_.next_timeout(), advise_at_, handshake_silence_limit(), request_push_at_});
-    return std::min({session_.next_timeout(), tunnel_->rotation.next_timeout(), tunnel_->keepalive.next_timeout(),
-                     tunnel_->stall_detector.next_timeout(), tunnel_->test_doubt_at,
-                     tunnel_->mtu_search ? tunnel_->mtu_search->next_timeout() : never});
+    if (!keyed_)
+        return std::min({session_.next_timeout(), silent_ ? never : handshake_silence_limit(), request_push_at_});
+    return std::min({session_.next_timeout(), keyed_->rotation.next_timeout(), keyed_->keepalive.next_timeout(),
+                     keyed_->stall_detector.next_timeout(), keyed_->test_doubt_at,
+                     keyed_->mtu_search ? keyed_->mtu_search->next_timeout() : never});
 }
 
 }  // namespace vpn

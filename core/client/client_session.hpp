@@ -1,11 +1,11 @@
 #pragma once
 
-#include "core/client/connection.hpp"
 #include "core/client/credentials.hpp"
 #include "core/client/mtu_search.hpp"
 #include "core/client/stall_detector.hpp"
 #include "core/peering/keepalive.hpp"
 #include "core/peering/key_rotation.hpp"
+#include "core/peering/peering.hpp"
 #include "core/peering/push_messages.hpp"
 
 namespace vpn {
@@ -14,7 +14,7 @@ namespace vpn {
 class ClientSession {
 public:
     /// Sends the first packet at the first advance(). Everything it is given must outlive it.
-    ClientSession(const Connection::Parts& parts, Credentials& credentials, EventQueue<connection::Event>& events,
+    ClientSession(const Peering::Parts& parts, Credentials& credentials, EventQueue<peering::Event>& events,
                   const Path& path, std::optional<std::size_t> entry, Instant now);
     ~ClientSession();
     ClientSession(const ClientSession&) = delete;
@@ -27,7 +27,8 @@ public:
     void approve_server(const crypto::PeerIdentity& identity, bool approved);
     void answer_challenge(std::string_view answer);
     void say_goodbye(Instant now);
-    void end(connection::Ended ended);
+    void end(peering::Ended ended);
+    void end_in_silence();
 
     /// Acts on everything that is due, and sends what that produces.
     void advance(Instant now);
@@ -39,15 +40,18 @@ public:
     [[nodiscard]] bool answered() const { return session_.remote_id().has_value(); }
     /// The server knows who we are, so it may have dropped our earlier session.
     [[nodiscard]] bool committed() const { return server_ && (session_.key_id() != 0 || session_.key_message_sent()); }
-    [[nodiscard]] bool stalled() const { return tunnel_ && tunnel_->stall_detector.stalled(); }
-    [[nodiscard]] std::shared_ptr<Peer> peer() const { return tunnel_ ? tunnel_->peer : nullptr; }
-    [[nodiscard]] const std::optional<connection::Ended>& ended() const { return ended_; }
+    /// Since then it has acknowledged nothing for long. The handshake waits on, within `hand-window`.
+    [[nodiscard]] bool silent() const { return silent_; }
+    [[nodiscard]] bool has_same_server(const ClientSession& other) const;
+    [[nodiscard]] bool stalled() const { return keyed_ && keyed_->stall_detector.stalled(); }
+    [[nodiscard]] std::shared_ptr<Peer> peer() const { return keyed_ ? keyed_->peer : nullptr; }
+    [[nodiscard]] const std::optional<peering::Ended>& ended() const { return ended_; }
 
 private:
     /// What exists once there are data keys.
-    struct Tunnel {
-        Tunnel(Session& session, std::shared_ptr<Peer> added, std::shared_ptr<const Config> in_force,
-               const Terms& terms, Instant now);
+    struct Keyed {
+        Keyed(Session& session, std::shared_ptr<Peer> added, std::shared_ptr<const Config> in_force, const Terms& terms,
+              Instant now);
 
         std::shared_ptr<Peer> peer;
         std::shared_ptr<const Config> config;
@@ -73,16 +77,17 @@ private:
     void start_tunnel(std::shared_ptr<const Config> config, const Terms& terms, Instant now);
     void watch_handshake(Instant now);
     void watch_tunnel(Instant now);
-    void test_doubt(Tunnel& tunnel, Instant now);
+    void test_doubt(Keyed& keyed, Instant now);
     [[nodiscard]] Instant handshake_silence_limit() const;
 
-    const Connection::Parts& parts_;
+    const Peering::Parts& parts_;
     Credentials& credentials_;
-    EventQueue<connection::Event>& events_;
+    EventQueue<peering::Event>& events_;
     Config own_;  ///< with the settings of this remote, and nothing pushed
+    std::optional<std::size_t> entry_;
     Instant started_;
     Instant give_up_at_;
-    Instant advise_at_;
+    bool silent_ = false;
     Session session_;
 
     std::shared_ptr<const crypto::PeerIdentity> server_;
@@ -91,8 +96,8 @@ private:
     Instant request_push_at_ = never;
     PushCollector collector_;
     PushedOptions pushed_;
-    std::optional<Tunnel> tunnel_;
-    std::optional<connection::Ended> ended_;
+    std::optional<Keyed> keyed_;
+    std::optional<peering::Ended> ended_;
 };
 
 }  // namespace vpn

@@ -6,7 +6,7 @@
 namespace vpn {
 namespace {
 
-using connection::Ended;
+using peering::Ended;
 
 std::string with_server_text(std::string_view ours, std::string_view theirs) {
     return std::string{ours} + (theirs.empty() ? "" : ": " + printable(theirs));
@@ -26,15 +26,15 @@ Ended read_temporary_refusal(std::string_view text) {
     for (const std::string_view flag : split(take_bracketed(text), ',')) {
         const auto [name, value] = cut(trim(flag), ' ');
         if (name == "backoff") ended.backoff = Seconds{parse_number<std::uint16_t>(value).value_or(0)};
-        if (name == "advance" && value == "no") ended.advance = Ended::Advance::same_address;
-        if (name == "advance" && value == "remote") ended.advance = Ended::Advance::next_remote;
+        if (name == "advance" && value == "no") ended.advance = Advance::same_address;
+        if (name == "advance" && value == "remote") ended.advance = Advance::next_remote;
     }
     ended.reason = with_server_text("AUTH_FAILED for now; the server asks us to try again", cut(text, ':').second);
     return ended;
 }
 
 /// "CRV1:flags:state:base64(user):prompt"
-connection::DynamicChallenge read_dynamic_challenge(std::string_view text) {
+peering::DynamicChallenge read_dynamic_challenge(std::string_view text) {
     const auto [flags, after_flags] = cut(cut(text, ':').second, ':');
     const auto [state, after_state] = cut(after_flags, ':');
     const auto [user, prompt] = cut(after_state, ':');
@@ -49,7 +49,7 @@ Ended read_refusal(std::string_view text) {
     if (text.starts_with("CRV1:")) {
         return {.cause = Ended::Cause::auth_failed,
                 .reason = "AUTH_FAILED: the server asks a further question",
-                .advance = Ended::Advance::same_address,
+                .advance = Advance::same_address,
                 .challenge = read_dynamic_challenge(text)};
     }
     if (text.starts_with("Data channel cipher negotiation failed")) {
@@ -58,13 +58,13 @@ Ended read_refusal(std::string_view text) {
     return {Ended::Cause::auth_failed,
             text.empty() ? "AUTH_FAILED: the server refused us; check any user name and password, or see its log"
                          : with_server_text("AUTH_FAILED: the server refused us", text),
-            Ended::Advance::same_address};
+            Advance::same_address};
 }
 
 Ended read_restart(std::string_view text) {
     const bool next_server = take_bracketed(text).find('N') != std::string_view::npos;
     return {Ended::Cause::restart, with_server_text("the server told us to reconnect", text),
-            next_server ? Ended::Advance::next_remote : Ended::Advance::same_address};
+            next_server ? Advance::next_remote : Advance::same_address};
 }
 
 std::optional<Seconds> read_pending_timeout(std::string_view text) {
@@ -76,8 +76,8 @@ std::optional<Seconds> read_pending_timeout(std::string_view text) {
     return std::nullopt;
 }
 
-std::optional<connection::Challenge> read_challenge(std::string_view text) {
-    using Kind = connection::Challenge::Kind;
+std::optional<peering::Challenge> read_challenge(std::string_view text) {
+    using Kind = peering::Challenge::Kind;
     const auto [method, rest] = cut(text, ':');
     const auto [flags, prompt] = cut(rest, ':');
     if (method == "CR_TEXT") return {{Kind::text, printable(prompt), flags.find('E') != std::string_view::npos}};

@@ -3,18 +3,18 @@
 #include <optional>
 #include <string_view>
 
-#include "core/client/connection.hpp"
+#include "core/peering/peering.hpp"
 
 /// Reads a server's text messages. Each function is given what follows the message's first comma.
 namespace vpn {
 
 /// AUTH_FAILED: a refusal, a request to try later, a challenge, or a failure to agree on a cipher.
-connection::Ended read_refusal(std::string_view text);
+peering::Ended read_refusal(std::string_view text);
 /// RESTART
-connection::Ended read_restart(std::string_view text);
+peering::Ended read_restart(std::string_view text);
 /// AUTH_PENDING: how long to wait, if it says.
 std::optional<Seconds> read_pending_timeout(std::string_view text);
 /// INFO_PRE or INFO: nothing if it is only for display.
-std::optional<connection::Challenge> read_challenge(std::string_view text);
+std::optional<peering::Challenge> read_challenge(std::string_view text);
 
 }  // namespace vpn

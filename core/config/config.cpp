@@ -34,6 +34,11 @@ std::vector<std::string> DnsConfig::foreign_options() const {
     return options;
 }
 
+Duration connect_timeout(const Config& config, std::optional<std::size_t> entry) {
+    constexpr Seconds usual = 30s;
+    return entry ? config.connections.at(*entry).connect_timeout.value_or(usual) : usual;
+}
+
 Config select_connection(const Config& config, std::size_t index) {
     Config selected = config;
     selected.link = config.connections.at(index).link;

@@ -78,6 +78,9 @@ struct Config {
     LogConfig log;
     std::optional<ManagementConfig> management;
 
+    /// All that was said by each directive that a reload cannot change, so that a reload can tell.
+    std::map<std::string, crypto::SecretText> fixed;
+
     std::string config_path;                ///< the first file named by --config; empty if there was none
     std::vector<std::string> files_read;    ///< every file that loading read, which a reload must be able to read again
     std::vector<std::string> secret_files;  ///< those of them that hold a private key or a password
@@ -89,6 +92,9 @@ struct Config {
     [[nodiscard]] bool dials() const { return !connections.empty(); }
     [[nodiscard]] bool is_tls_server() const { return role == Role::server || role == Role::p2p_server; }
 };
+
+/// How long a first answer is waited for, from that connection or from a caller.
+Duration connect_timeout(const Config& config, std::optional<std::size_t> entry);
 
 /// The configuration with `link` set to that of one of its connections.
 Config select_connection(const Config& config, std::size_t index);

@@ -20,7 +20,7 @@ constexpr std::string_view reference_preface = R"(# Directives
 Every directive works as a line of a file (`remote host 1194`) and as a flag (`--remote host 1194`).
 `vpn --help NAME` describes one. [Moving from OpenVPN](from-openvpn.md) has the syntax and the limits.
 
-The last column tells where else a directive may stand, and what it needs:
+The last column tells where else a directive may stand, what it needs, and how it reloads:
 
 | Mark | Meaning |
 | --- | --- |
@@ -32,6 +32,9 @@ The last column tells where else a directive may stand, and what it needs:
 | certificates | not with `secret` |
 | server | only on a server of many clients |
 | new | OpenVPN does not have it |
+| live | `vpn reload` changes it on a running server; with neither this mark nor the next, a change takes SIGHUP |
+| newcomers | likewise, but clients that are connected keep what they have |
+| fixed | only a new process changes it |
 )";
 
 std::string usage_of(const Option& option) {
@@ -39,7 +42,7 @@ std::string usage_of(const Option& option) {
 }
 
 std::string marks_of(const Option& option) {
-    constexpr std::array<std::pair<options::Traits, const char*>, 7> names{{
+    constexpr std::array<std::pair<options::Traits, const char*>, 10> names{{
         {options::holds_file, "inline"},
         {options::in_block, "block"},
         {options::in_push, "push"},
@@ -47,6 +50,9 @@ std::string marks_of(const Option& option) {
         {options::needs_certificates, "certificates"},
         {options::needs_server, "server"},
         {options::is_extension, "new"},
+        {options::live, "live"},
+        {options::new_clients, "newcomers"},
+        {options::per_process, "fixed"},
     }};
     std::vector<std::string> marks;
     for (const auto& [trait, name] : names) {

@@ -50,6 +50,11 @@ void Peer::renumber() {
     if (DataKey* key = channel_->sending.key) key->sealing.renumber();
 }
 
+void Peer::follow_earlier_clock() {
+    const std::lock_guard lock{channel_->receiving.lock};
+    if (DataKey* key = channel_->find_key(0)) key->opening.follow_earlier_clock();
+}
+
 bool Peer::send_message(Bytes payload, Transmitter& transmitter, Instant now) {
     Outbox outbox{transmitter, nullptr, payload.size() + Outbox::overhead};
     outbox.address_to(*channel_, now);

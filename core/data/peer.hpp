@@ -45,6 +45,8 @@ public:
 
     /// Moves a static key's packet ids on to the next second, which makes the peer forget the ids that it has seen.
     void renumber();
+    /// Lets the next packet under a static key set the peer's time back, unless another is accepted first.
+    void follow_earlier_clock();
 
     /// Sends a ping or an OCC message, framed like any payload. False if there is no key or no path, or it was dropped.
     bool send_message(Bytes payload, Transmitter& transmitter, Instant now);

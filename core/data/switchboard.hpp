@@ -9,8 +9,6 @@
 
 namespace vpn {
 
-using MacAddress = std::array<std::uint8_t, 6>;
-
 struct SwitchboardOptions {
     WireFormat format = WireFormat::tls;
     bool tap = false;

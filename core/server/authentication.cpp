@@ -23,7 +23,7 @@ std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
                                                              const crypto::PeerIdentity& identity, const Login& login,
                                                              UnixTime now) {
     const Config& config = *state.config;
-    const bool checks_passwords = config.scripts.auth_user_pass_verify.has_value();
+    const bool checks_passwords = config.scripts.has(Hook::user_pass_verify);
     if (checks_passwords && !is_plain_login(login)) {
         return Refusal{"its user name or password is too long or holds control characters"};
     }

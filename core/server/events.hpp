@@ -87,14 +87,7 @@ struct Left {
     std::string reason;
     bool ends_tunnel = false;  ///< point to point: ping-exit, inactive or session-timeout
 };
-struct CloseLink {
-    LinkId link;
-};
-/// A point-to-point server that dials has no session left.
-struct DialAgain {};
-
-using Event = std::variant<CheckIdentity, FindSettings, Connect, ApproveRoutes, Abandoned, Joined, MacLearnt, Left,
-                           CloseLink, DialAgain>;
+using Event = std::variant<CheckIdentity, FindSettings, Connect, ApproveRoutes, Abandoned, Joined, MacLearnt, Left>;
 
 }  // namespace server
 }  // namespace vpn

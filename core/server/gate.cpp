@@ -79,7 +79,7 @@ std::optional<Gate::Opened> Gate::open(const ControlHead& head, Bytes wire) cons
     return Opened{std::move(*content), std::move(wrapping)};
 }
 
-std::optional<Gate::Admission> Gate::handle_packet(const Path& path, Bytes wire, Instant now, UnixTime unix_now) {
+std::optional<Gate::Pass> Gate::handle_packet(const Path& path, Bytes wire, Instant now, UnixTime unix_now) {
     const auto head = ControlHead::peek(wire);
     const auto opened = head && head->key_id == 0 ? open(*head, wire) : std::nullopt;
     if (!opened) {
@@ -89,14 +89,14 @@ std::optional<Gate::Admission> Gate::handle_packet(const Path& path, Bytes wire,
     // A client's second reset acknowledges ours, like any other packet that returns the cookie.
     const bool on_udp = path.transport == Transport::udp;
     if (on_udp && (head->is_client_reset() || !head->is_reset())) {
-        if (auto admission = handle_cookie(path, *opened, now, unix_now)) return admission;
+        if (auto pass = handle_cookie(path, *opened, now, unix_now)) return pass;
     }
     if (!head->is_client_reset()) return std::nullopt;
     return handle_reset(path, wire, *opened, now, unix_now);
 }
 
-std::optional<Gate::Admission> Gate::handle_reset(const Path& path, Bytes wire, const Opened& opened, Instant now,
-                                                  UnixTime unix_now) {
+std::optional<Gate::Pass> Gate::handle_reset(const Path& path, Bytes wire, const Opened& opened, Instant now,
+                                             UnixTime unix_now) {
     const auto& [reset, replay_id] = opened.content;
     if (reset.id > last_reset_id) {
         log::limited(log::Level::warning, "{}: its first packet has the id {}, and not 0", path.remote, reset.id);
@@ -113,7 +113,7 @@ std::optional<Gate::Admission> Gate::handle_reset(const Path& path, Bytes wire, 
             log::limited(log::Level::warning, "{}: too old for tls-crypt-v2 force-cookie; update it", path.remote);
             return std::nullopt;
         }
-        return Admission{setup(path, random_session_id(), opened.wrapping, {0, time})};
+        return Pass{setup(path, random_session_id(), opened.wrapping, {0, time})};
     }
 
     if (!reply_budget(path.remote.address).allows(now) || (all_replies_ && !all_replies_->allows(now))) {
@@ -129,8 +129,7 @@ std::optional<Gate::Admission> Gate::handle_reset(const Path& path, Bytes wire, 
     return std::nullopt;
 }
 
-std::optional<Gate::Admission> Gate::handle_cookie(const Path& path, const Opened& opened, Instant now,
-                                                   UnixTime unix_now) {
+std::optional<Gate::Pass> Gate::handle_cookie(const Path& path, const Opened& opened, Instant now, UnixTime unix_now) {
     const ControlPacket& packet = opened.content.packet;
     if (!may_return_cookie(packet)) return std::nullopt;
     const auto reset = reset_behind(packet, path, now);
@@ -140,7 +139,7 @@ std::optional<Gate::Admission> Gate::handle_cookie(const Path& path, const Opene
         reply_budget(path.remote.address).refund();
         if (all_replies_) all_replies_->refund();
     }
-    return Admission{setup(path, packet.receiver, opened.wrapping, {1, static_cast<std::uint32_t>(unix_now)}), reset};
+    return Pass{setup(path, packet.receiver, opened.wrapping, {1, static_cast<std::uint32_t>(unix_now)}), reset};
 }
 
 std::optional<AnsweredReset> Gate::reset_behind(const ControlPacket& packet, const Path& path, Instant now) {

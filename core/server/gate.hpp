@@ -14,7 +14,7 @@ namespace vpn {
 class Gate {
 public:
     /// A session is worth starting.
-    struct Admission {
+    struct Pass {
         Session::Setup setup;
         std::optional<AnsweredReset> resumes;  ///< if the client's reset was answered statelessly
     };
@@ -23,7 +23,7 @@ public:
 
     /// After a reload. Both must outlive the gate, or the next such call.
     void reconfigure(const Config& config, const Keys& keys);
-    std::optional<Admission> handle_packet(const Path& path, Bytes wire, Instant now, UnixTime unix_now);
+    std::optional<Pass> handle_packet(const Path& path, Bytes wire, Instant now, UnixTime unix_now);
     /// For a session that we open ourselves. Nothing if each client has a wrapping key of its own.
     [[nodiscard]] std::optional<Session::Setup> invitation(const Path& path, UnixTime unix_now) const;
 
@@ -41,9 +41,9 @@ private:
     [[nodiscard]] Session::Setup setup(const Path& path, const SessionId& id, std::shared_ptr<Wrapping> wrapping,
                                        ReplayId last_sent) const;
     [[nodiscard]] std::optional<Opened> open(const ControlHead& head, Bytes wire) const;
-    std::optional<Admission> handle_reset(const Path& path, Bytes wire, const Opened& opened, Instant now,
-                                          UnixTime unix_now);
-    std::optional<Admission> handle_cookie(const Path& path, const Opened& opened, Instant now, UnixTime unix_now);
+    std::optional<Pass> handle_reset(const Path& path, Bytes wire, const Opened& opened, Instant now,
+                                     UnixTime unix_now);
+    std::optional<Pass> handle_cookie(const Path& path, const Opened& opened, Instant now, UnixTime unix_now);
     /// The reset that we answered with the cookie that this packet returns.
     std::optional<AnsweredReset> reset_behind(const ControlPacket& packet, const Path& path, Instant now);
     SessionId cookie(const Path& path, const AnsweredReset& reset, Instant when);

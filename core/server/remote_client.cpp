@@ -17,15 +17,15 @@ constexpr Duration longest_key_message_delay = 20s;
 
 }  // namespace
 
-RemoteClient::Tunnel::Tunnel(Session& session, std::shared_ptr<Peer> added, const Config& config, const Terms& terms,
-                             const LivenessConfig& liveness, Instant now)
+RemoteClient::Keyed::Keyed(Session& session, std::shared_ptr<Peer> added, const Config& config, const Terms& terms,
+                           const LivenessConfig& liveness, Instant now)
     : peer{std::move(added)}, rotation{session, *peer, config, terms, now}, keepalive{liveness, now} {}
 
-RemoteClient::RemoteClient(ServerState& state, ClientId id, Gate::Admission admission, Instant now)
+RemoteClient::RemoteClient(ServerState& state, ClientId id, Gate::Pass pass, Instant now)
     : state_{state},
-      info_{std::make_shared<ClientInfo>(ClientInfo{id, admission.setup.path, now})},
-      session_{std::move(admission.setup), state.config->tls, now} {
-    if (admission.resumes) session_.resume(*admission.resumes);
+      info_{std::make_shared<ClientInfo>(ClientInfo{id, pass.setup.path, now})},
+      session_{std::move(pass.setup), state.config->tls, now} {
+    if (pass.resumes) session_.resume(*pass.resumes);
 }
 
 RemoteClient::~RemoteClient() {
@@ -33,8 +33,8 @@ RemoteClient::~RemoteClient() {
 }
 
 void RemoteClient::release_resources() {
-    if (tunnel_) state_.switchboard.remove_peer(*tunnel_->peer);
-    tunnel_.reset();
+    if (keyed_) state_.switchboard.remove_peer(*keyed_->peer);
+    keyed_.reset();
     admitting_.reset();
     file_addresses(false);
     state_.addressing.release(ipv4_);
@@ -51,28 +51,28 @@ void RemoteClient::advance(Instant now) {
                        [](const session::TlsEstablished&) {},
                        [&](const session::KeyMessageReceived& received) { handle_key_message(received.message, now); },
                        [&](const session::Text& message) { handle_text(message.text, now); },
-                       [&](const session::Renegotiating&) { tunnel_.value().rotation.handle_renegotiating(); },
+                       [&](const session::Renegotiating&) { keyed_.value().rotation.handle_renegotiating(); },
                        [&](const session::Failed& failed) { close(failed.reason, {}, now); },
                    },
                    *event);
     }
     if (now >= key_message_due_) send_key_message();
-    if (tunnel_) watch_tunnel(now);
+    if (keyed_) watch_tunnel(now);
     session_.flush(state_.transmitter, now);
     const bool delivered = session_.all_acknowledged() && !session_.holds_texts();
     if (stage_ == Stage::closing && (delivered || now >= forget_at_)) stage_ = Stage::closed;
 }
 
 Instant RemoteClient::next_timeout() const {
-    if (!tunnel_) return std::min({session_.next_timeout(), key_message_due_, forget_at_});
-    return std::min({session_.next_timeout(), tunnel_->rotation.next_timeout(), tunnel_->keepalive.next_timeout(),
+    if (!keyed_) return std::min({session_.next_timeout(), key_message_due_, forget_at_});
+    return std::min({session_.next_timeout(), keyed_->rotation.next_timeout(), keyed_->keepalive.next_timeout(),
                      key_message_due_, token_due()});
 }
 
 void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
     const bool first = stage_ == Stage::authenticating;
     if (first) {
-        password_checked_ = state_.config->scripts.auth_user_pass_verify.has_value();
+        password_checked_ = state_.config->scripts.has(Hook::user_pass_verify);
         info_->peer_info = PeerInfo::parse(message.peer_info);
         admitting_ = std::make_unique<Admitting>(Admitting{{info_->peer_info, message.options}});
         push_wanted_ = info_->peer_info.offers(Feature::unrequested_push);
@@ -102,7 +102,7 @@ void RemoteClient::review_trust(Instant now) {
     };
     if (!state_.keys->tls->still_trusts(info_->identity, session_.tls_context())) {
         send_away("no longer trusts its key or certificate");
-    } else if (state_.config->scripts.auth_user_pass_verify && !password_checked_) {
+    } else if (state_.config->scripts.has(Hook::user_pass_verify) && !password_checked_) {
         send_away("checks passwords");
     } else if (stage_ >= Stage::authenticated && info_->name != authenticated_name()) {
         send_away("knows it by another name");
@@ -119,8 +119,8 @@ void RemoteClient::answer_identity(const std::optional<Refusal>& refusal, Instan
     if (refusal) return refuse(*refusal, now);
     identity_pending_ = false;
     send_key_message();
-    if (tunnel_) {
-        tunnel_->rotation.install_next(now);
+    if (keyed_) {
+        keyed_->rotation.install_next(now);
         if (token_session_ && pulls_) renew_token_at_ = now;
         return;
     }
@@ -147,13 +147,13 @@ void RemoteClient::handle_text(std::string_view text, Instant now) {
 }
 
 void RemoteClient::handle_notice(const Notice& notice, Instant now) {
-    if (!tunnel_) return;
-    tunnel_->rotation.handle_notice(notice, now);
+    if (!keyed_) return;
+    keyed_->rotation.handle_notice(notice, now);
     log_traffic_fault(notice, info_->label());
     if (notice.kind == Notice::Kind::mac_learnt) {
         state_.events.push(server::MacLearnt{info_, hex_with_colons(notice.bytes)});
     }
-    if (notice.kind == Notice::Kind::moved && state_.switchboard.move_peer(*tunnel_->peer, notice.path)) {
+    if (notice.kind == Notice::Kind::moved && state_.switchboard.move_peer(*keyed_->peer, notice.path)) {
         log::limited(log::Level::info, "{}: moved to {}", info_->label(), notice.path.remote);
         session_.set_path(notice.path);
         info_->path = notice.path;
@@ -162,20 +162,20 @@ void RemoteClient::handle_notice(const Notice& notice, Instant now) {
         const Config& config = *state_.config;
         const std::string options =
             options_string(config, notice.path.transport, terms_.cipher, config.data.framing) + '\0';
-        tunnel_->peer->send_message(occ_message(OccType::options_reply, bytes_of(options)), state_.transmitter, now);
+        keyed_->peer->send_message(occ_message(OccType::options_reply, bytes_of(options)), state_.transmitter, now);
     }
     if (is_occ_notice(notice, OccType::exit)) close("it left", {}, now);
 }
 
 void RemoteClient::watch_tunnel(Instant now) {
-    Tunnel& tunnel = tunnel_.value();
-    if (auto expiry = tunnel.keepalive.handle_timeout(*tunnel.peer, session_.last_heard(), state_.transmitter, now)) {
+    Keyed& keyed = keyed_.value();
+    if (auto expiry = keyed.keepalive.handle_timeout(*keyed.peer, session_.last_heard(), state_.transmitter, now)) {
         ends_tunnel_ = !expiry->reconnect && state_.point_to_point();
         if (expiry->reconnect) return close(std::move(expiry->reason), {}, now);
         const std::string restart = "RESTART," + expiry->reason;
         return dismiss(std::move(expiry->reason), restart, now);
     }
-    tunnel.rotation.handle_timeout(now);
+    keyed.rotation.handle_timeout(now);
     if (push_wanted_ && !unsent_push_.empty()) {
         if (token_session_) unsent_push_.push_back(token_option(now));
         send_push(push_reply, std::exchange(unsent_push_, {}));
@@ -211,8 +211,8 @@ void RemoteClient::refuse(const Refusal& refusal, Instant now) {
 }
 
 void RemoteClient::dismiss(std::string reason, std::string_view restart, Instant now) {
-    if (tunnel_ && !pulls_) send_exit_notice(*tunnel_->peer, 2, state_.transmitter, now);
-    close(std::move(reason), tunnel_ && pulls_ ? restart : "", now);
+    if (keyed_ && !pulls_) send_exit_notice(*keyed_->peer, 2, state_.transmitter, now);
+    close(std::move(reason), keyed_ && pulls_ ? restart : "", now);
 }
 
 void RemoteClient::close(std::string reason, std::string_view farewell, Instant now) {
@@ -224,7 +224,7 @@ void RemoteClient::close(std::string reason, std::string_view farewell, Instant 
     }
     if (identity_pending_) state_.events.push(server::Abandoned{info_});
     if (stage_ >= Stage::awaiting_settings) {
-        const Traffic traffic = tunnel_ ? tunnel_->peer->stats().traffic : Traffic{};
+        const Traffic traffic = keyed_ ? keyed_->peer->stats().traffic : Traffic{};
         state_.events.push(server::Left{info_, traffic, std::move(reason), ends_tunnel_});
     }
     if (!farewell.empty()) {

@@ -25,7 +25,7 @@ public:
         closed,
     };
 
-    RemoteClient(ServerState& state, ClientId id, Gate::Admission admission, Instant now);
+    RemoteClient(ServerState& state, ClientId id, Gate::Pass pass, Instant now);
     ~RemoteClient();
     RemoteClient(const RemoteClient&) = delete;
     RemoteClient& operator=(const RemoteClient&) = delete;
@@ -63,12 +63,12 @@ public:
     [[nodiscard]] const ClientInfo& info() const { return *info_; }
     [[nodiscard]] const Session& session() const { return session_; }
     /// Null unless it is running.
-    [[nodiscard]] const Peer* peer() const { return tunnel_ ? tunnel_->peer.get() : nullptr; }
+    [[nodiscard]] const Peer* peer() const { return keyed_ ? keyed_->peer.get() : nullptr; }
 
 private:
-    struct Tunnel {
-        Tunnel(Session& session, std::shared_ptr<Peer> added, const Config& config, const Terms& terms,
-               const LivenessConfig& liveness, Instant now);
+    struct Keyed {
+        Keyed(Session& session, std::shared_ptr<Peer> added, const Config& config, const Terms& terms,
+              const LivenessConfig& liveness, Instant now);
 
         std::shared_ptr<Peer> peer;
         KeyRotation rotation;
@@ -91,7 +91,7 @@ private:
     void watch_tunnel(Instant now);
     void release_resources();
 
-    // admission.cpp: from authentication to the push
+    // remote_client_setup.cpp: from authentication to the push
     bool take_settings(ClientSettings settings, Instant now);
     void file_addresses(bool held);
     bool agree_terms(Instant now);
@@ -125,7 +125,7 @@ private:
     std::shared_ptr<const PushedOptions> configured_pushes_;
     std::optional<TokenSession> token_session_;
     Instant renew_token_at_ = never;
-    std::optional<Tunnel> tunnel_;
+    std::optional<Keyed> keyed_;
     Instant key_message_due_ = never;
     Instant forget_at_ = never;
 };

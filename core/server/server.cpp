@@ -93,11 +93,7 @@ void Server::forget(ClientId id) {
     handshakes_.remove(id);
 
     const Path& path = entry.client->session().path();
-    if (path.transport == Transport::tcp) state_.events.push(server::CloseLink{path.link});
-    if (dialled_ && clients_.empty() && !stopping_) {
-        dialled_.reset();
-        state_.events.push(server::DialAgain{});
-    }
+    if (path.transport == Transport::tcp) state_.link_events.push(peering::LinkUnused{path.link});
 }
 
 void Server::seat(ClientId id, Entry& entry, Instant now) {
@@ -144,10 +140,11 @@ void Server::recall_fixed_addresses(ClientId id, const ClientSettings& settings,
     }
 }
 
-ClientId Server::add_client(Gate::Admission admission, Instant now) {
+ClientId Server::add_client(Gate::Pass pass, Instant now) {
     const ClientId id = next_id_++;
-    handshakes_.add(id, sender_of(admission.setup.path.remote.address), now);
-    clients_.emplace(id, Entry{std::make_unique<RemoteClient>(state_, id, std::move(admission), now)});
+    dialled_in_use_ = true;
+    handshakes_.add(id, sender_of(pass.setup.path.remote.address), now);
+    clients_.emplace(id, Entry{std::make_unique<RemoteClient>(state_, id, std::move(pass), now)});
     return id;
 }
 
@@ -175,11 +172,15 @@ void Server::handle_accepted(const Path& path, Instant now) {
 
 void Server::close_silent_link(LinkId link) {
     silent_links_.remove(link);
-    state_.events.push(server::CloseLink{link});
+    state_.link_events.push(peering::LinkUnused{link});
 }
 
-void Server::handle_dialled(const Path& path, Instant now) {
-    dialled_ = path;
+void Server::handle_dialled(const Path& path, std::size_t /*entry*/, Instant now) {
+    if (const std::optional<Path> former = std::exchange(dialled_, path)) {
+        handle_link_down(former->link, now);
+        if (former->link != path.link) state_.link_events.push(peering::LinkUnused{former->link});
+    }
+    dialled_in_use_ = path.transport == Transport::tcp;
     auto setup = gate_.invitation(path, unix_time_at(now, state_.unix_time_at_boot));
     if (!setup) return path.transport == Transport::tcp ? handle_accepted(path, now) : void();
     with_client(add_client({std::move(*setup)}, now), now, [](RemoteClient& client) { client.invite(); });
@@ -211,10 +212,10 @@ void Server::meet_stranger(const Path& path, Bytes packet, Instant now) {
     const bool on_tcp = path.transport == Transport::tcp;
     const bool from_remote = dialled_ && dialled_->remote.address == path.remote.address;
     if (stopping_ || (state_.config->dials() && !from_remote && !state_.config->link.may_float)) return;
-    auto admission = gate_.handle_packet(path, packet, now, unix_time_at(now, state_.unix_time_at_boot));
+    auto pass = gate_.handle_packet(path, packet, now, unix_time_at(now, state_.unix_time_at_boot));
     // A TCP connection carries one session, which its first packet must open.
     if (on_tcp && !silent_links_.contains(path.link)) return;
-    if (!admission) return on_tcp ? close_silent_link(path.link) : void();
+    if (!pass) return on_tcp ? close_silent_link(path.link) : void();
 
     const auto room = handshakes_.make_room(sender_of(path.remote.address), now);
     if (!room.admitted || (new_sessions_ && !new_sessions_->allows(now))) {
@@ -227,7 +228,7 @@ void Server::meet_stranger(const Path& path, Bytes packet, Instant now) {
         forget(*room.evict);
     }
     silent_links_.remove(path.link);
-    with_client(add_client(std::move(*admission), now), now,
+    with_client(add_client(std::move(*pass), now), now,
                 [&](RemoteClient& client) { client.handle_packet(packet, now); });
 }
 
@@ -303,12 +304,43 @@ void Server::kick(ClientId id, Instant now, bool halt) {
     with_client(id, now, [&](RemoteClient& client) { client.dismiss("it was kicked", order, now); });
 }
 
-void Server::shut_down(Instant now) {
+void Server::disconnect(Instant now) {
     stopping_ = true;
     const std::string_view restart = state_.config->link.exit_notify >= 2 ? "RESTART,[N]" : "RESTART";
     for (const ClientId id : all_clients()) {
         with_client(id, now, [&](RemoteClient& client) { client.dismiss("the server is stopping", restart, now); });
     }
+}
+
+std::optional<server::Event> Server::poll_client_event() {
+    std::optional<server::Event> event = state_.events.pop();
+    if (!event || !state_.point_to_point()) return event;
+    if (const auto* joined = std::get_if<server::Joined>(&*event)) {
+        const ClientInfo& peer = *joined->client;
+        state_.link_events.push(
+            peering::Connected{state_.config, peer.path, peer.cipher, {joined->client, &peer.identity}});
+    } else if (const auto* left = std::get_if<server::Left>(&*event)) {
+        using Cause = peering::Ended::Cause;
+        state_.link_events.push(peering::Ended{.cause = left->ends_tunnel ? Cause::idle : Cause::restart,
+                                               .reason = left->reason,
+                                               .still_trying = dialled_.has_value()});
+    }
+    return event;
+}
+
+std::optional<peering::Event> Server::poll_event() {
+    if (dialled_ && dialled_in_use_ && clients_.empty() && !silent_links_.contains(dialled_->link)) {
+        const Path path = *std::exchange(dialled_, std::nullopt);
+        state_.link_events.push(peering::LinkUnused{path.link});
+        state_.link_events.push(
+            peering::Ended{peering::Ended::Cause::no_answer, fmt::format("{} has no session with us", path.remote)});
+    }
+    return state_.link_events.pop();
+}
+
+const Peer* Server::peer() const {
+    return state_.point_to_point() && !by_peer_.empty() ? clients_.at(by_peer_.begin()->second).client->peer()
+                                                        : nullptr;
 }
 
 void Server::for_each_client(const std::function<void(const ClientInfo&, const Peer&)>& visit) const {

@@ -12,21 +12,19 @@ namespace vpn {
 
 /// A TLS server's control plane, for many clients or for one point-to-point peer: it finds the client that each
 /// packet, notice, answer or deadline concerns, without ever visiting the others.
-/// After every call, drain poll_event() and re-arm the timer from next_timeout().
-class Server {
+/// After every call, drain poll_client_event() as well as poll_event().
+class Server final : public Peering {
 public:
     /// The switchboard and the transmitter must outlive the server.
     Server(std::shared_ptr<const Config> config, std::shared_ptr<const Keys> keys, Switchboard& switchboard,
            Transmitter& transmitter, UnixTime unix_time_at_boot);
 
-    /// A listener accepted a TCP connection.
-    void handle_accepted(const Path& path, Instant now);
-    /// A point-to-point server has dialled its `remote`.
-    void handle_dialled(const Path& path, Instant now);
-    void handle_link_down(LinkId link, Instant now);
-    void handle_packet(const Path& path, Bytes packet, Instant now);
-    void handle_notice(const Notice& notice, Instant now);
-    void handle_timeout(Instant now);
+    void handle_accepted(const Path& path, Instant now) override;
+    void handle_dialled(const Path& path, std::size_t entry, Instant now) override;
+    void handle_link_down(LinkId link, Instant now) override;
+    void handle_packet(const Path& path, Bytes packet, Instant now) override;
+    void handle_notice(const Notice& notice, Instant now) override;
+    void handle_timeout(Instant now) override;
 
     // Answers to the questions of events.hpp. One that comes late, or twice, is passed over.
     void answer_identity(ClientId id, const std::optional<Refusal>& refusal, Instant now);
@@ -46,11 +44,13 @@ public:
     /// Call it when the revocation lists have changed, and after reconfigure().
     void drop_revoked(Instant now);
     void kick(ClientId id, Instant now, bool halt = false);
-    /// Tells every client to reconnect, and admits no more.
-    void shut_down(Instant now);
+    void disconnect(Instant now) override;
 
-    std::optional<server::Event> poll_event() { return state_.events.pop(); }
-    [[nodiscard]] Instant next_timeout() const;
+    std::optional<server::Event> poll_client_event();
+    /// Only a point-to-point server is ever Connected, or Ended.
+    std::optional<peering::Event> poll_event() override;
+    [[nodiscard]] Instant next_timeout() const override;
+    [[nodiscard]] const Peer* peer() const override;
 
     /// Those that carry traffic, oldest first.
     void for_each_client(const std::function<void(const ClientInfo&, const Peer&)>& visit) const;
@@ -83,7 +83,7 @@ private:
     void forget(ClientId id);
 
     void meet_stranger(const Path& path, Bytes packet, Instant now);
-    ClientId add_client(Gate::Admission admission, Instant now);
+    ClientId add_client(Gate::Pass pass, Instant now);
     void seat(ClientId id, Entry& entry, Instant now);
     void displace(ClientId former, const ClientInfo& successor, Instant now);
     void recall_fixed_addresses(ClientId id, const ClientSettings& settings, Instant now);
@@ -95,6 +95,7 @@ private:
     Gate gate_;
     std::optional<Throttle> new_sessions_;
     std::optional<Path> dialled_;
+    bool dialled_in_use_ = false;        ///< else we can only wait for the peer to open a session there
     crypto::KeyBlock own_token_secret_;  ///< for want of a configured one; it outlasts reloads, as tokens must
     bool stopping_ = false;
 

@@ -8,6 +8,7 @@
 #include "core/base/event_queue.hpp"
 #include "core/config/keys.hpp"
 #include "core/data/switchboard.hpp"
+#include "core/peering/peering.hpp"
 #include "core/server/addressing.hpp"
 #include "core/server/events.hpp"
 
@@ -23,6 +24,7 @@ struct ServerState {
     Addressing addressing;
     std::optional<Tokens> tokens;
     EventQueue<server::Event> events;
+    EventQueue<peering::Event> link_events;
 
     std::map<IpAddress, ClientId> address_holders;  ///< the latest, if several have one fixed address
     std::set<std::uint32_t> peer_ids;               ///< those in use

@@ -4,7 +4,7 @@
 
 namespace vpn {
 
-std::size_t kick_clients(TunnelControl& tunnel, std::string_view name_or_address) {
+std::size_t kick_clients(ControlledProcess& tunnel, std::string_view name_or_address) {
     const std::optional<Endpoint> address = Endpoint::parse(name_or_address);
     std::size_t count = 0;
     for (const ClientReport& client : tunnel.report(true).clients) {

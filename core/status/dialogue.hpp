@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
-#include "core/status/tunnel_control.hpp"
+#include "core/status/report.hpp"
+#include "crypto/secret.hpp"
 
 /// The shape that the local channels share: control socket, management and metrics. None of them does I/O itself.
 namespace vpn {
@@ -33,9 +35,33 @@ public:
 
 enum class Signal : std::uint8_t { hup, interrupt, term, usr1, usr2 };
 
-/// The tunnel and the process around it, as a dialogue sees them. Its reports are complete.
-class ControlledProcess : public TunnelControl {
+/// A question for whoever is at the other end of the management interface.
+struct PasswordRequest {
+    /// `challenge` is a question that the server asks while authentication is pending.
+    enum class Realm : std::uint8_t { auth, private_key, http_proxy, challenge };
+
+    Realm realm = Realm::auth;
+    /// For `auth`, the front end then answers with the whole "SCRV1:..." text. For `challenge`, this is the question.
+    std::string static_challenge;
+    bool echo_challenge = false;
+};
+
+/// A private key's passphrase and the answer to a challenge come with no user name.
+using PasswordHandler = std::function<void(std::string username, crypto::SecretText password)>;
+
+/// The tunnel and the process around it, as a dialogue sees them.
+class ControlledProcess {
 public:
+    virtual ~ControlledProcess() = default;
+
+    /// Leaves `clients` empty unless asked, as the list may be long.
+    [[nodiscard]] virtual TunnelReport report(bool with_clients) const = 0;
+    /// Applies the configuration as it now is on disk. Throws Error, and changes nothing, if that is bad.
+    virtual void reload() = 0;
+    /// Reads the CRLs now, and drops whom they revoke. Throws Error if `path` is its CRL, and is unusable.
+    virtual void apply_revocations(std::string_view /*path*/) {}
+    /// Drops the client with that ClientReport::id, if there is one. It is told to connect again, or to `halt`.
+    virtual void kick(std::uint64_t client_id, bool halt) = 0;
     /// Acts, a little later, as if the signal had come.
     virtual void signal(Signal signal) = 0;
     [[nodiscard]] virtual UnixTime unix_now() const = 0;
@@ -44,6 +70,6 @@ public:
 };
 
 /// Drops the clients that have this name, as given or as a status shows it, or this ADDRESS:PORT. Returns how many.
-std::size_t kick_clients(TunnelControl& tunnel, std::string_view name_or_address);
+std::size_t kick_clients(ControlledProcess& tunnel, std::string_view name_or_address);
 
 }  // namespace vpn

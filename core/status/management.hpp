@@ -8,7 +8,6 @@
 #include "core/base/log.hpp"
 #include "core/config/model/process.hpp"
 #include "core/status/dialogue.hpp"
-#include "core/status/password_request.hpp"
 
 namespace vpn {
 

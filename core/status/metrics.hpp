@@ -12,7 +12,7 @@ std::string format_metrics(const TunnelReport& report);
 /// Answers one HTTP request for /metrics.
 class MetricsDialogue final : public Dialogue {
 public:
-    MetricsDialogue(const TunnelControl& tunnel, Caller& caller) : tunnel_{tunnel}, caller_{caller} {}
+    MetricsDialogue(const ControlledProcess& tunnel, Caller& caller) : tunnel_{tunnel}, caller_{caller} {}
 
     void handle_line(std::string_view line) override;
 
@@ -20,7 +20,7 @@ private:
     void answer();
     void respond(std::string_view status, std::string_view body);
 
-    const TunnelControl& tunnel_;
+    const ControlledProcess& tunnel_;
     Caller& caller_;
     std::string request_line_;
     int lines_ = 0;

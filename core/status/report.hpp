@@ -52,14 +52,12 @@ struct ClientReport {
 };
 
 struct TunnelReport {
-    // Operations fills these in.
     std::string name;
     int pid = 0;
     TunnelState state = TunnelState::starting;
     std::string reason;  ///< why it is in that state, if there is more to say
     UnixTime state_since = 0;
 
-    // The role fills in the rest.
     TunnelKind kind = TunnelKind::client;
     std::string device;
     std::vector<Network> addresses;  ///< ours, inside the tunnel

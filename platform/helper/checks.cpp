@@ -14,7 +14,7 @@ constexpr std::size_t most_routes = 32768;
 constexpr std::size_t most_names = 256;
 constexpr std::size_t most_servers = 4096;
 constexpr std::size_t most_script_arguments = 8;
-constexpr std::size_t most_script_bytes = std::size_t{1} << 20;
+constexpr std::size_t most_script_bytes = std::size_t{6} << 20;
 constexpr std::size_t most_parting_scripts = 4;
 
 constexpr std::string_view script_variables =
@@ -31,9 +31,9 @@ bool policy_lists(const List& list, const Item& item) {
     return std::find(list.begin(), list.end(), item) != list.end();
 }
 
-const ScriptCommand* find_script(const Policy& policy, Hook hook) {
+const Policy::Program* find_script(const Policy& policy, Hook hook) {
     const auto found = std::find_if(policy.scripts.begin(), policy.scripts.end(),
-                                    [&](const ScriptCommand& script) { return script.hook == hook; });
+                                    [&](const Policy::Program& script) { return script.hook == hook; });
     return found == policy.scripts.end() || found->words.empty() ? nullptr : &*found;
 }
 
@@ -148,7 +148,6 @@ struct RequestChecker {
         require_at_most(script_size(script), most_script_bytes, "bytes for a script");
     }
     void operator()(const request::RunScript& run) const { (*this)(run.script); }
-    void operator()(const request::RunScriptAndWait& run) const { (*this)(run.script); }
     void operator()(const request::SetPartingScripts& parting) const {
         require_at_most(parting.scripts.size(), most_parting_scripts, "parting scripts");
         for (const Script& script : parting.scripts) (*this)(script);
@@ -177,17 +176,24 @@ void check_request(const Request& request, const std::optional<Policy>& policy) 
                     "do anything before it has a policy");
 }
 
+std::size_t script_size(const Script& script) {
+    std::size_t size = sizeof script + (script.input_file ? script.input_file->size() : 0);
+    for (const std::string& argument : script.arguments) size += sizeof(std::string) + argument.size();
+    for (const auto& [name, value] : script.environment) size += 2 * sizeof(std::string) + name.size() + value.size();
+    return size;
+}
+
 bool is_script_variable(std::string_view name) {
     const auto is_plain = [](unsigned char c) { return c == '_' || (c < 128 && std::isalnum(c) != 0); };
     if (!std::all_of(name.begin(), name.end(), is_plain) || name.ends_with("_proxy")) return false;
-    const std::vector<std::string_view> prefixes = split(script_variable_prefixes, ' ');
-    return policy_lists(split(script_variables, ' '), name) ||
-           std::any_of(prefixes.begin(), prefixes.end(),
-                       [&](std::string_view start) { return name.starts_with(start); });
+    static const std::vector<std::string_view> names = split(script_variables, ' ');
+    static const std::vector<std::string_view> prefixes = split(script_variable_prefixes, ' ');
+    return policy_lists(names, name) || std::any_of(prefixes.begin(), prefixes.end(),
+                                                    [&](std::string_view start) { return name.starts_with(start); });
 }
 
 Command script_command(const Script& script, const Policy& policy) {
-    const ScriptCommand* allowed = find_script(policy, script.hook);
+    const Policy::Program* allowed = find_script(policy, script.hook);
     require_allowed(allowed != nullptr, fmt::format("run a {} script", script_type(script.hook)));
     Command command{.words = allowed->words, .directory = policy.working_directory};
     for (const std::string& argument : script.arguments) command.words.push_back(without_control_characters(argument));
@@ -200,10 +206,7 @@ Command script_command(const Script& script, const Policy& policy) {
     variables["script_type"] = script_type(script.hook);
     for (const auto& [name, value] : variables) command.environment.push_back(fmt::format("{}={}", name, value));
 
-    const bool before_the_drop = script.hook == Hook::up || script.hook == Hook::route_up ||
-                                 script.hook == Hook::ipchange || script.hook == Hook::dns_up ||
-                                 script.hook == Hook::dns_down;
-    if (!before_the_drop) command.account = policy.script_account;
+    if (!has_trait(script.hook, HookTraits::privileged)) command.account = policy.script_account;
     return command;
 }
 

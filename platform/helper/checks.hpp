@@ -10,6 +10,9 @@ namespace vpn::platform {
 /// and leaving are allowed.
 void check_request(const Request& request, const std::optional<Policy>& policy);
 
+/// About how much memory it takes.
+std::size_t script_size(const Script& script);
+
 /// Whether the main process may set this variable for a script. Shells, loaders and interpreters obey too many
 /// (LD_PRELOAD, BASH_ENV, PERL5OPT, http_proxy) to list those that it may not.
 bool is_script_variable(std::string_view name);

@@ -42,12 +42,12 @@ void write_in_place_or_replace(const std::string& named, std::string_view conten
 
 class Helper {
 public:
-    Helper(Channel& requests, const Channel& doorbell, const HelperSetup& setup)
+    Helper(Pipe& requests, const Pipe& doorbell, const HelperSetup& setup)
         : requests_{requests}, doorbell_{doorbell}, setup_{setup} {}
 
     void serve() {
         log::set_level(log::Level::debug);
-        log::set_sink([this](const log::Line& line) { log_.push_back({line.level, std::string{line.text}}); });
+        log::set_sink([this](const log::Line& line) { log_.emplace_back(line.level, line.text); });
         while (!finished_) {
             ring_for_news();
             std::array<pollfd, 3> watched{{{requests_.fd(), POLLIN, 0},
@@ -79,7 +79,7 @@ private:
 
     Message reply_to(Message message) {
         incoming_ = std::move(message.fds);
-        Answer answer;
+        HelperResponse response;
         try {
             const std::optional<Request> request = decode_request(message.bytes);
             if (!request) throw Error{"the helper refuses a malformed request", ""};
@@ -88,24 +88,25 @@ private:
                 throw Error{"the helper refuses descriptors with this request", ""};
             }
             check_request(*request, policy_);
-            std::visit([&](const auto& known) { answer = this->answer_to(known); }, *request);
+            std::visit([&](const auto& known) { response.reply = this->answer_to(known); }, *request);
         } catch (const Error& error) {
-            answer = Refusal{error.what(), error.code()};
+            response.refusal.emplace(error.what(), error.code());
         } catch (const std::exception& error) {
-            answer = Refusal{error.what()};
+            response.refusal.emplace(error.what(), ExitCode::failure);
         }
         incoming_.clear();
-        const auto descriptors = static_cast<std::uint32_t>(outgoing_.size());
-        return {encode_reply({std::move(answer), descriptors, std::exchange(log_, {})}), std::exchange(outgoing_, {})};
+        response.descriptors = static_cast<std::uint32_t>(outgoing_.size());
+        response.log = std::exchange(log_, {});
+        return {codec::encode(response), std::exchange(outgoing_, {})};
     }
 
     template <typename Known>
-    Answer answer_to(const Known& request) {
-        if constexpr (std::is_void_v<decltype(handle(request))>) {
+    std::string answer_to(const Known& request) {
+        if constexpr (requires { typename Known::Reply; }) {
+            return std::string{text_of(codec::encode<typename Known::Reply>(handle(request)))};
+        } else {
             handle(request);
             return {};
-        } else {
-            return handle(request);
         }
     }
 
@@ -169,9 +170,7 @@ private:
     }
 
     OpenedDevice handle(const request::OpenDevice& open) {
-        Device device = network().open_device(policy(), open.queues, open.settings);
-        outgoing_ = std::move(device.queues);
-        return {device.name, device.index};
+        return network().open_device(policy(), open.queues, open.settings, outgoing_);
     }
     void handle(const request::ReleaseDevice&) {
         if (network_) network_->release_device();
@@ -199,10 +198,7 @@ private:
     }
 
     void handle(const request::RunScript& run) { scripts_.add(run.id, run.script, policy()); }
-    void handle(const request::CancelScript& cancel) { scripts_.cancel(cancel.id); }
-    std::vector<FinishedScript> handle(const request::RunScriptAndWait& run) {
-        return {{0, scripts_.run_and_wait(run.script, policy())}};
-    }
+    void handle(const request::CancelScript& cancel) { scripts_.cancel(cancel.id, cancel.kill); }
     void handle(const request::SetPartingScripts& parting) { parting_scripts_ = parting.scripts; }
     std::vector<FinishedScript> handle(const request::CollectScripts&) {
         rung_ = false;
@@ -237,8 +233,8 @@ private:
         }
     }
 
-    Channel& requests_;
-    const Channel& doorbell_;
+    Pipe& requests_;
+    const Pipe& doorbell_;
     const HelperSetup& setup_;
 
     std::optional<Policy> policy_;
@@ -251,14 +247,14 @@ private:
 
     std::vector<Fd> incoming_;
     std::vector<Fd> outgoing_;
-    std::vector<LoggedLine> log_;
+    decltype(HelperResponse::log) log_;
     bool rung_ = false;
     bool finished_ = false;
 };
 
 }  // namespace
 
-void serve_requests(Channel& requests, const Channel& doorbell, const HelperSetup& setup) {
+void serve_requests(Pipe& requests, const Pipe& doorbell, const HelperSetup& setup) {
     Helper{requests, doorbell, setup}.serve();
 }
 

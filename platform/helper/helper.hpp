@@ -1,12 +1,18 @@
 #pragma once
 
+#include <functional>
+
 #include <optional>
 #include <string>
 
-#include "platform/host/host.hpp"
-#include "platform/process/channel.hpp"
+#include "platform/helper/protocol.hpp"
+#include "platform/process/pipe.hpp"
 
 namespace vpn::platform {
+
+/// Reads the configuration afresh. It runs with full privilege in a short-lived child of the helper, in the working
+/// directory and with the memory that this process had when the helper started.
+using PolicySource = std::function<Policy()>;
 
 struct HelperSetup {
     PolicySource policy_source;
@@ -16,6 +22,6 @@ struct HelperSetup {
 
 /// The life of the helper process: answers requests until the main process says goodbye or dies, then undoes what it
 /// did. It writes a byte to `doorbell` whenever scripts have finished.
-void serve_requests(Channel& requests, const Channel& doorbell, const HelperSetup& setup);
+void serve_requests(Pipe& requests, const Pipe& doorbell, const HelperSetup& setup);
 
 }  // namespace vpn::platform

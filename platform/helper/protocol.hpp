@@ -3,72 +3,143 @@
 #include <variant>
 
 #include "core/base/error.hpp"
+#include "core/base/host.hpp"
 #include "core/base/log.hpp"
-#include "platform/host/policy.hpp"
-#include "platform/host/settings.hpp"
+#include "platform/process/account.hpp"
+#include "platform/process/codec.hpp"
 
-/// What the main process may ask of the helper. Host documents each request.
+/// What the main process may ask of the helper. A request is a struct of at most four members, which names its `Reply`
+/// if it has one. It is listed in `Request`, has an overload in checks.cpp and a handler in helper.cpp, and does not
+/// compile without them. Under `vpn exec`, those marked `on_device` go to the helper inside the namespace, and those
+/// marked `on_policy` to both.
 namespace vpn::platform {
 
+/// All that the helper will do for the main process. It comes from the configuration, never from the network.
+struct Policy {
+    std::string name;               ///< the tunnel's, as `vpn down` knows it
+    std::string working_directory;  ///< absolute; relative paths start here, and so do scripts
+
+    bool device = false;      ///< false for `dev null`, which needs no privilege
+    bool tap = false;         ///< else tun
+    std::string device_name;  ///< "tun" and "tap" take the first free number
+    std::string device_node;  ///< empty for /dev/net/tun
+    bool routes = false;
+    bool dns = false;
+    bool nat = false;
+    bool kill_switch = false;
+
+    std::vector<std::uint16_t> ports;  ///< that sockets may be bound to, besides 0
+    std::uint32_t mark = 0;            ///< the `mark` directive; with 0 the helper picks one
+    std::string bind_device;
+
+    /// Requests must spell a path as it is spelt here.
+    std::vector<std::string> readable_files;
+    std::vector<std::string> readable_folders;  ///< "FOLDER/NAME", for the files directly inside
+    std::vector<std::string> writable_files;    ///< these may be read too
+    std::vector<std::string> unix_sockets;
+
+    struct Program {
+        Hook hook = Hook::up;
+        std::vector<std::string> words;  ///< the program, then its own arguments
+    };
+    std::vector<Program> scripts;
+    Environment script_environment;         ///< from `setenv`: any name, PATH too
+    std::optional<Account> script_account;  ///< from `user` and `group`, for the hooks that are not privileged
+    Duration script_time_limit = 30s;
+    Duration verdict_time_limit = 30s;  ///< for a password's check, with any deferred verdict
+    std::string temporary_directory;    ///< `tmp-dir`; empty for /tmp
+};
+
 // clang-format off
-namespace request {
-struct SetPolicy { Policy policy; };
-struct ReloadPolicy {};
-struct SwapPolicy {};
-struct ShareOutput {};  ///< comes with two descriptors
-struct OpenFile { std::string path; };
-struct ListFolder { std::string path; };
-struct WriteFile { std::string path; std::string content; bool world_readable = false; };
-struct RemoveAtExit { std::string path; };
-struct OpenSockets { SocketRequest socket; };
-struct ListenUnix { std::string path; bool world_writable = false; };
-struct OpenDevice { int queues = 1; LinkSettings settings; };
-struct ReleaseDevice {};
-struct SetLink { LinkSettings settings; };
-struct DeviceDrops {};
-struct SetAddresses { std::vector<InterfaceAddress> addresses; };
-struct SetRoutes { Routes routes; };
-struct SetDns { DnsSettings settings; };
-struct SetNat { std::vector<Network> networks; };
-struct DefaultGateway { Family family = Family::v4; };
-struct EngageKillSwitch { std::vector<KnownServer> servers; };
-struct LiftKillSwitch {};
-struct InheritedServers {};
-struct RunScript { std::uint64_t id = 0; Script script; };
-struct CancelScript { std::uint64_t id = 0; };
-struct RunScriptAndWait { Script script; };
-struct SetPartingScripts { std::vector<Script> scripts; };
-struct CollectScripts {};
-struct Finish {};
-}  // namespace request
-
-using Request = std::variant<
-    request::SetPolicy, request::ReloadPolicy, request::ShareOutput, request::OpenFile, request::WriteFile,
-    request::RemoveAtExit, request::OpenSockets, request::ListenUnix, request::OpenDevice, request::ReleaseDevice,
-    request::SetLink, request::DeviceDrops, request::SetAddresses, request::SetRoutes, request::SetDns,
-    request::SetNat, request::DefaultGateway, request::EngageKillSwitch, request::LiftKillSwitch,
-    request::InheritedServers, request::RunScript, request::RunScriptAndWait, request::SetPartingScripts,
-    request::CollectScripts, request::Finish, request::ListFolder, request::SwapPolicy, request::CancelScript>;
-
-struct Refusal { std::string text; ExitCode code = ExitCode::failure; };
 struct OpenedDevice { std::string name; int index = 0; };
 struct FinishedScript { std::uint64_t id = 0; ScriptResult result; };
-struct LoggedLine { log::Level level = log::Level::info; std::string text; };
 // clang-format on
 
-using Answer =
-    std::variant<std::monostate, Refusal, OpenedDevice, std::uint64_t, std::optional<Gateway>,
-                 std::optional<std::vector<KnownServer>>, std::vector<FinishedScript>, std::vector<std::string>>;
+}  // namespace vpn::platform
 
-struct Reply {
-    Answer answer;
-    std::uint32_t descriptors = 0;  ///< how many came with it
-    std::vector<LoggedLine> log;    ///< the helper has no log of its own
+namespace vpn::request {
+
+// clang-format off
+/// The first request but for ShareOutput, and allowed once. Checks privilege, and repairs what killed tunnels left.
+struct SetPolicy { platform::Policy policy; };
+/// Replaces the policy with what the PolicySource gives now. If that fails, the old one stays.
+struct ReloadPolicy { static constexpr bool on_policy = true; };
+/// Comes with two descriptors, which become the stdout and stderr of the helper and its scripts.
+struct ShareOutput {};
+/// Brings a descriptor for reading, unless there is no such file.
+struct OpenFile { std::string path; };
+/// The names are sorted.
+struct ListFolder { std::string path; using Reply = std::vector<std::string>; };
+struct RemoveAtExit { std::string path; };
+struct OpenSockets { SocketRequest socket; };
+/// Brings a listening stream socket that only its owner, or with `world_writable` anybody, may connect to. Takes over
+/// a dead socket's path, refuses a live one's, and is removed at the end.
+struct ListenUnix { std::string path; bool world_writable = false; };
+/// Brings the policy's device up, and its queues, perhaps fewer than asked for. It disappears when they are closed.
+struct OpenDevice {
+    int queues = 1; LinkSettings settings; using Reply = platform::OpenedDevice; static constexpr bool on_device = true;
 };
+/// Undoes DNS, routes and addresses, before the queues are closed or when the device has been deleted.
+struct ReleaseDevice { static constexpr bool on_device = true; };
+/// Packets that the kernel dropped because the device's queue was full.
+struct DeviceDrops { using Reply = std::uint64_t; static constexpr bool on_device = true; };
+/// The host's way out when no tunnel is in the way.
+struct DefaultGateway { Family family = Family::v4; using Reply = std::optional<Gateway>; };
+/// What was kept by the kill switch that a crashed tunnel of this name left on; nothing if there is none.
+struct InheritedServers { using Reply = std::optional<std::vector<KnownServer>>; };
+struct CollectScripts { using Reply = std::vector<platform::FinishedScript>; };
+struct Finish {};
+
+using Request = std::variant<
+    SetPolicy, ReloadPolicy, ShareOutput, OpenFile, WriteFile, RemoveAtExit, OpenSockets, ListenUnix, OpenDevice,
+    ReleaseDevice, SetLink, DeviceDrops, SetAddresses, SetRoutes, SetDns, SetNat, DefaultGateway, EngageKillSwitch,
+    LiftKillSwitch, InheritedServers, RunScript, SetPartingScripts, CollectScripts, Finish, ListFolder, SwapPolicy,
+    CancelScript>;
+// clang-format on
+
+}  // namespace vpn::request
+
+namespace vpn::platform {
+
+using request::Request;
+
+struct HelperResponse {
+    std::optional<std::pair<std::string, ExitCode>> refusal;
+    std::string reply;                                    ///< the request's Reply, encoded
+    std::uint32_t descriptors = 0;                        ///< how many came with it
+    std::vector<std::pair<log::Level, std::string>> log;  ///< the helper has no log of its own
+};
+
+namespace codec {
+
+// clang-format off
+constexpr Route::Via last_value(Tag, Route::Via) { return Route::Via::gateway; }
+constexpr Hook last_value(Tag, Hook) { return hooks.back().hook; }
+constexpr ExitCode last_value(Tag, ExitCode) { return ExitCode::no_privilege; }
+constexpr log::Level last_value(Tag, log::Level) { return log::Level::debug; }
+
+inline auto members(Tag, LinkSettings& v) {
+    return std::tie(v.mtu, v.queue_length, v.gso_max_size, v.gso_max_segments, v.mac);
+}
+inline auto members(Tag, Routes& v) {
+    return std::tie(v.routes, v.redirect_ipv4, v.redirect_ipv6, v.gateway_ipv4, v.gateway_ipv6, v.block_local,
+                    v.block_ipv6, v.servers);
+}
+inline auto members(Tag, SocketRequest& v) {
+    return std::tie(v.transport, v.local, v.listen, v.dual_stack, v.count, v.send_buffer, v.receive_buffer,
+                    v.for_tunnel);
+}
+inline auto members(Tag, Policy& v) {
+    return std::tie(v.name, v.working_directory, v.device, v.tap, v.device_name, v.device_node, v.routes, v.dns, v.nat,
+                    v.kill_switch, v.ports, v.mark, v.bind_device, v.readable_files, v.readable_folders,
+                    v.writable_files, v.unix_sockets, v.scripts, v.script_environment, v.script_account,
+                    v.script_time_limit, v.verdict_time_limit, v.temporary_directory);
+}
+// clang-format on
+
+}  // namespace codec
 
 Buffer encode_request(const Request& request);
 std::optional<Request> decode_request(Bytes bytes);
-Buffer encode_reply(const Reply& reply);
-std::optional<Reply> decode_reply(Bytes bytes);
 
 }  // namespace vpn::platform

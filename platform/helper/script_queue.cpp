@@ -68,11 +68,13 @@ void ScriptQueue::add(std::uint64_t id, const Script& script, const Policy& poli
     bytes_held_ += waiting_.emplace_back(id, script, policy).size;
 }
 
-void ScriptQueue::cancel(std::uint64_t id) {
-    const auto job = std::ranges::find(waiting_, id, &Job::id);
-    if (job == waiting_.end()) return;
-    finish(*job, {false, "is no longer wanted"});
-    waiting_.erase(job);
+void ScriptQueue::cancel(std::uint64_t id, bool kill) {
+    const auto drop = [&](const Job& job) {
+        if (job.id == id) finish(job, {false, "is no longer wanted"});
+        return job.id == id;
+    };
+    waiting_.remove_if(drop);
+    if (kill) started_.remove_if(drop);
 }
 
 ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& policy) {
@@ -91,11 +93,7 @@ ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& polic
 }
 
 void ScriptQueue::wind_down(Duration limit) {
-    const auto is_pointless = [](const Job& job) {
-        const Hook hook = job.run.hook();
-        return hook != Hook::down && hook != Hook::dns_down && hook != Hook::route_pre_down &&
-               hook != Hook::client_disconnect && hook != Hook::learn_address;
-    };
+    const auto is_pointless = [](const Job& job) { return !has_trait(job.run.hook(), HookTraits::undoes); };
     waiting_.remove_if(is_pointless);
     started_.remove_if(is_pointless);
     const Instant deadline = deadline_after(now(), limit);

@@ -19,8 +19,7 @@ public:
 
     /// Throws if the queue has no room.
     void add(std::uint64_t id, const Script& script, const Policy& policy);
-    /// Only a script that is still waiting; it fails.
-    void cancel(std::uint64_t id);
+    void cancel(std::uint64_t id, bool kill);
     ScriptResult run_and_wait(const Script& script, const Policy& policy);
     /// Gives up the scripts whose verdict nobody will hear, and waits up to `limit` for those that keep accounts.
     void wind_down(Duration limit);

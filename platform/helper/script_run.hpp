@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "core/base/script.hpp"
 #include "platform/files.hpp"
-#include "platform/host/script.hpp"
 #include "platform/process/child.hpp"
 
 namespace vpn::platform {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "platform/host/settings.hpp"
+#include "core/base/host.hpp"
 
 /// Network interfaces and their addresses. Functions that return an int return 0 or an errno.
 namespace vpn::platform {

@@ -14,8 +14,8 @@
 #include "platform/net/netlink.hpp"
 #include "platform/net/routing.hpp"
 #include "platform/process/account.hpp"
-#include "platform/process/channel.hpp"
 #include "platform/process/child.hpp"
+#include "platform/process/pipe.hpp"
 
 namespace vpn::platform {
 namespace {

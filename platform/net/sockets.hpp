@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "core/base/host.hpp"
 #include "platform/fd.hpp"
-#include "platform/host/settings.hpp"
 
 namespace vpn::platform {
 
@@ -14,9 +14,9 @@ struct SocketRouting {
     std::string device;
 };
 
-/// See Host::open_sockets.
+/// See request::OpenSockets.
 std::vector<Fd> make_sockets(const SocketRequest& request, const SocketRouting& routing);
-/// See Host::listen_unix.
+/// See request::ListenUnix.
 Fd make_unix_listener(const std::string& path, bool world_writable);
 
 }  // namespace vpn::platform

@@ -88,7 +88,7 @@ std::string describe_status(int status) {
 }
 
 Message compute_in_child(const std::function<Message()>& work) {
-    auto ends = Channel::make_pair();
+    auto ends = Pipe::make_pair();
     // The exit status says whether the message is the result or an error's text.
     const pid_t child = fork_child([&] {
         try {
@@ -126,7 +126,7 @@ void reset_signals() {
 
 std::optional<pid_t> spawn(const Command& command) {
     const Fd input = input_descriptor(command.input);
-    auto ends = Channel::make_pair();
+    auto ends = Pipe::make_pair();
     const pid_t child = ::fork();
     if (child < 0 && errno == EAGAIN) return std::nullopt;
     if (child < 0) throw os_error("run " + command.words.at(0));

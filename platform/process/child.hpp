@@ -9,7 +9,7 @@
 
 #include "core/base/time.hpp"
 #include "platform/process/account.hpp"
-#include "platform/process/channel.hpp"
+#include "platform/process/pipe.hpp"
 
 /// Child processes. All of this is for a parent with one thread.
 namespace vpn::platform {

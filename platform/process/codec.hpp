@@ -10,9 +10,9 @@
 #include "core/base/address.hpp"
 #include "core/base/time.hpp"
 
-/// Turns plain structures into bytes and back, for another process of this program. A structure takes part through
-/// `members(value)`, which ties its members, and an enumeration through `last_value(E{})`; both are found by
-/// argument-dependent lookup through the tag. Decoding trusts nothing.
+/// Turns plain structures into bytes and back, for another process of this program. A structure of more than four
+/// members takes part through `members(value)`, which ties them, and an enumeration through `last_value(E{})`; both are
+/// found by argument-dependent lookup through the tag. Decoding trusts nothing.
 namespace vpn::platform::codec {
 
 struct Tag {};
@@ -23,17 +23,35 @@ constexpr Family last_value(Tag, Family) {
 constexpr Transport last_value(Tag, Transport) {
     return Transport::tcp;
 }
-inline auto members(Tag, Endpoint& v) {
-    return std::tie(v.address, v.port, v.scope);
-}
 template <typename First, typename Second>
 auto members(Tag, std::pair<First, Second>& v) {
     return std::tie(v.first, v.second);
 }
+/// Initialises a member of any type, so that they can be counted.
+struct Anything {
+    template <typename T>
+    operator T&() const&&;
+};
+
+/// A wrong count does not compile.
 template <typename T>
-requires std::is_empty_v<T>
-auto members(Tag, T&) {
-    return std::tuple{};
+auto members(Tag, T& v) {
+    using X = Anything;
+    if constexpr (requires { T{X{}, X{}, X{}, X{}}; }) {
+        auto& [a, b, c, d] = v;
+        return std::tie(a, b, c, d);
+    } else if constexpr (requires { T{X{}, X{}, X{}}; }) {
+        auto& [a, b, c] = v;
+        return std::tie(a, b, c);
+    } else if constexpr (requires { T{X{}, X{}}; }) {
+        auto& [a, b] = v;
+        return std::tie(a, b);
+    } else if constexpr (!std::is_empty_v<T>) {
+        auto& [a] = v;
+        return std::tie(a);
+    } else {
+        return std::tuple{};
+    }
 }
 
 class Encoder {
@@ -84,7 +102,7 @@ public:
 class Decoder {
 public:
     /// In all lists together. An element takes more memory than bytes, so the length of the input is too loose a bound.
-    static constexpr std::size_t max_elements = 1 << 17;
+    static constexpr std::size_t max_elements = 1 << 18;
 
     explicit Decoder(Bytes input) : reader_{input} {}
     [[nodiscard]] bool finished() const { return valid_ && reader_.ok() && reader_.remaining() == 0; }

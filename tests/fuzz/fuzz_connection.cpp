@@ -1,5 +1,5 @@
-// Whole connections on the simulated network. The input plays the network and the clock, and also a third party that
-// holds valid keys and says what it likes: a client of the server, or the server of a client.
+// Whole connections on the simulated network. The input plays the network, the clock and the operator, and also a
+// third party that holds valid keys and says what it likes: a client of the server, or the server of a client.
 
 #include <cstdlib>
 
@@ -12,7 +12,7 @@ namespace {
 
 struct FuzzedPair {
     Profile server;
-    Profile client;
+    std::string client;
     Profile accomplice;
 };
 
@@ -70,6 +70,31 @@ void misbehave(Internet& internet, ScriptedNode& node, Reader& input) {
     node.settle();
 }
 
+void operate(ClientNode& client, Reader& input) {
+    switch (input.u8() % 6) {
+        case 0: return client.feed(Signal::usr1);
+        case 1: return client.feed(Signal::hup);
+        case 2: return client.feed(input::NetworkChanged{});
+        case 3: return client.feed(input::SetupUndone{});
+        case 4: return client.feed(input::DeviceLost{});
+        default: return client.handle_port_closed();
+    }
+}
+
+/// Scripts take a while, so that anything can happen during one.
+Circumstances with_slow_scripts() {
+    return {.script = [](const Script&) { return std::pair{30ms, ScriptResult{true}}; }};
+}
+
+/// Whatever state it is in, it stops cleanly, leaves nothing behind, and has met nothing that it did not expect.
+void require_clean_stop(Internet& internet, ClientNode& client) {
+    client.feed(Signal::term);
+    if (!internet.run_until([&] { return client.exit_code().has_value(); }) || client.host.has_device) std::abort();
+    if (client.runs_of(Hook::up).size() != client.runs_of(Hook::down).size()) std::abort();
+    const bool had_cause = internet.logged("deleted") || client.count<peering::Ended>() > 0;
+    if (client.exit_code() != ExitCode::success && !had_cause) std::abort();
+}
+
 void play(Internet& internet, Reader& input, ClientNode& client, ScriptedNode& scripted) {
     std::vector<Datagram> seen;
     std::uint8_t losses = 0;
@@ -85,6 +110,7 @@ void play(Internet& internet, Reader& input, ClientNode& client, ScriptedNode& s
             case 3: meddle(internet, seen, input); break;
             case 4: client.send_inner(ip("10.8.0.2"), ip("10.8.0.1")); break;
             case 5: ++client.endpoint.port; break;
+            case 7: operate(client, input); break;
             default: misbehave(internet, scripted, input); break;
         }
         internet.run_for(10ms);
@@ -99,26 +125,26 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const std::uint8_t choice = input.u8();
     const FuzzedPair& pair = fuzzed_pairs()[choice % fuzzed_pairs().size()];
     Internet internet;
+    const std::string flags = pair.client + " --script-security 2 --up /up --down /down --route-up /route-up";
+    ClientNode client{internet, flags, 1, with_slow_scripts()};
+    client.flags_on_disk = flags;
     if ((choice & 0x80) != 0) {
         ScriptedNode server{internet, pair.server, server_endpoint};
-        ClientNode client{internet, pair.client};
         play(internet, input, client, server);
+        require_clean_stop(internet, client);
         return 0;
     }
 
     ServerNode server{internet, pair.server};
-    ClientNode client{internet, pair.client};
     {
         ScriptedNode accomplice{internet, pair.accomplice, {ip("198.51.100.9"), 4000}};
         if ((choice & 0x40) != 0) accomplice.shake_hands();
         play(internet, input, client, accomplice);
     }
+    require_clean_stop(internet, client);
     // Whatever happened, an honest client gets a working tunnel afterwards.
-    client.connection->disconnect(internet.now());
-    client.connection->set_login({"carol", "hunter2"}, internet.now());
-    const std::size_t before = client.count<connection::Connected>();
-    client.dial();
-    if (!internet.run_until([&] { return client.count<connection::Connected>() > before; })) std::abort();
-    if (!exchange_packets(internet, client, server)) std::abort();
+    ClientNode later{internet, pair.client, 2};
+    if (!internet.run_until([&] { return later.connected(); }) || !exchange_packets(internet, later, server))
+        std::abort();
     return 0;
 }

@@ -39,7 +39,7 @@ void read_as_key_message(Bytes input, const test::Profile& server) {
 
 void read_as_text(std::string_view text, const test::Profile& server) {
     for (const std::string& shown : {read_refusal(text).reason, read_restart(text).reason,
-                                     read_challenge(text).value_or(connection::Challenge{}).prompt}) {
+                                     read_challenge(text).value_or(peering::Challenge{}).prompt}) {
         if (printable(shown) != shown) std::abort();
     }
     read_pending_timeout(text);

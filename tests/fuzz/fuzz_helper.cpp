@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "core/base/text.hpp"
 #include "platform/helper/checks.hpp"
 #include "platform/host/changes/dns.hpp"
 #include "platform/host/changes/resolv_conf.hpp"

@@ -4,7 +4,6 @@
 
 #include "core/base/text.hpp"
 #include "core/config/push.hpp"
-#include "core/config/script_hooks.hpp"
 #include "core/config/syntax/directive.hpp"
 #include "tests/unit/support/config_files.hpp"
 
@@ -17,7 +16,7 @@ void require(bool condition) {
 }
 
 void check_pushed(const Config& own, const Config& pushed) {
-    for (const auto hook : script_hooks) require(!(pushed.scripts.*hook));
+    require(pushed.scripts.commands.empty());
     require(pushed.files_read == own.files_read && pushed.data.ciphers == own.data.ciphers);
     require(pushed.routing.kill_switch && !pushed.routing.nat && pushed.device.name == own.device.name);
     for (const auto& [name, value] : pushed.scripts.environment) {

@@ -1,4 +1,4 @@
-// Many idle clients in one process, for tests/scale.py. Each is a real Connection with a UDP socket of its own, on
+// Many idle clients in one process, for tests/scale.py. Each is a real TlsClient with a UDP socket of its own, on
 // the loopback network. They shake hands, ping and reconnect; they have no device, and ignore the server's data.
 //
 //     load_generator COUNT CLIENT_FLAGS...
@@ -10,7 +10,7 @@
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/client/connection.hpp"
+#include "core/client/tls_client.hpp"
 #include "core/config/keys.hpp"
 #include "core/config/load.hpp"
 #include "core/control/packet.hpp"
@@ -29,7 +29,8 @@ class LoadClient final : public Transmitter {
 public:
     LoadClient(const Config& config, const Keys& keys, const IpAddress& source)
         : path_{1, Transport::udp, {IpAddress::parse("127.0.0.1").value(), config.connections.at(0).port}},
-          connection_{Connection::make({config, keys, switchboard_, *this, platform::to_unix_time({})}, {})} {
+          credentials_{config.credentials},
+          client_{{config, keys, switchboard_, *this, platform::to_unix_time({})}, credentials_} {
         const platform::SocketAddress local{Endpoint{source}};
         const platform::SocketAddress remote{path_.remote};
         if (::bind(fd(), local.get(), local.size()) != 0 || ::connect(fd(), remote.get(), remote.size()) != 0) {
@@ -46,16 +47,16 @@ public:
         std::array<std::uint8_t, 2048> buffer{};
         for (ssize_t size = 0; (size = ::recv(fd(), buffer.data(), buffer.size(), 0)) > 0;) {
             const Bytes packet = Bytes{buffer}.first(static_cast<std::size_t>(size));
-            if (ControlHead::peek(packet)) connection_->handle_packet(path_, packet, now);
+            if (ControlHead::peek(packet)) client_.handle_packet(path_, packet, now);
         }
         if (now >= dial_at_) {
             dial_at_ = never;
-            connection_->handle_dialled(path_, 0, now);
+            client_.handle_dialled(path_, 0, now);
         }
-        connection_->handle_timeout(now);
-        while (const auto event = connection_->poll_event()) {
-            if (std::holds_alternative<connection::Connected>(*event)) connected_ = true;
-            if (!std::holds_alternative<connection::Ended>(*event)) continue;
+        client_.handle_timeout(now);
+        while (const auto event = client_.poll_event()) {
+            if (std::holds_alternative<peering::Connected>(*event)) connected_ = true;
+            if (!std::holds_alternative<peering::Ended>(*event)) continue;
             connected_ = false;
             dial_at_ = now + redial_pause;
         }
@@ -63,13 +64,14 @@ public:
 
     [[nodiscard]] int fd() const { return socket_.get(); }
     [[nodiscard]] bool connected() const { return connected_; }
-    [[nodiscard]] Instant next_timeout() const { return std::min(dial_at_, connection_->next_timeout()); }
+    [[nodiscard]] Instant next_timeout() const { return std::min(dial_at_, client_.next_timeout()); }
 
 private:
     platform::Fd socket_{::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0)};
     Path path_;
     Switchboard switchboard_;
-    std::unique_ptr<Connection> connection_;
+    Credentials credentials_;
+    TlsClient client_;
     Instant dial_at_{};
     bool connected_ = false;
 };

@@ -15,20 +15,11 @@ namespace vpn {
 enum class DeviceType : std::uint8_t { tun, tap, null };
 enum class Topology : std::uint8_t { net30, p2p, subnet };
 
-/// `ifconfig A NETMASK` gives A/prefix and no peer; `ifconfig A B` gives A/32 and the peer B.
-/// `ifconfig-ipv6 A/N B` gives both.
-struct InterfaceAddress {
-    Network local;
-    std::optional<IpAddress> peer;
-
-    friend bool operator==(const InterfaceAddress&, const InterfaceAddress&) = default;
-};
-
 struct DeviceConfig {
     DeviceType type = DeviceType::tun;
     std::string name;  ///< empty: the first free tunN or tapN
     std::string node = "/dev/net/tun";
-    std::optional<std::array<std::uint8_t, 6>> mac_address;
+    std::optional<MacAddress> mac_address;
     int queue_length = 0;  ///< txqueuelen; 0 is our choice
     bool persist = false;  ///< persist-tun
     Topology topology = Topology::net30;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/base/address.hpp"
+#include "core/base/script.hpp"
 #include "core/base/time.hpp"
 #include "crypto/secret.hpp"
 
@@ -16,19 +17,11 @@ struct ScriptCommand {
     std::vector<std::string> words;  ///< the program, by its absolute path, and its own arguments
 };
 
+inline constexpr Seconds usual_script_time{30};
+
 /// A hook is set only if script-security allows it to run.
 struct ScriptsConfig {
-    std::optional<ScriptCommand> up;
-    std::optional<ScriptCommand> down;
-    std::optional<ScriptCommand> route_up;
-    std::optional<ScriptCommand> route_pre_down;
-    std::optional<ScriptCommand> ipchange;
-    std::optional<ScriptCommand> tls_verify;
-    std::optional<ScriptCommand> auth_user_pass_verify;
-    std::optional<ScriptCommand> client_connect;
-    std::optional<ScriptCommand> client_disconnect;
-    std::optional<ScriptCommand> learn_address;
-    std::optional<ScriptCommand> dns_updown;
+    std::map<Hook, ScriptCommand> commands;
 
     bool password_via_file = false;         ///< else via-env
     bool passwords_in_environment = false;  ///< script-security 3
@@ -38,6 +31,13 @@ struct ScriptsConfig {
     std::optional<Seconds> time_limit;      ///< script-timeout
     std::string temporary_directory = "/tmp";
     std::map<std::string, std::string> environment;  ///< setenv, and setenv-safe with its OPENVPN_ prefix
+
+    /// Null if there is none. `dns-updown` is filed under dns_up, and serves dns_down too.
+    [[nodiscard]] const ScriptCommand* find(Hook hook) const {
+        const auto found = commands.find(hook == Hook::dns_down ? Hook::dns_up : hook);
+        return found == commands.end() ? nullptr : &found->second;
+    }
+    [[nodiscard]] bool has(Hook hook) const { return find(hook) != nullptr; }
 };
 
 /// What may be used where the kernel has it. `--no-offload NAME...` clears them.

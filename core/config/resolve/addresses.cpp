@@ -155,7 +155,7 @@ void check_admission(Draft& draft) {
     }
     if (draft.server.token_secret && !config.server.tokens)
         draft.note("auth-gen-token-secret", "ignored: there is no auth-gen-token");
-    if (config.scripts.auth_user_pass_verify) return;
+    if (config.scripts.has(Hook::user_pass_verify)) return;
     if (config.tls.settings.client_certificate != crypto::ClientCertificate::require) {
         throw draft.error("verify-client-cert", "with no certificate and no password, anyone could connect",
                           "add auth-user-pass-verify");

@@ -1,5 +1,4 @@
 #include "core/config/resolve/resolve.hpp"
-#include "core/config/script_hooks.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/tunnel_name.hpp"
 
@@ -8,19 +7,18 @@ namespace {
 
 void resolve_scripts(Draft& draft, InputReader& reader) {
     ScriptsConfig& scripts = draft.config.scripts;
-    if (draft.config.is_tls_server()) scripts.ipchange.reset();
-    for (const auto hook : script_hooks) {
-        std::optional<ScriptCommand>& command = scripts.*hook;
-        if (!command) continue;
+    if (draft.config.is_tls_server()) scripts.commands.erase(Hook::ipchange);
+    for (auto& entry : scripts.commands) {
+        ScriptCommand& command = entry.second;
         reader.attempt([&] {
             if (draft.script_security >= 2) return;
-            throw ConfigError{command->where, "scripts are not allowed to run",
+            throw ConfigError{command.where, "scripts are not allowed to run",
                               "add script-security 2, if you trust this one"};
         });
-        command->words.front() = draft.absolute(command->words.front());
+        command.words.front() = draft.absolute(command.words.front());
     }
     scripts.passwords_in_environment = draft.script_security >= 3;
-    if (scripts.auth_user_pass_verify && !scripts.password_via_file && !scripts.passwords_in_environment) {
+    if (scripts.has(Hook::user_pass_verify) && !scripts.password_via_file && !scripts.passwords_in_environment) {
         draft.warn("auth-user-pass-verify", "with via-env the script gets the password only under script-security 3");
     }
 }
@@ -36,6 +34,7 @@ void resolve_management(Draft& draft, InputReader& reader) {
     ManagementConfig& management = draft.config.management.emplace(std::move(draft.management));
     management.socket_path = draft.absolute(management.socket_path);
     if (draft.management_password_file) management.password = reader.load_password(*draft.management_password_file);
+    draft.config.fixed["management"] += management.password.value_or("");
     if (!management.address) return;
     for (const std::string_view name : {"management-client-user", "management-client-group"}) {
         if (draft.given(name))
@@ -72,7 +71,8 @@ void resolve_process(Draft& draft, InputReader& reader) {
     require_folder("client-config-dir", config.server.client_config_dir);
     if (config.tls.crl_is_directory) require_folder("crl-verify", config.tls.crl_path);
     const ScriptsConfig& scripts = config.scripts;
-    if (scripts.auth_user_pass_verify || scripts.client_connect) require_folder("tmp-dir", scripts.temporary_directory);
+    if (scripts.has(Hook::user_pass_verify) || scripts.has(Hook::client_connect))
+        require_folder("tmp-dir", scripts.temporary_directory);
 }
 
 }  // namespace vpn::options

@@ -84,28 +84,6 @@ bool Directive::keyword(std::size_t index, const std::string& word) const {
     return has(index) && one_of(index, {word}) == 0;
 }
 
-bool is_domain_name(std::string_view text) {
-    constexpr std::size_t longest_name = 253;
-    constexpr std::size_t longest_label = 63;
-    if (text.ends_with('.')) text.remove_suffix(1);
-    if (text.empty() || text.size() > longest_name || text.ends_with('.')) return false;
-    while (!text.empty()) {
-        const auto [label, rest] = cut(text, '.');
-        if (label.empty() || label.size() > longest_label || label.front() == '-' || !is_made_of(label, "-_")) {
-            return false;
-        }
-        text = rest;
-    }
-    return true;
-}
-
-bool is_made_of(std::string_view text, std::string_view punctuation) {
-    return std::all_of(text.begin(), text.end(), [&](char c) {
-        const bool letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-        return letter || (c >= '0' && c <= '9') || punctuation.find(c) != std::string_view::npos;
-    });
-}
-
 bool has_control_character(std::string_view text) {
     const Bytes bytes = bytes_of(text);
     return std::any_of(bytes.begin(), bytes.end(), [](std::uint8_t b) { return (b < ' ' && b != '\t') || b == 0x7f; });

@@ -10,6 +10,7 @@
 
 #include "core/base/address.hpp"
 #include "core/base/error.hpp"
+#include "core/base/text.hpp"
 #include "core/base/time.hpp"
 #include "crypto/secret.hpp"
 
@@ -70,10 +71,6 @@ private:
     [[nodiscard]] std::uint64_t unsigned_number(std::size_t index, std::uint64_t least, std::uint64_t most) const;
 };
 
-/// Letters, digits, hyphens and underscores in labels of legal length. No label starts with a hyphen.
-bool is_domain_name(std::string_view text);
-/// Whether the text is made of ASCII letters, digits and the given characters only.
-bool is_made_of(std::string_view text, std::string_view punctuation);
 bool has_control_character(std::string_view text);
 /// The text in quotes for a message: printable, and cut short if it is long.
 std::string in_quotes(std::string_view text);

@@ -91,7 +91,7 @@ void read_dns_server(Use use) {
     } else {
         if (!is_made_of(line.text(3), "._:/-")) throw line.bad_value(3, "is not safe to hand to a script", "");
         server.demands[line.text(2)] = line.text(3);
-        if (line.text(3) != "no" && line.text(3) != "plain" && !use.config.scripts.dns_updown) {
+        if (line.text(3) != "no" && line.text(3) != "plain" && !use.config.scripts.has(Hook::dns_up)) {
             use.draft.warn(line.name,
                            "DNSSEC and encrypted DNS are not set up: queries go through the tunnel as plain DNS");
         }
@@ -113,15 +113,15 @@ void read_dns_updown(Use use) {
     using Apply = DnsConfig::Apply;
     const std::string& word = use.line.text(0);
     use.config.dns.apply = word == "force" ? Apply::always : Apply::off;
-    use.config.scripts.dns_updown.reset();
-    if (word != "force" && word != "disable") use.config.scripts.dns_updown = script_command(use.line);
+    use.config.scripts.commands.erase(Hook::dns_up);
+    if (word != "force" && word != "disable") use.config.scripts.commands[Hook::dns_up] = script_command(use.line);
 }
 
 constexpr Option dns_table[] = {
-    {"dhcp-option", "TYPE [VALUE...]", pushable | is_routing,
+    {"dhcp-option", "TYPE [VALUE...]", pushable | is_routing | live,
      "`DNS`, `DNS6`, `DOMAIN`, `DOMAIN-SEARCH` and `DOMAIN-ROUTE` are applied. Every type goes to scripts.",
      read_dhcp_option},
-    {"dns", "server|search-domains VALUE...", pushable | is_routing,
+    {"dns", "server|search-domains VALUE...", pushable | is_routing | live,
      "`server N address ADDRESS...`, `server N resolve-domains DOMAIN...` or `search-domains DOMAIN...`. The lowest N "
      "is used, in place of `dhcp-option`.",
      read_dns},

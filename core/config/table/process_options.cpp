@@ -11,14 +11,14 @@ namespace {
 constexpr std::size_t max_variables = 256;
 constexpr std::size_t max_variable_size = 1024;
 
-template <std::optional<ScriptCommand> ScriptsConfig::*hook>
+template <Hook hook>
 void read_hook(Use use) {
-    use.config.scripts.*hook = script_command(use.line);
+    use.config.scripts.commands[hook] = script_command(use.line);
 }
 
 void read_password_hook(Use use) {
     use.config.scripts.password_via_file = use.line.one_of(1, {"via-env", "via-file"}) == 1;
-    use.config.scripts.auth_user_pass_verify = script_command(use.line);
+    read_hook<Hook::user_pass_verify>(use);
 }
 
 void read_script_security(Use use) {
@@ -56,40 +56,41 @@ void read_setenv(Use use) {
 }
 
 constexpr Option script_table[] = {
-    {"script-security", "LEVEL [execve]", in_main, "2 lets scripts run; 3 also puts passwords in their environment.",
-     read_script_security},
-    {"script-timeout", "SECONDS", in_main | is_extension,
+    {"script-security", "LEVEL [execve]", in_main | live,
+     "2 lets scripts run; 3 also puts passwords in their environment.", read_script_security},
+    {"script-timeout", "SECONDS", in_main | is_extension | live,
      "End a script that runs for longer (default 30, and `hand-window` for the check of a password).",
      [](Use use) { use.config.scripts.time_limit = use.line.seconds(0, 1); }},
-    {"up", "COMMAND", in_main, "Run once the device has its addresses, before routes are added.",
-     read_hook<&ScriptsConfig::up>},
-    {"down", "COMMAND", in_main, "Run after the device has closed.", read_hook<&ScriptsConfig::down>},
-    {"down-pre", "", in_main, "Run `down` before it closes.",
+    {"up", "COMMAND", in_main | live, "Run once the device has its addresses, before routes are added.",
+     read_hook<Hook::up>},
+    {"down", "COMMAND", in_main | live, "Run after the device has closed.", read_hook<Hook::down>},
+    {"down-pre", "", in_main | live, "Run `down` before it closes.",
      [](Use use) { use.config.scripts.down_before_close = true; }},
-    {"up-restart", "", in_main, "Run `up` and `down` on reconnections too.",
+    {"up-restart", "", in_main | live, "Run `up` and `down` on reconnections too.",
      [](Use use) { use.config.scripts.run_on_restart = true; }},
-    {"up-delay", "", in_main, "Open the device only once the peer has answered.",
+    {"up-delay", "", in_main | live, "Open the device only once the peer has answered.",
      [](Use use) { use.config.scripts.delay_up = true; }},
-    {"route-up", "COMMAND", in_main, "Run after routes are added.", read_hook<&ScriptsConfig::route_up>},
-    {"route-pre-down", "COMMAND", in_main, "Run before they are removed.", read_hook<&ScriptsConfig::route_pre_down>},
-    {"ipchange", "COMMAND", in_main, "Run when the peer's address is first known or changes.",
-     read_hook<&ScriptsConfig::ipchange>},
-    {"tls-verify", "COMMAND", in_main | needs_certificates, "Judge each certificate of the peer's chain.",
-     read_hook<&ScriptsConfig::tls_verify>},
-    {"auth-user-pass-verify", "COMMAND via-env|via-file", in_main | needs_server, "Judge a client's password.",
+    {"route-up", "COMMAND", in_main | live, "Run after routes are added.", read_hook<Hook::route_up>},
+    {"route-pre-down", "COMMAND", in_main | live, "Run before they are removed.", read_hook<Hook::route_pre_down>},
+    {"ipchange", "COMMAND", in_main | live, "Run when the peer's address is first known or changes.",
+     read_hook<Hook::ipchange>},
+    {"tls-verify", "COMMAND", in_main | needs_certificates | live, "Judge each certificate of the peer's chain.",
+     read_hook<Hook::tls_verify>},
+    {"auth-user-pass-verify", "COMMAND via-env|via-file", in_main | needs_server | live, "Judge a client's password.",
      read_password_hook},
-    {"client-connect", "COMMAND", in_main | needs_server, "Admit a client, and perhaps write settings for it.",
-     read_hook<&ScriptsConfig::client_connect>},
-    {"client-disconnect", "COMMAND", in_main | needs_server, "Run when it leaves.",
-     read_hook<&ScriptsConfig::client_disconnect>},
-    {"learn-address", "COMMAND", in_main | needs_server, "Judge each address that a client comes to own.",
-     read_hook<&ScriptsConfig::learn_address>},
-    {"setenv", "NAME [VALUE]", in_main,
+    {"client-connect", "COMMAND", in_main | needs_server | new_clients,
+     "Admit a client, and perhaps write settings for it.", read_hook<Hook::client_connect>},
+    {"client-disconnect", "COMMAND", in_main | needs_server | live, "Run when it leaves.",
+     read_hook<Hook::client_disconnect>},
+    {"learn-address", "COMMAND", in_main | needs_server | live, "Judge each address that a client comes to own.",
+     read_hook<Hook::learn_address>},
+    {"setenv", "NAME [VALUE]", in_main | live,
      "Set a variable for scripts. `setenv opt DIRECTIVE` skips that directive if it is unknown, and `setenv "
      "FORWARD_COMPATIBLE 1` skips all unknown ones.",
      read_setenv},
-    {"setenv-safe", "NAME [VALUE]", pushable, "Set `OPENVPN_NAME`.", [](Use use) { set_variable(use, "OPENVPN_"); }},
-    {"tmp-dir", "FOLDER", in_main, "Where the files for scripts go (default `/tmp`).",
+    {"setenv-safe", "NAME [VALUE]", pushable | live, "Set `OPENVPN_NAME`.",
+     [](Use use) { set_variable(use, "OPENVPN_"); }},
+    {"tmp-dir", "FOLDER", in_main | live, "Where the files for scripts go (default `/tmp`).",
      [](Use use) { use.config.scripts.temporary_directory = use.line.text(0); }},
 };
 
@@ -153,22 +154,24 @@ void read_status_file(Use use) {
 }
 
 constexpr Option process_table[] = {
-    {"config", "FILE|stdin", in_main | in_client_file, "Read directives from this file."},
-    {"ignore-unknown-option", "NAME...", per_link, "Skip these directives if they are unknown.",
+    {"config", "FILE|stdin", in_main | in_client_file | live, "Read directives from this file."},
+    {"ignore-unknown-option", "NAME...", per_link | live, "Skip these directives if they are unknown.",
      [](Use use) { use.draft.ignorable.insert(use.line.args.begin(), use.line.args.end()); }},
     {"cd", "FOLDER", in_main, "Start relative paths from here.",
      [](Use use) { use.config.process.directory = use.draft.absolute(use.line.text(0)); }},
-    {"name", "NAME", in_main | is_extension, "The tunnel's name for `vpn status` and `vpn down` (default: the file's).",
-     read_tunnel_name},
-    {"daemon", "[SYSLOG_NAME]", in_main, "Go into the background once set up.", read_daemon},
-    {"wait", "[SECONDS]", in_main | is_extension,
+    {"name", "NAME", in_main | is_extension | per_process,
+     "The tunnel's name for `vpn status` and `vpn down` (default: the file's).", read_tunnel_name},
+    {"daemon", "[SYSLOG_NAME]", in_main | per_process, "Go into the background once set up.", read_daemon},
+    {"wait", "[SECONDS]", in_main | is_extension | per_process,
      "Go into the background only once the tunnel carries traffic; fail after this time (default 60).", read_wait},
-    {"writepid", "FILE", in_main, "Write the process id here.",
+    {"writepid", "FILE", in_main | per_process, "Write the process id here.",
      [](Use use) { use.config.process.pid_file = use.line.text(0); }},
-    {"user", "NAME", in_main, "Run as this user once set up.",
+    {"user", "NAME", in_main | per_process, "Run as this user once set up.",
      [](Use use) { use.config.process.user = use.line.text(0); }},
-    {"group", "NAME", in_main, "And as this group.", [](Use use) { use.config.process.group = use.line.text(0); }},
-    {"chroot", "FOLDER", in_main, "And inside this folder, which `client-config-dir` and `crl-verify` then start from.",
+    {"group", "NAME", in_main | per_process, "And as this group.",
+     [](Use use) { use.config.process.group = use.line.text(0); }},
+    {"chroot", "FOLDER", in_main | per_process,
+     "And inside this folder, which `client-config-dir` and `crl-verify` then start from.",
      [](Use use) { use.config.process.chroot = use.line.text(0); }},
     {"threads", "COUNT", in_main | is_extension, "The number of workers that carry traffic; 0 (default) is automatic.",
      [](Use use) { use.config.process.threads = use.line.number(0, 0, 64); }},
@@ -178,19 +181,19 @@ constexpr Option process_table[] = {
      "Wake for every packet and pass on every TCP acknowledgement: up to 1.25 ms less delay while traffic streams, for "
      "more CPU.",
      [](Use use) { use.config.process.moderation = false; }},
-    {"verb", "LEVEL", in_main, "How much to log, from 0 to 11 (default 1).",
+    {"verb", "LEVEL", in_main | live, "How much to log, from 0 to 11 (default 1).",
      [](Use use) { use.config.log.verbosity = std::min(use.line.number(0), 11); }},
-    {"mute", "COUNT", in_main, "Log no more than this many like lines in a row.",
+    {"mute", "COUNT", in_main | live, "Log no more than this many like lines in a row.",
      [](Use use) { use.config.log.mute = use.line.number(0); }},
-    {"log", "FILE", in_main, "Log to this file, emptying it first.", read_log_file},
-    {"log-append", "FILE", in_main, "Log to the end of this file.", read_log_file},
-    {"syslog", "[NAME]", in_main, "Log to syslog.", read_syslog},
-    {"suppress-timestamps", "", in_main, "Leave the time out of log lines.",
+    {"log", "FILE", in_main | per_process, "Log to this file, emptying it first.", read_log_file},
+    {"log-append", "FILE", in_main | per_process, "Log to the end of this file.", read_log_file},
+    {"syslog", "[NAME]", in_main | per_process, "Log to syslog.", read_syslog},
+    {"suppress-timestamps", "", in_main | live, "Leave the time out of log lines.",
      [](Use use) { use.config.log.timestamps = false; }},
     {"status", "FILE [SECONDS]", in_main, "Write OpenVPN's status file this often (default 60).", read_status_file},
     {"status-version", "1|2|3", in_main, "Its format.",
      [](Use use) { use.config.process.status_version = use.line.number(0, 1, 3); }},
-    {"metrics", "ADDRESS:PORT|PORT", in_main | is_extension,
+    {"metrics", "ADDRESS:PORT|PORT", in_main | is_extension | per_process,
      "Serve Prometheus metrics; on 127.0.0.1 unless an address is given.", read_metrics},
 };
 
@@ -208,15 +211,15 @@ void read_management(Use use) {
 }
 
 constexpr Option management_table[] = {
-    {"management", "PATH|ADDRESS unix|PORT [PASSWORD_FILE]", in_main, "Offer OpenVPN's management interface here.",
-     read_management},
-    {"management-hold", "", in_main, "Wait for `hold release` before connecting.",
+    {"management", "PATH|ADDRESS unix|PORT [PASSWORD_FILE]", in_main | per_process,
+     "Offer OpenVPN's management interface here.", read_management},
+    {"management-hold", "", in_main | per_process, "Wait for `hold release` before connecting.",
      [](Use use) { use.draft.management.hold = true; }},
-    {"management-query-passwords", "", in_main, "Ask for passwords there.",
+    {"management-query-passwords", "", in_main | per_process, "Ask for passwords there.",
      [](Use use) { use.draft.management.query_passwords = true; }},
-    {"management-client-user", "NAME", in_main, "Let only this user use the Unix socket.",
+    {"management-client-user", "NAME", in_main | per_process, "Let only this user use the Unix socket.",
      [](Use use) { use.draft.management.client_user = use.line.text(0); }},
-    {"management-client-group", "NAME", in_main, "Let only this group use it.",
+    {"management-client-group", "NAME", in_main | per_process, "Let only this group use it.",
      [](Use use) { use.draft.management.client_group = use.line.text(0); }},
 };
 

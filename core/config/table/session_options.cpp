@@ -6,7 +6,7 @@ namespace vpn::options {
 namespace {
 
 constexpr Option role_table[] = {
-    {"secret", "FILE [0|1]", in_main | holds_file,
+    {"secret", "FILE [0|1]", in_main | holds_file | live,
      "Use a shared key in place of certificates. With a CBC `cipher` or `none` this is OpenVPN's static-key mode; "
      "otherwise it is the forward-secret mode, which needs `vpn` at both ends.",
      [](Use use) {
@@ -48,19 +48,20 @@ void read_inactive(Use use) {
 constexpr Traits is_timer = pushable | in_client_file;
 
 constexpr Option liveness_table[] = {
-    {"keepalive", "INTERVAL TIMEOUT", pushable,
+    {"keepalive", "INTERVAL TIMEOUT", pushable | new_clients,
      "`ping` and `ping-restart` together. A server pushes both, and itself waits twice as long.", read_keepalive},
-    {"ping", "SECONDS", is_timer, "Send a ping when nothing else was sent for this long; 0 is off.",
+    {"ping", "SECONDS", is_timer | new_clients, "Send a ping when nothing else was sent for this long; 0 is off.",
      [](Use use) { use.config.liveness.ping = use.line.seconds(0); }},
-    {"ping-restart", "SECONDS", is_timer, "Reconnect when nothing arrives for this long.", read_ping_timeout},
-    {"ping-exit", "SECONDS", is_timer, "Exit when nothing arrives for this long.", read_ping_timeout},
-    {"ping-timer-rem", "", is_timer, "Run that timer only once the peer's address is known.",
+    {"ping-restart", "SECONDS", is_timer | new_clients, "Reconnect when nothing arrives for this long.",
+     read_ping_timeout},
+    {"ping-exit", "SECONDS", is_timer | new_clients, "Exit when nothing arrives for this long.", read_ping_timeout},
+    {"ping-timer-rem", "", is_timer | new_clients, "Run that timer only once the peer's address is known.",
      [](Use use) { use.config.liveness.timer_needs_peer = true; }},
-    {"inactive", "SECONDS [BYTES]", is_timer, "End the session when no more than BYTES pass in this time.",
+    {"inactive", "SECONDS [BYTES]", is_timer | live, "End the session when no more than BYTES pass in this time.",
      read_inactive},
-    {"session-timeout", "SECONDS", is_timer, "End the session at this age.",
+    {"session-timeout", "SECONDS", is_timer | live, "End the session at this age.",
      [](Use use) { use.config.liveness.session_timeout = use.line.seconds(0); }},
-    {"explicit-exit-notify", "[COUNT]", per_link | in_push,
+    {"explicit-exit-notify", "[COUNT]", per_link | in_push | live,
      "Tell a UDP peer when leaving. A server does so by default; with 2 it sends clients to their next remote.",
      [](Use use) { use.draft.link.exit_notify = use.line.has(0) ? use.line.number(0, 0, 100) : 1; }},
 };

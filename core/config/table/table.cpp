@@ -173,6 +173,12 @@ void apply_directive(Draft& draft, const Directive& line, bool optional) {
     check_arity(*option, line);
 
     draft.seen[line.name] = line.where();
+    const bool is_ours = draft.place == Place::main || draft.place == Place::connection_block;
+    if (is_ours && option->tier == Tier::supported && (option->traits & (live | new_clients)) == 0) {
+        crypto::SecretText& record = draft.config.fixed[line.name];
+        for (const std::string& argument : line.args) record.append(argument).push_back('\0');
+        record.append(line.block.value_or("")).push_back('\n');
+    }
     if (option->handler != nullptr) {
         option->handler({line, draft, draft.config});
     } else if (option->tier == Tier::ignored) {

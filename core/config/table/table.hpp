@@ -32,6 +32,10 @@ inline constexpr Traits is_extension = 1U << 7;  ///< OpenVPN does not have it
 inline constexpr Traits needs_handshake = 1U << 8;
 inline constexpr Traits needs_certificates = 1U << 9;
 inline constexpr Traits needs_server = 1U << 10;
+// How a change reaches a running server. With none of these it takes a restart, as by SIGHUP.
+inline constexpr Traits live = 1U << 11;         ///< a reload puts it in force at once
+inline constexpr Traits new_clients = 1U << 12;  ///< likewise, but connected clients keep what they agreed
+inline constexpr Traits per_process = 1U << 13;  ///< not even SIGHUP changes it
 
 enum class Tier : std::uint8_t {
     supported,

@@ -122,7 +122,10 @@ void Receiver::open_under(Channel& channel, DataKey& key) {
 
 void Receiver::refuse(Channel& channel, const crypto::Parcel& parcel, Verdict verdict) {
     if (verdict != Verdict::forged) {
-        channel.receiving.traffic.count(verdict == Verdict::replayed ? Drop::replayed : Drop::no_key);
+        channel.receiving.traffic.count(verdict == Verdict::no_key ? Drop::no_key : Drop::replayed);
+        if (verdict == Verdict::outdated && channel.may_notify(Notice::Kind::earlier_clock, now_)) {
+            notify(channel, Notice::Kind::earlier_clock);
+        }
         return;
     }
     channel.receiving.traffic.count(Drop::forged);

@@ -72,7 +72,7 @@ bool OpeningKey::open_with(Generation* generation, std::span<crypto::Parcel> par
         verdicts[index] = verdict;
         if (verdict == Verdict::forged) {
             ++forgeries_;
-        } else if (verdict != Verdict::replayed) {
+        } else if (verdict == Verdict::newest || verdict == Verdict::late) {
             generation->usage += usage_of(parcel);
             bytes += parcel.body.size();
             ++accepted;
@@ -94,14 +94,26 @@ Verdict OpeningKey::check_replay(Generation& generation, std::uint64_t id) {
 
 Verdict OpeningKey::check_timed_replay(ReplayWindow& window, std::uint32_t counter, std::uint32_t time) {
     if (counter == 0) return Verdict::replayed;
-    if (time < window.time()) {
-        const bool fresh = earlier_time_ && time == earlier_time_->time() && earlier_time_->accept(counter);
-        return fresh ? Verdict::late : Verdict::replayed;
+    if (earlier_time_ && time == earlier_time_->time()) {
+        return earlier_time_->accept(counter) ? Verdict::late : Verdict::replayed;
+    }
+    if (former_run_ && time == former_run_->time()) {
+        if (!former_run_->accept(counter)) return Verdict::replayed;
+        // That run is alive after all.
+        window = *std::exchange(former_run_, nullptr);
+        earlier_time_.reset();
+        return Verdict::newest;
+    }
+    if (time < window.time() || (former_run_ && time - window.time() > 1 && time < former_run_->time())) {
+        if (!follows_earlier_clock_) return Verdict::outdated;
+        const ReplayWindow left = std::exchange(window, ReplayWindow{policy_.replay_window});
+        if (!former_run_ || former_run_->time() < left.time()) former_run_ = std::make_unique<ReplayWindow>(left);
     }
     // A longer step is a new run of the peer, which has no stragglers worth the risk of a replay.
     if (time > window.time())
         earlier_time_ = time - window.time() == 1 ? std::make_unique<ReplayWindow>(window) : nullptr;
     if (!window.accept(counter, time)) return Verdict::replayed;
+    follows_earlier_clock_ = false;
     return counter == window.highest() ? Verdict::newest : Verdict::late;
 }
 

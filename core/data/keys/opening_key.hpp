@@ -11,7 +11,8 @@ enum class Verdict : std::uint8_t {
     late,    ///< accepted out of order
     forged,
     replayed,
-    no_key,  ///< of an epoch that is out of reach, or the key has seen too many forgeries
+    outdated,  ///< authentic, but its time is before that of the peer's present run
+    no_key,    ///< of an epoch that is out of reach, or the key has seen too many forgeries
 };
 
 /// The receiving half of a data key, with its replay windows.
@@ -22,6 +23,8 @@ public:
 
     /// Gives each parcel a verdict. Only a packet that authenticates moves a window or an epoch.
     void open(std::span<crypto::Parcel> parcels, std::span<Verdict> verdicts);
+    void follow_earlier_clock() { follows_earlier_clock_ = true; }
+
     /// The epoch that our sending should have reached: the peer's, or one more to draw it off a key it overuses.
     [[nodiscard]] std::uint32_t epoch_to_match() const;
 
@@ -54,6 +57,8 @@ private:
     /// Derived when first asked for, and kept so that forgeries cannot make us derive them over and over.
     std::array<std::unique_ptr<Generation>, epochs_ahead> ahead_;
     std::unique_ptr<ReplayWindow> earlier_time_;  ///< for stragglers from before the peer renumbered
+    std::unique_ptr<ReplayWindow> former_run_;    ///< from before the time was set back, so that it cannot be replayed
+    bool follows_earlier_clock_ = false;
     std::uint64_t forgeries_ = 0;
     KeyMileage mileage_;
 };

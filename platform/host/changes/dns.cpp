@@ -141,11 +141,4 @@ void repair_resolv_conf(const std::string& file) {
     });
 }
 
-bool is_domain_name(std::string_view text) {
-    constexpr std::size_t longest_name = 253;
-    constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
-    return !text.empty() && text.size() <= longest_name && text[0] != '-' && text[0] != '.' &&
-           text.find_first_not_of(allowed) == std::string_view::npos && text.find("..") == std::string_view::npos;
-}
-
 }  // namespace vpn::platform

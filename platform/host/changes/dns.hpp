@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "core/base/host.hpp"
 #include "platform/fd.hpp"
-#include "platform/host/settings.hpp"
 
 namespace vpn::platform {
 
@@ -37,8 +37,5 @@ void restore_dns(const DnsEntry& entry, const DnsSettings& settings);
 
 /// Removes the blocks of tunnels that no longer run, as after a power cut. Does nothing without the right to.
 void repair_resolv_conf(const std::string& file);
-
-/// Whether the text is safe to hand to a resolver as a domain.
-bool is_domain_name(std::string_view text);
 
 }  // namespace vpn::platform

@@ -8,8 +8,8 @@
 #include "core/base/overloaded.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
+#include "platform/helper/protocol.hpp"
 #include "platform/host/changes/firewall.hpp"
-#include "platform/host/settings_codec.hpp"
 #include "platform/net/nftables.hpp"
 
 namespace vpn::platform {

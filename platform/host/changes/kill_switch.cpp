@@ -5,9 +5,9 @@
 #include "core/base/format.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
+#include "platform/helper/protocol.hpp"
 #include "platform/host/changes/firewall.hpp"
 #include "platform/host/leftovers.hpp"
-#include "platform/host/settings_codec.hpp"
 #include "platform/runtime_directory.hpp"
 
 namespace vpn::platform {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "core/base/host.hpp"
 #include "platform/host/changes/kept_tables.hpp"
-#include "platform/host/settings.hpp"
 
 /// A kill switch belongs to a tunnel's name and is in no journal: it is meant to outlive the tunnel.
 /// leftovers.hpp lists and lifts them.

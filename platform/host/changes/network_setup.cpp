@@ -69,7 +69,8 @@ NetworkSetup::NetworkSetup(const std::optional<std::string>& private_folder)
       resolv_conf_{private_folder ? *private_folder + "/resolv.conf" : system_resolv_conf},
       journal_{private_folder ? *private_folder : repaired_runtime_directory()} {}
 
-Device NetworkSetup::open_device(const Policy& policy, int queues, const LinkSettings& settings) {
+OpenedDevice NetworkSetup::open_device(const Policy& policy, int queues, const LinkSettings& settings,
+                                       std::vector<Fd>& opened) {
     release_device();
     TunRequest request{policy.device_name, policy.tap, static_cast<std::size_t>(queues)};
     if (request.name.empty()) request.name = policy.tap ? "tap" : "tun";
@@ -87,7 +88,8 @@ Device NetworkSetup::open_device(const Policy& policy, int queues, const LinkSet
     LinkSettings first = settings;
     if (first.gso_max_segments == 0) first.gso_max_segments = tun_gso_max_segments;
     set_link(first);
-    return {device_name_, device_, std::move(tun.queues)};
+    opened = std::move(tun.queues);
+    return {device_name_, device_};
 }
 
 void NetworkSetup::release_device() {

@@ -5,24 +5,24 @@
 #include <vector>
 
 #include "core/base/log.hpp"
+#include "platform/helper/protocol.hpp"
 #include "platform/host/changes/journal.hpp"
 #include "platform/host/changes/kept_tables.hpp"
 #include "platform/host/changes/route_plan.hpp"
-#include "platform/host/host.hpp"
 
 namespace vpn::platform {
 
-/// One tunnel's device, addresses, routes, DNS and NAT, as Host describes them. Needs CAP_NET_ADMIN.
+/// One tunnel's device, addresses, routes, DNS and NAT, as the requests describe them. Needs CAP_NET_ADMIN.
 /// Undoes them all when it is destroyed.
 class NetworkSetup {
 public:
-    /// With a `private_folder`, this is the namespace of `vpn exec`: see start_helper_for.
+    /// With a `private_folder`, this is the namespace of `vpn exec`: see Host.
     explicit NetworkSetup(const std::optional<std::string>& private_folder);
 
     Journal& journal() { return journal_; }
     KeptTables& tables() { return tables_; }
 
-    Device open_device(const Policy& policy, int queues, const LinkSettings& settings);
+    OpenedDevice open_device(const Policy& policy, int queues, const LinkSettings& settings, std::vector<Fd>& opened);
     void release_device();
     void set_link(const LinkSettings& settings);
     [[nodiscard]] std::uint64_t device_drops() const;

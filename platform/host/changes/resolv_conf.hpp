@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "platform/host/settings.hpp"
+#include "core/base/host.hpp"
 
 /// Editing resolv.conf. The file is its own undo record: each tunnel adds a marked block at the top, and whatever the
 /// newest block overrides is commented out with a mark. So the edit can be undone after a reboot and in any order,

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "platform/host/settings.hpp"
+#include "core/base/host.hpp"
 #include "platform/net/links.hpp"
 #include "platform/net/routing.hpp"
 

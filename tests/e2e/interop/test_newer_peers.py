@@ -13,8 +13,10 @@ def phone_profile(lab, *lines):
     return lab.write("phone.ovpn", "\n".join(["client", "dev tun", f"remote {SERVER_IP}", *lines, *inline, ""])).name
 
 
-def test_a_phone_outwaits_a_slow_second_factor_and_follows_our_rekeys(lab, server, client):
-    lab.script("factor", """[ -e asked ] && exit 0; touch asked; (sleep 45; echo 1 >"$auth_control_file") & exit 2""")
+@pytest.mark.parametrize("seconds", [1, pytest.param(45, marks=pytest.mark.slow)])
+def test_a_phone_outwaits_a_slow_second_factor_and_follows_our_rekeys(lab, server, client, seconds):
+    lab.script("factor", f"""[ -e asked ] && exit 0; touch asked
+        (sleep {seconds}; echo 1 >"$auth_control_file") & exit 2""")
     # Without become-primary, it goes on sending with the old key for a minute.
     gateway = server.start(f"vpn {TLS.server} --tls-crypt key --keepalive 10 60 --reneg-sec 10 --script-security 2 "
                            "--auth-user-pass-verify ./factor via-file --push 'become-primary 1'").wait_ready()

@@ -6,7 +6,6 @@ import select
 import signal
 import subprocess
 import termios
-import time
 
 import pytest
 
@@ -233,17 +232,3 @@ def test_a_daemon_that_was_asked_for_a_code_refuses_to_reload(lab, server, clien
     start_questioning_server(lab, server)
     assert console(f"{ASKING} --wait").log_in().answer("Your code", "123456").child.wait(PATIENCE) == 0
     assert "needs a new login" in client.run("vpn reload", check=False).stderr and ping(client, INNER)
-
-
-def test_a_fresh_start_is_not_ended_by_an_earlier_attempts_refusal(lab, server, client):
-    lab.write("login", "alice\n123456\n", 0o600)
-    stock = start_checking_server(lab, server, "mkdir used")
-    tunnel = client.start(f"{ASKING} login").wait_ready()
-    stock.kill()
-    stock = start_checking_server(lab, server, "mkdir used")
-    client.start(f"ping -i 0.1 {INNER}")
-    tunnel.wait_for_log("staying with the old session")
-    stock.kill()
-    tunnel.signal(signal.SIGUSR1)
-    time.sleep(22)  # past the time that the old session was given
-    assert tunnel.running

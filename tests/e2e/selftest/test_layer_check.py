@@ -16,9 +16,11 @@ import pytest
     ("platform/a.cpp", '#include "core/base/log.hpp"', True),
     ("platform/a.cpp", '#include "core/data/peer.hpp"', False),
     ("app/a.cpp", "#include <openssl/ssl.h>", False),
+    ("app/cli/a.cpp", '#include "app/tunnel/setup.hpp"', True),
+    ("app/tunnel/a.cpp", '#include "app/cli/check.hpp"', False),
 ])
 def test_layers(tmp_path, path, line, allowed):
-    (tmp_path / path).parent.mkdir()
+    (tmp_path / path).parent.mkdir(parents=True)
     (tmp_path / path).write_text(line)
     check = subprocess.run([sys.executable, Path(__file__).parents[2] / "check_layers.py", tmp_path],
                            capture_output=True, text=True)

@@ -1,4 +1,4 @@
-#include "app/tunnel/device/device_plan.hpp"
+#include "core/tunnel/device_plan.hpp"
 
 #include <doctest/doctest.h>
 
@@ -21,28 +21,25 @@ Config planned_config(const std::string& flags, const std::string& content = "",
 }
 
 DevicePlan plan_of(const std::string& flags) {
-    const auto resolve = [](const std::string& name, Family) {
-        return name == "two.test" ? std::vector{*IpAddress::parse("203.0.113.1"), *IpAddress::parse("203.0.113.2")}
-                                  : std::vector<IpAddress>{};
-    };
+    const std::vector two{*IpAddress::parse("203.0.113.1"), *IpAddress::parse("203.0.113.2")};
     return plan_device(planned_config("--ifconfig 10.8.0.2 10.8.0.1 " + flags), {},
-                       {IpAddress::parse("192.168.1.1"), std::nullopt, resolve});
+                       {IpAddress::parse("192.168.1.1"), std::nullopt, {{"two.test", two}}});
 }
 
 std::string planned_variable(const DevicePlan& plan, std::string_view name) {
-    const auto found = std::ranges::find_if(plan.settings, [&](const auto& each) { return each.first == name; });
-    return found == plan.settings.end() ? "unset" : found->second;
+    const auto found = std::ranges::find_if(plan.route_variables, [&](const auto& each) { return each.first == name; });
+    return found == plan.route_variables.end() ? "unset" : found->second;
 }
 
 }  // namespace
 
 TEST_CASE("a route goes by the tunnel, around it, or by the gateway that it names") {
-    using Via = platform::Route::Via;
+    using Via = Route::Via;
     const DevicePlan plan = plan_of(
         "--route 10.1.0.0 255.255.0.0 --route 10.2.0.0 255.255.0.0 10.8.0.1 --route 10.3.0.0 255.255.0.0 net_gateway "
         "--route 10.4.0.0 255.255.0.0 192.168.1.9");
     std::vector<Via> ways;
-    for (const platform::Route& route : plan.routes.routes) ways.push_back(route.via);
+    for (const Route& route : plan.routes.routes) ways.push_back(route.via);
     CHECK(ways == std::vector{Via::tunnel, Via::tunnel, Via::net_gateway, Via::gateway});
     CHECK(planned_variable(plan, "route_gateway_1") == "10.8.0.1");
     CHECK(planned_variable(plan, "route_gateway_3") == "192.168.1.1");

@@ -1,4 +1,4 @@
-#include "core/client/challenge.hpp"
+#include "core/client/credentials.hpp"
 
 #include <doctest/doctest.h>
 

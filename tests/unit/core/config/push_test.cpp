@@ -60,7 +60,7 @@ TEST_CASE("a server can set nothing that the table does not allow") {
     }
     const Config config = after_push(
         {"script-security 2", "setenv opt up /bin/sh", "setenv LD_PRELOAD x", "config keys/x", "plugin x", "novel 1"});
-    CHECK_FALSE(config.scripts.up);
+    CHECK_FALSE(config.scripts.has(Hook::up));
     CHECK(config.scripts.environment.empty());
     CHECK(config.warnings.size() == 5);
     CHECK(config.notes.size() == 1);

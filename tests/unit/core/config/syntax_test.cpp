@@ -158,7 +158,7 @@ TEST_CASE("relative paths start from the last cd, and an overridden file is neve
         {{"/etc/vpn/key", "K"}});
     CHECK(config.data.secret->path == "/etc/vpn/key");
     CHECK(config.log.file == "/etc/vpn/log");
-    CHECK(config.scripts.up->words == Strings{"/etc/vpn/up.sh", "a b"});
+    CHECK(config.scripts.find(Hook::up)->words == Strings{"/etc/vpn/up.sh", "a b"});
 }
 
 TEST_CASE("input past the limits is refused") {

@@ -144,7 +144,7 @@ TEST_CASE("NetworkManager's command line is understood") {
         "--management-query-passwords "
         "--auth-retry interact --route-noexec --ifconfig-noexec --client --auth-user-pass --ca keys/ca --user nm "
         "--group nm --chroot /jail");
-    CHECK(config.scripts.up->words.size() == 8);
+    CHECK(config.scripts.find(Hook::up)->words.size() == 8);
     CHECK(config.management->socket_path == "/run/nm.sock");
     CHECK(config.management->query_passwords);
     CHECK(config.log.syslog_name == "nm-openvpn");

@@ -4,8 +4,8 @@
 
 using namespace vpn;
 using namespace vpn::test;
-using connection::Connected;
-using connection::Ended;
+using peering::Connected;
+using peering::Ended;
 
 TEST_CASE("every wrapping and role connects, and rekeys ten times with no packet lost") {
     const std::string p2p_server =
@@ -155,14 +155,14 @@ TEST_CASE("a one-way stream causes no reconnection, and a short outage is ridden
         }
     };
     stream(90);
-    CHECK(client.count<connection::Stalled>() == 0);
+    CHECK(client.count<peering::Stalled>() == 0);
     internet.loss = 1;
     stream(5);
-    CHECK(client.count<connection::Stalled>() == 1);
+    CHECK(client.count<peering::Stalled>() == 1);
     internet.loss = 0;
     stream(3);
     CHECK(exchange_packets(internet, client, server));
-    CHECK(server.server.client_count() == 1);
+    CHECK(server.server().client_count() == 1);
 }
 
 TEST_CASE("after a change of address the server follows within a round trip, and a replay cannot draw it back") {
@@ -175,8 +175,8 @@ TEST_CASE("after a change of address the server follows within a round trip, and
     REQUIRE(exchange_packets(internet, client, server));
 
     client.endpoint.address = ip("203.0.113.5");
-    client.connection->handle_network_change(internet.now());
-    internet.run_for(30ms);
+    client.feed(input::NetworkChanged{});
+    internet.run_for(50ms + 30ms);  // the network is given a moment to settle
     internet.inject(recorded.value());
     server.send_inner(ip("10.8.0.1"), client.address());
     internet.run_for(10s);
@@ -208,8 +208,8 @@ TEST_CASE("silence brings advice within 5 s, and the client keeps trying") {
     for (const char* cipher : {"", "--cipher AES-256-CBC"}) {
         Internet internet;
         const ClientNode client{internet, std::string{"--secret key --remote 192.0.2.1 "} + cipher};
-        CHECK(internet.run_until([&] { return client.count<connection::NoAnswer>() == 1; }, 5s));
-        CHECK(internet.run_until([&] { return client.count<connection::NoAnswer>() == 3; }, 2min));
+        CHECK(internet.run_until([&] { return internet.logged("no answer from 192.0.2.1:1194; check"); }, 5s));
+        CHECK(internet.run_until([&] { return client.effects.count<effect::OpenLink>() == 3; }, 2min));
     }
 }
 
@@ -224,9 +224,9 @@ TEST_CASE("keepalives hold an idle tunnel, and their absence ends it on both sid
     CHECK(client.connected());
     internet.run_for(12s);
     CHECK_FALSE(client.connected());
-    CHECK(server.server.client_count() == 1);
+    CHECK(server.server().client_count() == 1);
     internet.run_for(65s);
-    CHECK(server.server.session_count() == 0);
+    CHECK(server.server().session_count() == 0);
 }
 
 TEST_CASE("inactive and session-timeout end a session although it is kept alive") {
@@ -247,15 +247,15 @@ TEST_CASE("either end's farewell is heard at once") {
     ClientNode leaving{internet, "--secret key --remote 192.0.2.1", 1};
     const ClientNode staying{internet, "--secret key --remote 192.0.2.1", 2};
     internet.run_for(1s);
-    REQUIRE(server.server.client_count() == 2);
-    leaving.connection->disconnect(internet.now());
+    REQUIRE(server.server().client_count() == 2);
+    leaving.feed(Signal::term);
     internet.run_for(50ms);
-    CHECK(server.server.client_count() == 1);
-    server.server.shut_down(internet.now());
+    CHECK(server.server().client_count() == 1);
+    server.feed(Signal::term);
     internet.run_for(50ms);
     CHECK(staying.last<Ended>().cause == Ended::Cause::restart);
     internet.run_for(3s);
-    CHECK(server.server.session_count() == 0);
+    CHECK(server.server().session_count() == 0);
 }
 
 TEST_CASE("classic static-key peers find each other, and refuse replayed, altered and reflected packets") {
@@ -279,10 +279,8 @@ TEST_CASE("classic static-key peers find each other, and refuse replayed, altere
     internet.inject(*held);
     CHECK(listener.delivered == 1);
 
-    dialler.connection->disconnect(internet.now());
-    internet.run_for(50ms);
-    CHECK_FALSE(listener.connected());
-    dialler.dial();
+    dialler.feed(Signal::usr1);
+    CHECK(internet.run_until([&] { return !listener.connected(); }, 50ms));
     CHECK(internet.run_until([&] { return listener.connected(); }, 1s));
 }
 
@@ -305,9 +303,7 @@ TEST_CASE("a reload's new routes reach a connected client, whose traffic goes on
     ServerNode server{internet, tls_server};
     ClientNode client{internet, tls_client()};
     REQUIRE(internet.run_until([&] { return client.connected(); }));
-    const Profile changed{tls_server + "--push 'route 10.20.0.0 255.255.0.0'"};
-    server.server.reconfigure(changed.config, changed.keys);
-    server.server.update_settings({{0, default_client_settings(*changed.config)}}, internet.now());
+    REQUIRE(server.reload(tls_server + "--push 'route 10.20.0.0 255.255.0.0'") == "");
     CHECK(exchange_packets(internet, client, server));
     CHECK(client.last<Connected>().config->routing.routes.size() == 1);
     CHECK(server.count<server::Joined>() == 1);
@@ -332,19 +328,20 @@ TEST_CASE("a token stands in for the password at each rekey, and the password re
     CHECK(passwords == 1);
 
     server.emplace(internet, flags).intercept = count_passwords;
-    client.dial();
-    CHECK(internet.run_until([&] { return server->server.client_count() == 1; }));
+    client.feed(Signal::usr1);
+    CHECK(internet.run_until([&] { return server->server().client_count() == 1; }));
     CHECK(passwords == 2);
 }
 
 TEST_CASE("under auth-nocache the password is asked for at each handshake") {
     Internet internet;
     const ServerNode server{internet, tls_server + "--reneg-sec 5"};
-    ClientNode client{internet, tls_client() + "--auth-user-pass --auth-nocache"};
+    ClientNode client{
+        internet, tls_client() + "--auth-user-pass --auth-nocache", 1, {.asker = Machine::Asker::front_end}};
     for (std::size_t asked = 1; asked <= 2; ++asked) {
-        REQUIRE(internet.run_until([&] { return client.count<connection::NeedLogin>() == asked; }));
+        REQUIRE(internet.run_until([&] { return client.effects.count<effect::AskFrontEnd>() == asked; }));
         CHECK(server.count<server::CheckIdentity>() == asked - 1);
-        client.connection->set_login({"carol", "hunter2"}, internet.now());
+        client.feed(input::Answer{{"carol", "hunter2"}});
     }
 }
 
@@ -354,7 +351,7 @@ TEST_CASE("steps of the wall clock cost no packet and no reconnection, through r
     ClientNode client{internet, tls_client() + "--tls-crypt key"};
     REQUIRE(internet.run_until([&] { return client.connected(); }));
     for (const UnixTime step : {-86400, 86400 * 365, -5, 0}) {
-        server.server.follow_wall_clock(simulated_boot_time + step);
+        server.circumstances.boot_time = simulated_boot_time + step;
         for (int i = 0; i < 12; ++i) {
             internet.run_for(1s);
             REQUIRE(exchange_packets(internet, client, server));

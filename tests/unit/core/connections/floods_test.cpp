@@ -66,12 +66,12 @@ TEST_CASE("a session is kept only for a fresh cookie that comes back from where 
     for (const ControlPacket& packet : {stale, guessed, too_far_on}) stranger.send(stranger_at(1), packet);
     stranger.send(stranger_at(2), good);
     stranger.send(stranger_at(1, 5001), good);
-    CHECK(server.server.session_count() == 0);
+    CHECK(server.server().session_count() == 0);
     CHECK(stranger.replies.size() == 2);
     stranger.send(stranger_at(1), good);
-    CHECK(server.server.session_count() == 1);
+    CHECK(server.server().session_count() == 1);
     internet.run_for(61s);
-    CHECK(server.server.session_count() == 0);
+    CHECK(server.server().session_count() == 0);
 }
 
 TEST_CASE("forged first packets leave no state, draw few replies for one victim, and keep nobody out") {
@@ -81,7 +81,7 @@ TEST_CASE("forged first packets leave no state, draw few replies for one victim,
     for (int port = 1; port <= 2000; ++port) stranger.knock(stranger_at(1, port));
     CHECK(stranger.replies.size() == 100);
     for (int host = 2; host <= 5000; ++host) stranger.knock(stranger_at(host));
-    CHECK(server.server.session_count() == 0);
+    CHECK(server.server().session_count() == 0);
     const ClientNode client{internet, tls_client()};
     CHECK(internet.run_until([&] { return client.connected(); }, 500ms));
 }
@@ -111,9 +111,9 @@ TEST_CASE("stalled handshakes are bounded, and make way for a real client") {
     internet.run_for(1s);
     Stranger stranger{internet};
     for (int port = 1; port <= 400; ++port) stranger.send(stranger_at(1, port), stranger.knock(stranger_at(1, port)));
-    CHECK(server.server.session_count() == 1 + 256);
+    CHECK(server.server().session_count() == 1 + 256);
     for (int host = 2; host <= 1000; ++host) stranger.send(stranger_at(host), stranger.knock(stranger_at(host)));
-    CHECK(server.server.session_count() == 1 + 1024);
+    CHECK(server.server().session_count() == 1 + 1024);
     const ClientNode client{internet, tls_client()};
     CHECK(internet.run_until([&] { return client.connected(); }, 6s));
     CHECK(exchange_packets(internet, established, server));
@@ -125,23 +125,23 @@ TEST_CASE("connect-freq holds new sessions to its rate") {
     std::list<ClientNode> clients;
     for (int host = 1; host <= 3; ++host) clients.emplace_back(internet, "--secret key --remote 192.0.2.1", host);
     internet.run_for(4s);
-    CHECK(server.server.client_count() == 2);
+    CHECK(server.server().client_count() == 2);
     internet.run_for(4s);
-    CHECK(server.server.client_count() == 3);
+    CHECK(server.server().client_count() == 3);
 }
 
 TEST_CASE("silent TCP connections are bounded in number and time, and one that opens with junk is closed") {
     Internet internet;
     ServerNode server{internet, tls_server};
     for (LinkId link = 1; link <= 600; ++link) {
-        server.server.handle_accepted({link, Transport::tcp, stranger_at(static_cast<int>(link))}, internet.now());
+        server.server().handle_accepted({link, Transport::tcp, stranger_at(static_cast<int>(link))}, internet.now());
     }
-    server.server.handle_packet({600, Transport::tcp, stranger_at(600)}, bytes_of("GET / HTTP/1.0"), internet.now());
+    server.server().handle_packet({600, Transport::tcp, stranger_at(600)}, bytes_of("GET / HTTP/1.0"), internet.now());
     server.settle();
-    CHECK(server.count<server::CloseLink>() == 600 - 512 + 1);
-    CHECK(server.last<server::CloseLink>().link == 600);
+    CHECK(server.effects.count<effect::CloseLink>() == 600 - 512 + 1);
+    CHECK(server.effects.last<effect::CloseLink>().link == 600);
     internet.run_for(11s);
-    CHECK(server.count<server::CloseLink>() == 600);
+    CHECK(server.effects.count<effect::CloseLink>() == 600);
 }
 
 TEST_CASE("an old tls-crypt-v2 client, which has no cookie, must show that it hears us before TLS is answered") {
@@ -184,7 +184,7 @@ TEST_CASE("force-cookie turns away a tls-crypt-v2 client that is too old for coo
         const ServerNode server{internet, tls_server + "--tls-crypt-v2 v2-server.key " + rule};
         OldClient client{internet};
         client.send({{Opcode::client_reset_with_key, 0, random_session_id()}});
-        CHECK(server.server.session_count() == (rule == std::string_view{"force-cookie"} ? 0 : 1));
+        CHECK(server.server().session_count() == (rule == std::string_view{"force-cookie"} ? 0 : 1));
     }
 }
 
@@ -227,6 +227,6 @@ TEST_CASE("a thousand good and failed handshakes leave no session and no address
         if (host % 40 == 0) internet.run_for(125s);  // they vanish without a word, and the pool has 13 addresses
     }
     internet.run_for(125s);
-    CHECK(server.server.session_count() == 0);
+    CHECK(server.server().session_count() == 0);
     CHECK(server.count<server::Joined>() == 250);
 }

@@ -89,7 +89,7 @@ TEST_CASE("a slow verdict holds back the push and the new key, but never our key
     server.intercept = asks_identity;
     ScriptedNode client{internet, tls_client(), foreign_client};
     const auto approve = [&] {
-        server.server.answer_identity(0, std::nullopt, internet.now());
+        server.server().answer_identity(0, std::nullopt, internet.now());
         server.settle();
         internet.run_for(1s);
     };
@@ -129,8 +129,8 @@ TEST_CASE("a client that is not ours is sent an update of DNS, but no part of on
     client.introduce();
     internet.run_for(1s);
     const auto is_updated_for = [&](const std::string& flags) {
-        server.server.update_settings({{0, default_client_settings(*Profile{tls_server + flags}.config)}},
-                                      internet.now());
+        server.server().update_settings({{0, default_client_settings(*Profile{tls_server + flags}.config)}},
+                                        internet.now());
         server.settle();
         internet.run_for(1s);
         return client.texts().find("PUSH_UPDATE") != std::string::npos;
@@ -152,8 +152,8 @@ TEST_CASE("our client takes a new address, MTU and keepalive without connecting 
     REQUIRE(internet.run_until([&] { return client.connected(); }));
     server.say("PUSH_UPDATE,ifconfig 10.8.0.77 255.255.0.0,tun-mtu 1400,keepalive 2 8");
     internet.run_for(1s);
-    CHECK(client.count<connection::Ended>() == 0);
+    CHECK(client.count<peering::Ended>() == 0);
     CHECK(client.address() == ip("10.8.0.77"));
-    CHECK(client.last<connection::Connected>().config->link.tun_mtu == 1400);
-    CHECK(internet.run_until([&] { return client.count<connection::Ended>() > 0; }, 15s));  // nobody pings it
+    CHECK(client.last<peering::Connected>().config->link.tun_mtu == 1400);
+    CHECK(internet.run_until([&] { return client.count<peering::Ended>() > 0; }, 15s));  // nobody pings it
 }

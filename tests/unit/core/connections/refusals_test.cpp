@@ -5,7 +5,7 @@
 
 using namespace vpn;
 using namespace vpn::test;
-using connection::Ended;
+using peering::Ended;
 
 namespace {
 
@@ -139,14 +139,13 @@ TEST_CASE("a rejected password ends the attempt, and is not tried again") {
     server.intercept = is_a<server::CheckIdentity>;
     ClientNode client{internet, tls_client() + "--auth-user-pass login"};
     internet.run_for(1s);
-    server.server.answer_identity(0, Refusal{"wrong"}, internet.now());
-    server.server.answer_identity(0, std::nullopt, internet.now());  // a second verdict must not count
+    server.server().answer_identity(0, Refusal{"wrong"}, internet.now());
+    server.server().answer_identity(0, std::nullopt, internet.now());  // a second verdict must not count
     internet.run_for(1s);
     CHECK(client.last<Ended>().cause == Ended::Cause::auth_failed);
     CHECK(server.count<server::FindSettings>() == 0);
-    client.dial();
-    internet.run_for(1s);
-    CHECK(client.count<connection::NeedLogin>() == 1);
+    CHECK(client.exit_code() == ExitCode::auth_failed);
+    CHECK(server.count<server::CheckIdentity>() == 1);
     CHECK_FALSE(internet.logged("hunter2"));
 }
 
@@ -166,7 +165,7 @@ TEST_CASE("until the last question is answered there is no push and no data, wha
         CHECK(client.texts().empty());
         CHECK(server.delivered == 0);
         internet.run_for(1min);
-        CHECK(server.server.session_count() == 0);
+        CHECK(server.server().session_count() == 0);
     }
 }
 
@@ -176,15 +175,15 @@ TEST_CASE("answers cannot skip the check of a client's identity") {
     server.intercept = is_a<server::CheckIdentity>;
     ScriptedNode client{internet, tls_client(), scripted_client};
     REQUIRE(client.shake_hands());
-    server.server.answer_identity(0, std::nullopt, internet.now());  // not asked yet
+    server.server().answer_identity(0, std::nullopt, internet.now());  // not asked yet
     client.introduce();
     internet.run_for(1s);
     const ClientSettings settings = default_client_settings(*server.profile.config);
-    server.server.answer_settings(0, settings, internet.now());
-    server.server.answer_connect(0, settings, internet.now());
-    server.server.answer_routes(0, {}, internet.now());
+    server.server().answer_settings(0, settings, internet.now());
+    server.server().answer_connect(0, settings, internet.now());
+    server.server().answer_routes(0, {}, internet.now());
     internet.run_for(1s);
-    CHECK(server.server.client_count() == 0);
+    CHECK(server.server().client_count() == 0);
     CHECK(client.texts().empty());
 }
 
@@ -205,7 +204,7 @@ TEST_CASE("a fault of the server's own is not taken for a wrong password") {
     server.intercept = is_a<server::CheckIdentity>;
     ClientNode client{internet, tls_client() + "--auth-user-pass login"};
     REQUIRE(internet.run_until([&] { return server.count<server::CheckIdentity>() == 1; }));
-    server.server.answer_identity(0, Refusal{.reason = "the disk is full", .is_our_fault = true}, internet.now());
+    server.server().answer_identity(0, Refusal{.reason = "the disk is full", .is_our_fault = true}, internet.now());
     server.intercept = {};
     server.settle();
     REQUIRE(internet.run_until([&] { return client.connected(); }));
@@ -214,8 +213,8 @@ TEST_CASE("a fault of the server's own is not taken for a wrong password") {
 
 TEST_CASE("a client's own address gets through, and a spoofed one does not") {
     Internet internet;
-    ServerNode server{internet, tls_server};
-    server.client_files["alice"] = "iroute 172.16.0.0 255.255.255.0";
+    ServerNode server{internet, tls_server + "--client-config-dir ccd"};
+    server.circumstances.files["/ccd/alice"] = "iroute 172.16.0.0 255.255.255.0";
     ScriptedNode client{internet, tls_client(), scripted_client};
     join_as_scripted(internet, client);
     client.use_key(first_client_terms);
@@ -242,7 +241,7 @@ TEST_CASE("a user name that changes at renegotiation, or that holds a line break
     CHECK(client.texts().ends_with("AUTH_FAILED\n"));
     CHECK(forger.texts() == "AUTH_FAILED\n");
     CHECK(server.count<server::CheckIdentity>() == 1);
-    CHECK(server.server.client_count() == 0);
+    CHECK(server.server().client_count() == 0);
 }
 
 TEST_CASE("a certificate that changes at renegotiation is refused by either end") {
@@ -262,7 +261,7 @@ TEST_CASE("a certificate that changes at renegotiation is refused by either end"
         REQUIRE(client.shake_hands());
         client.introduce();
         internet.run_for(1s);
-        CHECK(server.server.client_count() == 0);
+        CHECK(server.server().client_count() == 0);
     }
     SUBCASE("the server's") {
         ScriptedNode server{internet, tls_server, server_endpoint};
@@ -290,7 +289,7 @@ TEST_CASE("a client cannot keep its tunnel by stalling or restarting a renegotia
         internet.run_for(5s);
         client.session->renegotiate(internet.now());
     }
-    CHECK(server.server.client_count() == 0);
+    CHECK(server.server().client_count() == 0);
     CHECK(internet.logged("did not finish in time"));
 }
 
@@ -301,14 +300,14 @@ TEST_CASE("a kicked client is forgotten in time, whatever it goes on sending") {
     join_as_scripted(internet, client);
     client.use_key(first_client_terms);
     internet.tap = [](Datagram& datagram) { return datagram.to == server_endpoint; };  // so it acknowledges nothing
-    server.server.kick(0, internet.now());
+    server.server().kick(0, internet.now());
     for (int i = 0; i < 6; ++i) {
         client.say("EXIT");
         client.send_inner(ip("10.8.0.2"), ip("10.8.0.1"));
         internet.run_for(1s);
     }
     CHECK(server.delivered == 0);
-    CHECK(server.server.session_count() == 0);
+    CHECK(server.server().session_count() == 0);
 }
 
 TEST_CASE("a revocation drops that client and no other") {
@@ -318,10 +317,10 @@ TEST_CASE("a revocation drops that client and no other") {
     ClientNode bob{internet, tls_client("bob"), 2};
     internet.run_for(1s);
     server.profile.keys->tls->set_revocations(revocation_of("alice"), std::time(nullptr));
-    server.server.drop_revoked(internet.now());
+    server.server().drop_revoked(internet.now());
     CHECK(exchange_packets(internet, bob, server));
     CHECK(alice.last<Ended>().cause == Ended::Cause::auth_failed);
-    CHECK(server.server.client_count() == 1);
+    CHECK(server.server().client_count() == 1);
 }
 
 TEST_CASE("a reload drops a client whose key, CA, fingerprint or name it no longer takes, and no other") {
@@ -359,13 +358,11 @@ TEST_CASE("a reload drops a client whose key, CA, fingerprint or name it no long
             ServerNode server{internet, row.before};
             const ClientNode client{internet, row.client};
             internet.run_for(connecting);
-            REQUIRE(server.server.session_count() == 1);
-            const Profile reloaded{row.after};
-            server.server.reconfigure(reloaded.config, reloaded.keys);
-            server.server.drop_revoked(internet.now());
+            REQUIRE(server.server().session_count() == 1);
+            REQUIRE(server.reload(row.after) == "");
             internet.run_for(1s);
             INFO(row.after, "\n", internet.log);
-            CHECK(server.server.client_count() == (row.stays ? 1 : 0));
+            CHECK(server.server().client_count() == (row.stays ? 1 : 0));
             CHECK((client.count<Ended>() == 0) == row.stays);
         }
     }
@@ -394,7 +391,7 @@ TEST_CASE("a second device with the same certificate displaces the first, and bo
     internet.run_for(1s);
     const ClientNode second{internet, tls_client(), 2};
     internet.run_for(1s);
-    CHECK(server.server.client_count() == 1);
+    CHECK(server.server().client_count() == 1);
     CHECK(second.address() == first.address());
     CHECK(internet.logged("the same name has connected from"));
     CHECK(internet.logged("the server says: another connection"));
@@ -404,28 +401,30 @@ TEST_CASE("a full server, an empty pool and a disabled client each refuse") {
     for (const char* limit :
          {"--max-clients 1", "--server 10.8.0.0 255.255.255.0 nopool --ifconfig-pool 10.8.0.2 10.8.0.2", ""}) {
         Internet internet;
-        ServerNode server{internet, tls_server + limit};
-        if (*limit == '\0') server.client_files["bob"] = "disable";
+        ServerNode server{internet, tls_server + limit + " --client-config-dir ccd"};
+        if (*limit == '\0') server.circumstances.files["/ccd/bob"] = "disable";
         const ClientNode alice{internet, tls_client("alice"), 1};
         internet.run_for(1s);
         const ClientNode bob{internet, tls_client("bob"), 2};
         internet.run_for(1s);
         CHECK(alice.connected());
         CHECK(bob.last<Ended>().cause == (*limit == '\0' ? Ended::Cause::auth_failed : Ended::Cause::restart));
-        CHECK(server.server.client_count() == 1);
+        CHECK(server.server().client_count() == 1);
     }
 }
 
 TEST_CASE("no credentials go to a server that tls-verify has not approved") {
     Internet internet;
     const ServerNode server{internet, tls_server};
-    ClientNode client{internet, tls_client() + "--script-security 2 --tls-verify /bin/false"};
+    ClientNode client{internet, tls_client() + "--script-security 2 --tls-verify /bin/judge"};
+    // The first handshake's approval comes when it has been replaced by another, which is refused.
+    client.circumstances.script = [&](const Script& script) {
+        const bool is_first = client.count<peering::VerifyServer>() == 1 || script.arguments.front() == "1";
+        return std::pair{script.arguments.front() == "1" ? 0s : 2s, ScriptResult{is_first}};
+    };
     internet.run_for(1s);
-    client.connection->approve_server({}, true, internet.now());  // the verdict on somebody else
-    internet.run_for(1s);
-    client.connection->approve_server(*client.last<connection::VerifyServer>().identity, false, internet.now());
-    client.settle();
-    internet.run_for(1s);
+    client.feed(Signal::usr1);
+    internet.run_for(2500ms);
     CHECK(client.last<Ended>().cause == Ended::Cause::tls_failed);
     CHECK(server.count<server::CheckIdentity>() == 0);
 }
@@ -449,7 +448,7 @@ TEST_CASE("a hostile server cannot choose a cipher outside our list, or keep us 
             internet.run_for(11s);
         }
     }
-    CHECK(client.count<connection::Connected>() == 0);
+    CHECK(client.count<peering::Connected>() == 0);
 }
 
 TEST_CASE("HALT ends a client for good") {
@@ -479,7 +478,7 @@ TEST_CASE("the old key works after a renegotiation, until tran-window has passed
         internet.run_for(100ms);
         CHECK(server.delivered == 1);
     }
-    CHECK(server.server.client_count() == 1);
+    CHECK(server.server().client_count() == 1);
 }
 
 TEST_CASE("a client with no login reaches the script only under auth-user-pass-optional") {
@@ -519,7 +518,7 @@ TEST_CASE("a token ages by the wall clock, also when that is set, and external-a
 
         std::uint16_t port = scripted_client.port;
         const auto log_in_after_a_step = [&](UnixTime seconds) {
-            server.server.follow_wall_clock(simulated_boot_time + seconds);
+            server.circumstances.boot_time = simulated_boot_time + seconds;
             ScriptedNode client{internet, tls_client(), {scripted_client.address, ++port}};
             REQUIRE(client.shake_hands());
             client.introduce({"carol", crypto::SecretText{std::string_view{token}}});

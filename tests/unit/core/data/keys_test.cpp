@@ -104,11 +104,11 @@ TEST_CASE("packets that a renumbering overtakes are accepted once, and only from
     const Packets third = key.seal(1);
     CHECK(key.open_all({first[0], second[0], first[1], first[1], first[0]}) ==
           std::vector{newest, newest, late, replayed, replayed});
-    CHECK(key.open_all({third[0], first[2], second[0]}) == std::vector{newest, replayed, replayed});
+    CHECK(key.open_all({third[0], first[2], second[0]}) == std::vector{newest, outdated, replayed});
 
     const Packets unheard = key.seal(1);
     REQUIRE((key.sealing.renumber() && key.sealing.renumber()));
-    CHECK(key.open_all({key.seal(1)[0], unheard[0]}) == std::vector{newest, replayed});
+    CHECK(key.open_all({key.seal(1)[0], unheard[0]}) == std::vector{newest, outdated});
 }
 
 TEST_CASE("AES-GCM is worn at seven eighths of its usage limit, and stops short of the limit") {

@@ -132,17 +132,17 @@ TEST_CASE("a push update replaces options by name, and refuses what a live sessi
 }
 
 TEST_CASE("a server's refusals and challenges are understood") {
-    using connection::Ended;
+    using peering::Ended;
     const Ended later = read_refusal("TEMP[backoff 7,advance no]:busy");
     CHECK(later.cause == Ended::Cause::restart);
     CHECK(later.backoff == 7s);
-    CHECK(later.advance == Ended::Advance::same_address);
+    CHECK(later.advance == Advance::same_address);
     const auto challenge = read_refusal("CRV1:R,E:abc:Y2Fyb2w=:Code: \x1b").challenge.value();
     CHECK(challenge.state == "abc");
     CHECK(challenge.user == "carol");
     CHECK(challenge.prompt == "Code: \\x1b");
     CHECK(challenge.echo);
-    CHECK(read_restart("[NP]bye").advance == Ended::Advance::next_remote);
+    CHECK(read_restart("[NP]bye").advance == Advance::next_remote);
     CHECK(read_challenge("WEB_AUTH::https://x/y")->prompt == "https://x/y");
     CHECK(read_pending_timeout("timeout 300") == 300s);
     CHECK_FALSE(read_pending_timeout("timeout 99999999999999999999").has_value());

@@ -4,8 +4,8 @@
 
 #include "platform/files.hpp"
 #include "platform/helper/helper.hpp"
+#include "platform/helper/host.hpp"
 #include "platform/helper/protocol.hpp"
-#include "platform/host/host.hpp"
 #include "platform/net/links.hpp"
 #include "platform/net/namespaces.hpp"
 #include "platform/net/network_watcher.hpp"
@@ -28,7 +28,7 @@ doctest::skip needs_namespaces() {
 /// The helper sees the variable, and this process keeps its own.
 std::unique_ptr<Host> start_helper_keeping_records_in(const TemporaryFolder& folder) {
     ::setenv("VPN_RUNTIME_DIR", folder.path().c_str(), 1);
-    std::unique_ptr<Host> host = start_helper({});
+    std::unique_ptr<Host> host = std::make_unique<Host>();
     ::unsetenv("VPN_RUNTIME_DIR");
     return host;
 }
@@ -38,29 +38,29 @@ std::unique_ptr<Host> start_helper_keeping_records_in(const TemporaryFolder& fol
 TEST_CASE("the helper reads and writes the policy's files, and follows a reload") {
     const TemporaryFolder folder;
     const std::unique_ptr<Host> host =
-        start_helper([&] { return Policy{.readable_files = {read_file(folder.file("config"))}}; });
+        std::make_unique<Host>([&] { return Policy{.readable_files = {read_file(folder.file("config"))}}; });
     make_directories(folder.file("ccd/inner"), 0700);
     host->set_policy({.working_directory = folder.path(), .readable_folders = {"ccd"}, .writable_files = {"status"}});
 
-    host->write_file("status", std::string(1 << 20, 's'), false);
-    CHECK(read_all(host->open_file("status").get(), "status").size() == 1 << 20);
-    CHECK_FALSE(host->open_file("ccd/nobody"));
-    CHECK(fails_with("not a plain file", [&] { host->open_file("ccd/inner"); }));
-    CHECK(fails_with("refuses", [&] { host->open_file(folder.file("config")); }));
+    host->call(request::WriteFile{"status", std::string(1 << 20, 's'), false});
+    CHECK(read_all(host->open(request::OpenFile{"status"}).get(), "status").size() == 1 << 20);
+    CHECK_FALSE(host->open(request::OpenFile{"ccd/nobody"}));
+    CHECK(fails_with("not a plain file", [&] { host->open(request::OpenFile{"ccd/inner"}); }));
+    CHECK(fails_with("refuses", [&] { host->open(request::OpenFile{folder.file("config")}); }));
 
-    CHECK(fails_with("no such file", [&] { host->reload_policy(); }));
-    CHECK(fails_with("no earlier policy", [&] { host->swap_policy(); }));
-    CHECK(host->open_file("status"));
+    CHECK(fails_with("no such file", [&] { host->call(request::ReloadPolicy{}); }));
+    CHECK(fails_with("no earlier policy", [&] { host->call(request::SwapPolicy{}); }));
+    CHECK(host->open(request::OpenFile{"status"}));
     overwrite_file(folder.file("config"), folder.file("config"));
-    host->reload_policy();
-    CHECK(host->open_file(folder.file("config")));
-    CHECK(fails_with("refuses", [&] { host->open_file("status"); }));
+    host->call(request::ReloadPolicy{});
+    CHECK(host->open(request::OpenFile{folder.file("config")}));
+    CHECK(fails_with("refuses", [&] { host->open(request::OpenFile{"status"}); }));
 
-    host->swap_policy();
-    CHECK(host->open_file("status"));
-    CHECK(fails_with("refuses", [&] { host->open_file(folder.file("config")); }));
-    host->swap_policy();
-    CHECK(host->open_file(folder.file("config")));
+    host->call(request::SwapPolicy{});
+    CHECK(host->open(request::OpenFile{"status"}));
+    CHECK(fails_with("refuses", [&] { host->open(request::OpenFile{folder.file("config")}); }));
+    host->call(request::SwapPolicy{});
+    CHECK(host->open(request::OpenFile{folder.file("config")}));
 }
 
 TEST_CASE("the helper writes through a link of its own user, and not through another's" *
@@ -68,18 +68,18 @@ TEST_CASE("the helper writes through a link of its own user, and not through ano
     const TemporaryFolder folder;
     const std::string link = folder.file("status");
     const std::string target = folder.file("target");
-    const std::unique_ptr<Host> host = start_helper({});
+    const std::unique_ptr<Host> host = std::make_unique<Host>();
     host->set_policy({.writable_files = {link}});
     REQUIRE(::symlink(target.c_str(), link.c_str()) == 0);
-    host->write_file(link, "first", false);
+    host->call(request::WriteFile{link, "first", false});
     REQUIRE(::lchown(link.c_str(), 65534, 65534) == 0);
-    CHECK(fails_with("another user", [&] { host->write_file(link, "second", false); }));
+    CHECK(fails_with("another user", [&] { host->call(request::WriteFile{link, "second", false}); }));
     CHECK(read_file(target) == "first");
 }
 
 TEST_CASE("the helper answers nonsense with a refusal and carries on") {
-    auto requests = Channel::make_pair();
-    const auto doorbell = Channel::make_pair();
+    auto requests = Pipe::make_pair();
+    const auto doorbell = Pipe::make_pair();
     const pid_t helper = fork_child([&] {
         requests.first.close();
         serve_requests(requests.second, doorbell.second, {});
@@ -87,8 +87,8 @@ TEST_CASE("the helper answers nonsense with a refusal and carries on") {
     });
     const auto refuses = [&](const Message& message) {
         REQUIRE(requests.first.send(message));
-        const std::optional<Reply> reply = decode_reply(requests.first.receive().value_or(Message{}).bytes);
-        return std::holds_alternative<Refusal>(reply.value_or(Reply{}).answer);
+        const Buffer response = requests.first.receive().value_or(Message{}).bytes;
+        return codec::decode<HelperResponse>(response).value_or(HelperResponse{}).refusal.has_value();
     };
     for (const Buffer& bytes : {Buffer{}, Buffer{255}, encode_request(request::ShareOutput{})}) CHECK(refuses({bytes}));
 
@@ -105,27 +105,28 @@ TEST_CASE("the helper answers nonsense with a refusal and carries on") {
 TEST_CASE("a Unix socket is private, is not taken from the living, and goes at the end") {
     const TemporaryFolder folder;
     const std::string path = folder.file("socket");
-    std::unique_ptr<Host> host = start_helper({});
+    std::unique_ptr<Host> host = std::make_unique<Host>();
     host->set_policy({.unix_sockets = {path}});
-    Fd listener = host->listen_unix(path, false);
+    Fd listener = host->open(request::ListenUnix{path, false});
     struct stat status {};
     REQUIRE(::stat(path.c_str(), &status) == 0);
     CHECK((status.st_mode & 0777) == 0600);
-    CHECK(fails_with("a running program has it", [&] { host->listen_unix(path, false); }));
+    CHECK(fails_with("a running program has it", [&] { host->open(request::ListenUnix{path, false}); }));
     listener = {};
-    CHECK(host->listen_unix(path, false));
+    CHECK(host->open(request::ListenUnix{path, false}));
     host.reset();
     CHECK_FALSE(file_exists(path));
 }
 
 TEST_CASE("a group of sockets does not share a port with another group" * needs_namespaces()) {
     NetworkNamespace{}.run([] {
-        const std::unique_ptr<Host> host = start_helper({});
+        const std::unique_ptr<Host> host = std::make_unique<Host>();
         host->set_policy({.ports = {1194}});
         const SocketRequest group{.local = {.port = 1194}, .count = 2};
-        const std::vector<Fd> first = host->open_sockets(group);
+        std::vector<Fd> first;
+        host->call(request::OpenSockets{group}, &first);
         CHECK(first.size() == 2);
-        CHECK(fails_with("UDP port 1194: it is in use", [&] { host->open_sockets(group); }));
+        CHECK(fails_with("UDP port 1194: it is in use", [&] { host->call(request::OpenSockets{group}); }));
     });
 }
 
@@ -136,11 +137,12 @@ TEST_CASE("the device takes its settings, counts its drops, and is left without 
         std::unique_ptr<Host> host = start_helper_keeping_records_in(records);
         host->set_policy({.device = true, .tap = true, .routes = true});
         const LinkSettings settings{1400, 3, 30000, 20, MacAddress{2, 0, 0, 0, 0, 7}};
-        const Device device = host->open_device(1, settings);
+        std::vector<Fd> queues;
+        const OpenedDevice device = host->call(request::OpenDevice{1, settings}, &queues);
         CHECK(find_link(device.name).value_or(LinkReport{}).state.settings == settings);
 
-        host->set_addresses({{net("10.8.0.2/24")}, {net("fd00:8::2/64")}});
-        host->set_addresses({{net("10.8.0.3/24")}});
+        host->call(request::SetAddresses{{{net("10.8.0.2/24")}, {net("fd00:8::2/64")}}});
+        host->call(request::SetAddresses{{{net("10.8.0.3/24")}}});
         CHECK(list_addresses() == std::vector<LinkAddress>{{device.index, {net("10.8.0.3/24")}}});
 
         const Fd sender{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
@@ -148,13 +150,13 @@ TEST_CASE("the device takes its settings, counts its drops, and is left without 
         ::setsockopt(sender.get(), SOL_SOCKET, SO_BROADCAST, &on, sizeof on);
         const SocketAddress everyone{{ip("10.8.0.255"), 9}};
         for (int i = 0; i < 10; ++i) ::sendto(sender.get(), "x", 1, 0, everyone.get(), everyone.size());
-        CHECK(host->device_drops() > 0);
+        CHECK(host->call(request::DeviceDrops{}) > 0);
 
-        host->set_routes({.redirect_ipv4 = true, .gateway_ipv4 = ip("10.8.0.1")});
+        host->call(request::SetRoutes{{.redirect_ipv4 = true, .gateway_ipv4 = ip("10.8.0.1")}});
         CHECK(list_rule_priorities() != usual_rules);
-        host->set_routes({});
+        host->call(request::SetRoutes{{}});
         CHECK(list_rule_priorities() == usual_rules);
-        host->set_routes({.redirect_ipv4 = true});
+        host->call(request::SetRoutes{{.redirect_ipv4 = true}});
         host.reset();
         CHECK(list_rule_priorities() == usual_rules);
         CHECK(list_addresses().empty());

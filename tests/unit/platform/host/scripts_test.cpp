@@ -1,7 +1,7 @@
 #include <poll.h>
 
 #include "platform/files.hpp"
-#include "platform/host/host.hpp"
+#include "platform/helper/host.hpp"
 #include "tests/unit/platform/host/support.hpp"
 
 namespace vpn::platform {
@@ -20,25 +20,26 @@ struct ScriptedHost {
     }
 
     std::uint64_t start(std::vector<std::string> arguments = {}) {
-        return host->run_script({hook, std::move(arguments)},
-                                [this](const ScriptResult& result) { results.push_back(result); });
+        host->call(request::RunScript{++last_id, {hook, std::move(arguments)}});
+        return last_id;
     }
     void await(std::size_t count) {
         while (results.size() < count) {
-            pollfd event{host->event_fd(), POLLIN, 0};
+            pollfd event{host->doorbell(), POLLIN, 0};
             REQUIRE(::poll(&event, 1, 60'000) == 1);
-            host->dispatch_events();
+            for (const FinishedScript& script : host->finished_scripts()) results.push_back(script.result);
         }
     }
-    ScriptResult run() {
-        start();
+    ScriptResult run(const std::optional<Script>& script = std::nullopt) {
+        host->call(request::RunScript{++last_id, script.value_or(Script{hook})});
         await(results.size() + 1);
         return results.back();
     }
 
     Hook hook;
     TemporaryFolder folder;
-    std::unique_ptr<Host> host = start_helper({});
+    std::unique_ptr<Host> host = std::make_unique<Host>();
+    std::uint64_t last_id = 0;
     std::vector<ScriptResult> results;
 };
 
@@ -52,7 +53,7 @@ TEST_CASE("a script gets its arguments as they are, and inherits no variable or 
     const Fd open_here{::dup2(STDIN_FILENO, 77)};
     ScriptedHost scripted{Hook::up,
                           R"sh(test ! -e /proc/self/fd/77 && echo "$1|$dev|$script_type|${HOME-none}" >out)sh"};
-    CHECK(scripted.host->run_script_and_wait({Hook::up, {"$(id); *"}, {{"dev", "tun0"}}}).success);
+    CHECK(scripted.run(Script{Hook::up, {"$(id); *"}, {{"dev", "tun0"}}}).success);
     CHECK(read_file(scripted.folder.file("out")) == "$(id); *|tun0|up|none\n");
 }
 
@@ -70,9 +71,8 @@ TEST_CASE("a password check reads its file, may defer, and leaves nothing behind
         verdict=0; test "$(tail -n 1 "$1")" = right && verdict=1
         (sleep 0.05; echo why >"$auth_failed_reason_file"; echo $verdict >"$auth_control_file") &
         exit 2)sh"};
-    CHECK(scripted.host->run_script_and_wait({.hook = scripted.hook, .input_file = "alice\nright\n"}).success);
-    const ScriptResult wrong =
-        scripted.host->run_script_and_wait({.hook = scripted.hook, .input_file = "alice\nwrong\n"});
+    CHECK(scripted.run(Script{.hook = scripted.hook, .input_file = "alice\nright\n"}).success);
+    const ScriptResult wrong = scripted.run(Script{.hook = scripted.hook, .input_file = "alice\nwrong\n"});
     CHECK_FALSE(wrong.success);
     CHECK(wrong.output == "why");
     CHECK(list_directory(scripted.folder.path()).empty());
@@ -130,13 +130,27 @@ TEST_CASE("a script runs as the configured user, who owns its files" * doctest::
 TEST_CASE("a script that is cancelled while it waits fails without running") {
     ScriptedHost scripted{Hook::tls_verify, "touch ran-$1; until [ -e go ]; do sleep 0.05; done"};
     for (int i = 0; i < 32; ++i) scripted.start({"ahead"});
-    scripted.host->cancel_script(scripted.start({"cancelled"}));
+    scripted.host->call(request::CancelScript{scripted.start({"cancelled"})});
     scripted.await(1);
     CHECK(scripted.results.front().problem == "is no longer wanted");
     create_file(scripted.folder.file("go"), "", public_file);
     scripted.await(33);
     CHECK(scripted.results.back().success);
     CHECK_FALSE(file_exists(scripted.folder.file("ran-cancelled")));
+}
+
+TEST_CASE("a script that has started is cancelled only by a kill") {
+    ScriptedHost scripted{Hook::client_disconnect, "touch ran-$1; until [ -e go ]; do sleep 0.05; done"};
+    const std::uint64_t spared = scripted.start({"spared"});
+    const std::uint64_t killed = scripted.start({"killed"});
+    while (!file_exists(scripted.folder.file("ran-killed"))) ::poll(nullptr, 0, 10);
+    scripted.host->call(request::CancelScript{spared});
+    scripted.host->call(request::CancelScript{killed, true});
+    scripted.await(1);
+    CHECK(scripted.results.size() == 1);
+    create_file(scripted.folder.file("go"), "", public_file);
+    scripted.await(2);
+    CHECK(scripted.results.back().success);
 }
 
 }  // namespace vpn::platform

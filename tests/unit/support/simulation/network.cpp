@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "core/base/log.hpp"
+#include "core/tunnel/tunnel.hpp"
 
 namespace vpn::test {
 
@@ -13,8 +14,7 @@ IpAddress ip(std::string_view text) {
 Node::Node(Internet& internet, const Endpoint& at, Profile its_profile)
     : endpoint{at},
       profile{std::move(its_profile)},
-      switchboard{{.format = profile.config->mode == Mode::static_key ? WireFormat::static_key : WireFormat::tls,
-                   .client_to_client = profile.config->server.client_to_client}},
+      switchboard{switchboard_options(*profile.config)},
       internet_{internet},
       forwarder_{switchboard, *this, *this, *this} {
     internet_.nodes_.push_back(this);
@@ -94,6 +94,9 @@ void Internet::send(Datagram datagram) {
 void Internet::inject(Datagram datagram) {
     for (Node* node : nodes_) {
         if (node->endpoint == datagram.to) return node->receive(std::move(datagram));
+    }
+    for (Node* node : nodes_) {
+        if (reports_closed_ports && node->endpoint == datagram.from) return node->handle_port_closed();
     }
 }
 

@@ -24,7 +24,8 @@ struct Datagram {
 };
 
 /// A configuration and its keys, from flags that may name these files: key, other-key, ca.crt, v2-server.key,
-/// v2-client.key, login, and NAME.crt and NAME.key for server, gateway, alice, bob, expired and stranger.
+/// v2-client.key, crl.pem, token.key, login, included, and NAME.crt and NAME.key for server, gateway, alice, bob,
+/// expired and stranger.
 struct Profile {
     explicit Profile(std::string_view flags);
     Profile(const char* flags) : Profile{std::string_view{flags}} {}
@@ -37,6 +38,8 @@ struct Profile {
 inline const std::string tls_server =
     "--server 10.8.0.0 255.255.0.0 --topology subnet --keepalive 10 60 --ca ca.crt "
     "--cert server.crt --key server.key --dh none ";
+/// Throws ConfigError.
+Config simulated_config(std::string_view flags);
 std::string tls_client(std::string_view name = "alice");
 /// The CRL that revokes this one of the names above.
 crypto::Revocations revocation_of(const std::string& name);
@@ -57,6 +60,7 @@ public:
     void receive(Datagram datagram);
     SendResult send(const Path& path, std::span<const Run> runs) override;
 
+    virtual void handle_port_closed() {}
     virtual void handle_timeout() = 0;
     [[nodiscard]] virtual Instant next_timeout() const = 0;
 
@@ -101,6 +105,7 @@ public:
     [[nodiscard]] Instant now() const { return now_; }
     [[nodiscard]] bool logged(std::string_view part) const { return log.find(part) != std::string::npos; }
 
+    bool reports_closed_ports = false;  ///< as ICMP does, where no node is
     double loss = 0;
     double duplication = 0;
     Duration delay = 10ms;

@@ -12,107 +12,162 @@ Endpoint first_remote(const Config& config) {
 
 }  // namespace
 
-ServerNode::ServerNode(Internet& internet, Profile its_profile, const Endpoint& at)
-    : Node{internet, at, std::move(its_profile)},
-      server{profile.config, profile.keys, switchboard, *this, simulated_boot_time} {
-    if (profile.config->dials()) dial();
+TunnelNode::TunnelNode(Internet& internet, Profile its_profile, const Endpoint& at, Circumstances found)
+    : Node{internet, at, std::move(its_profile)}, circumstances{std::move(found)} {
+    start(profile.config, {*profile.keys});
 }
 
-void ServerNode::dial() {
-    server.handle_dialled(path_to(first_remote(*profile.config)), now());
+void TunnelNode::start(std::shared_ptr<const Config> config, Memory memory) {
+    const Tunnel::Observer observer{[this](const peering::Event& event) { peering_events.events.push_back(event); },
+                                    [this](const server::Event& event) {
+                                        client_events.events.push_back(event);
+                                        return intercept && intercept(event);
+                                    }};
+    has_socket_ = false;
+    tunnel.reset();
+    tunnel = std::make_unique<Tunnel>(std::move(config), std::move(memory), static_cast<Machine&>(*this), switchboard,
+                                      *this, now(), observer);
+    feed(input::Start{});
 }
 
-ClientSettings ServerNode::settings_for(const ClientInfo& client) {
-    const Config& config = *profile.config;
-    return apply_client_settings(config, default_client_settings(config), client_files[client.name], "ccd", {});
-}
-
-void ServerNode::settle() {
-    while (const auto event = server.poll_event()) {
-        events.push_back(*event);
-        if (intercept && intercept(*event)) continue;
-        std::visit(
-            Overloaded{
-                [&](const server::CheckIdentity& q) { server.answer_identity(q.client->id, std::nullopt, now()); },
-                [&](const server::FindSettings& q) {
-                    server.answer_settings(q.client->id, settings_for(*q.client), now());
-                },
-                [&](const server::Connect& q) { server.answer_connect(q.client->id, settings_for(*q.client), now()); },
-                [&](const server::ApproveRoutes& q) { server.answer_routes(q.client->id, q.routes, now()); },
-                [&](const server::DialAgain&) { dial(); },
-                [](const auto&) {},
-            },
-            *event);
+void TunnelNode::feed(const Input& input) {
+    tunnel->handle(input, now());
+    if (std::exchange(is_carrying_out_, true)) return;
+    while (const std::optional<Effect> effect = tunnel->poll()) {
+        effects.events.push_back(*effect);
+        carry_out(*effect);
     }
+    is_carrying_out_ = false;
 }
 
-void ServerNode::handle_timeout() {
-    server.handle_timeout(now());
-    settle();
-}
-
-void ServerNode::handle_packet(const Path& path, Bytes packet) {
-    server.handle_packet(path, packet, now());
-    settle();
-}
-
-void ServerNode::handle_notice(const Notice& notice) {
-    server.handle_notice(notice, now());
-    settle();
-}
-
-ClientNode::ClientNode(Internet& internet, Profile its_profile, int host)
-    : ClientNode{internet, std::move(its_profile), Endpoint{ip("198.51.0.0").plus(host), 1194}} {}
-
-ClientNode::ClientNode(Internet& internet, Profile its_profile, const Endpoint& at)
-    : Node{internet, at, std::move(its_profile)},
-      connection{Connection::make({*profile.config, *profile.keys, switchboard, *this, simulated_boot_time}, now())} {
-    if (profile.config->dials()) dial_at_ = now();
-}
-
-void ClientNode::dial() {
-    dial_at_ = never;
-    connection->handle_dialled(path_to(first_remote(*profile.config)), 0, now());
-    settle();
-}
-
-void ClientNode::settle() {
-    using Cause = connection::Ended::Cause;
-    while (const auto event = connection->poll_event()) {
-        events.push_back(*event);
-        std::visit(Overloaded{
-                       [&](const connection::Connected&) { connected_ = true; },
-                       [&](const connection::Stalled&) { dial_at_ = now(); },
-                       [&](const connection::Recovered&) { dial_at_ = never; },
-                       [&](const connection::Ended& ended) {
-                           connected_ = ended.still_connected;
-                           const bool again = ended.cause == Cause::restart || ended.cause == Cause::no_answer;
-                           if (again && !ended.still_trying) dial_at_ = now() + ended.backoff.value_or(1s);
-                       },
-                       [](const auto&) {},
+void TunnelNode::carry_out(const Effect& effect) {
+    std::visit(Overloaded{
+                   [&](const effect::ApplyHost& order) {
+                       input::HostDone done{order.ticket};
+                       for (const effect::HostChange& each : order.changes) {
+                           if (circumstances.refuses && circumstances.refuses(each)) {
+                               return feed(input::HostDone{order.ticket, Error{"the host refuses", ""}});
+                           }
+                           change(each);
+                           if (std::holds_alternative<effect::OpenDevice>(each)) done.device = "tun0";
+                       }
+                       feed(done);
                    },
-                   *event);
+                   [&](const request::RunScript& order) {
+                       story.append(script_type(order.script.hook)).append(" ");
+                       if (!circumstances.script) return feed(input::ScriptDone{order.id, {.success = true}});
+                       const auto [time, result] = circumstances.script(order.script);
+                       coming_.emplace(now() + time, input::ScriptDone{order.id, result});
+                   },
+                   [&](const effect::Resolve& order) {
+                       const std::vector<IpAddress>& found = circumstances.names[order.name];
+                       coming_.emplace(now() + circumstances.dns_delay,
+                                       input::Resolved{order.ticket, found, found.empty() ? "no such name" : ""});
+                   },
+                   [&](const effect::OpenLink& order) {
+                       has_socket_ = true;
+                       feed(input::LinkUp{path_to(order.first_hop)});
+                   },
+                   [&](const effect::Reread&) {
+                       try {
+                           feed(input::Reloaded{simulated_config(flags_on_disk)});
+                       } catch (const Error& error) {
+                           feed(input::Reloaded{error});
+                       }
+                   },
+                   [&](const effect::Listen&) { has_socket_ = true; },
+                   [&](const effect::Restart& next) { start(next.config, next.memory); },
+                   [](const auto&) {},
+               },
+               effect);
+}
+
+void TunnelNode::change(const effect::HostChange& change) {
+    std::visit(Overloaded{
+                   [&](const effect::OpenDevice&) {
+                       story += "open ";
+                       host.has_device = true;
+                   },
+                   [&](const effect::CloseDevice&) {
+                       story += "close ";
+                       host = {.has_kill_switch = host.has_kill_switch};
+                   },
+                   [&](const request::SetRoutes& set) {
+                       if (!story.ends_with("routes ")) story += "routes ";
+                       host.routes = set.routes;
+                       host.routed_by = circumstances.gateway;
+                   },
+                   [&](const request::CancelScript& cancel) {
+                       const auto is_its_end = [&](const auto& entry) {
+                           const auto* done = std::get_if<input::ScriptDone>(&entry.second);
+                           return cancel.kill && done != nullptr && done->ticket == cancel.id;
+                       };
+                       if (std::erase_if(coming_, is_its_end) > 0) {
+                           coming_.emplace(now(), input::ScriptDone{cancel.id, {false, "was killed"}});
+                       }
+                   },
+                   [&](const request::SetAddresses& set) { host.addresses = set.addresses; },
+                   [&](const request::SetDns& set) { host.dns = set.settings; },
+                   [&](const request::SetNat& set) { host.nat = set.networks; },
+                   [&](const request::SetPartingScripts& set) { host.parting_scripts = set.scripts; },
+                   [&](const request::EngageKillSwitch&) { host.has_kill_switch = true; },
+                   [&](const request::LiftKillSwitch&) { host.has_kill_switch = false; },
+                   [&](const request::WriteFile& file) { circumstances.files[file.path] = file.content; },
+                   [](const auto&) {},
+               },
+               change);
+}
+
+std::string TunnelNode::reload(const std::string& flags) {
+    flags_on_disk = flags;
+    const std::size_t before = effects.count<effect::Outcome>();
+    feed(input::Reload{});
+    if (effects.count<effect::Outcome>() == before) return "no outcome";
+    const std::optional<Error> error = effects.last<effect::Outcome>().error;
+    return error ? error->what() : "";
+}
+
+void TunnelNode::handle_packet(const Path& path, Bytes packet) {
+    if (has_socket_) feed(input::Packet{path, packet});
+}
+
+void TunnelNode::handle_port_closed() {
+    if (has_socket_ && tunnel->config().dials()) feed(input::PortClosed{path_to({}).link});
+}
+
+void TunnelNode::handle_timeout() {
+    if (coming_.empty() || coming_.begin()->first > now()) return feed(input::Timeout{});
+    feed(coming_.extract(coming_.begin()).mapped());
+}
+
+Instant TunnelNode::next_timeout() const {
+    return std::min(tunnel->next_timeout(), coming_.empty() ? never : coming_.begin()->first);
+}
+
+std::optional<ExitCode> TunnelNode::exit_code() const {
+    if (effects.count<effect::Exit>() == 0) return std::nullopt;
+    const std::optional<Error> error = effects.last<effect::Exit>().error;
+    return error ? error->code() : ExitCode::success;
+}
+
+std::vector<Script> TunnelNode::runs_of(Hook hook) const {
+    std::vector<Script> runs;
+    for (const Effect& effect : effects.events) {
+        const auto* run = std::get_if<request::RunScript>(&effect);
+        if (run != nullptr && run->script.hook == hook) runs.push_back(run->script);
     }
+    return runs;
 }
 
-Instant ClientNode::next_timeout() const {
-    return std::min(profile.config->dials() ? dial_at_ : never, connection->next_timeout());
+std::optional<Machine::File> TunnelNode::read(const std::string& path, const std::optional<FileStamp>& unless) {
+    const auto file = circumstances.files.find(path);
+    if (file == circumstances.files.end()) return std::nullopt;
+    const FileStamp stamp{std::hash<std::string>{}(file->second)};
+    return File{stamp, stamp == unless ? "" : file->second};
 }
 
-void ClientNode::handle_timeout() {
-    if (profile.config->dials() && now() >= dial_at_) dial();
-    connection->handle_timeout(now());
-    settle();
-}
-
-void ClientNode::handle_packet(const Path& path, Bytes packet) {
-    connection->handle_packet(path, packet, now());
-    settle();
-}
-
-void ClientNode::handle_notice(const Notice& notice) {
-    connection->handle_notice(notice, now());
-    settle();
+std::optional<Gateway> TunnelNode::default_gateway(Family family) {
+    return family == Family::v4 ? std::optional{Gateway{circumstances.gateway}} : std::nullopt;
 }
 
 ScriptedNode::ScriptedNode(Internet& internet, Profile its_profile, const Endpoint& at)

@@ -3,8 +3,8 @@
 #include <functional>
 #include <optional>
 
-#include "core/client/connection.hpp"
 #include "core/server/server.hpp"
+#include "core/tunnel/tunnel.hpp"
 #include "tests/unit/support/simulation/network.hpp"
 
 namespace vpn::test {
@@ -32,52 +32,120 @@ public:
     std::vector<Event> events;
 };
 
-/// A server that says yes to every question, unless `intercept` takes it.
-class ServerNode final : public Node, public EventLog<server::Event> {
-public:
-    ServerNode(Internet& internet, Profile its_profile, const Endpoint& at = server_endpoint);
-
-    /// Call it after using `server` directly.
-    void settle();
-    void handle_timeout() override;
-    [[nodiscard]] Instant next_timeout() const override { return server.next_timeout(); }
-
-    Server server;
-    /// Returns true to keep a question from being answered.
-    std::function<bool(const server::Event&)> intercept;
-    /// The text of each name's client-config-dir file.
-    std::map<std::string, std::string> client_files;
-
-private:
-    void handle_packet(const Path& path, Bytes packet) override;
-    void handle_notice(const Notice& notice) override;
-    [[nodiscard]] ClientSettings settings_for(const ClientInfo& client);
-    void dial();
+/// What a Tunnel finds on its machine. A test may change it at any time.
+struct Circumstances {
+    std::map<std::string, std::string> files;
+    std::map<std::string, std::vector<IpAddress>> names;
+    Duration dns_delay = 5ms;
+    IpAddress gateway = ip("192.168.1.1");
+    Machine::Asker asker = Machine::Asker::nobody;
+    UnixTime boot_time = simulated_boot_time;
+    /// How long a script takes, and what comes of it. Without this it succeeds at once.
+    std::function<std::pair<Duration, ScriptResult>(const Script&)> script;
+    /// Whether the host refuses this change.
+    std::function<bool(const effect::HostChange&)> refuses;
 };
 
-/// A client, or a static-key peer, that dials at once and again after a stall or a restart.
-class ClientNode final : public Node, public EventLog<connection::Event> {
-public:
-    /// Client number `host` is at 198.51.x.y.
-    ClientNode(Internet& internet, Profile its_profile, int host = 1);
-    ClientNode(Internet& internet, Profile its_profile, const Endpoint& at);
+/// What a Tunnel has done to its machine.
+struct HostState {
+    bool has_device = false;
+    bool has_kill_switch = false;
+    std::vector<InterfaceAddress> addresses;
+    Routes routes;
+    IpAddress routed_by;  ///< the gateway when the routes were last set
+    DnsSettings dns;
+    std::vector<Network> nat;
+    std::vector<Script> parting_scripts;
+};
 
-    void dial();
-    void settle();
+/// Drives the Tunnel that ships. It has one UDP port, and decides nothing.
+class TunnelNode : public Node, Machine {
+public:
+    TunnelNode(Internet& internet, Profile its_profile, const Endpoint& at, Circumstances found = {});
+
+    void feed(const Input& input);
+    /// Call it after using a Server directly.
+    void settle() { feed(input::Timeout{}); }
+    /// As `vpn reload`, once the files say `flags`. Returns what it complains of.
+    std::string reload(const std::string& flags);
+
+    void handle_port_closed() override;
     void handle_timeout() override;
     [[nodiscard]] Instant next_timeout() const override;
 
-    [[nodiscard]] bool connected() const { return connected_; }
-    [[nodiscard]] IpAddress address() const { return last<connection::Connected>().config->device.ipv4->local.address; }
+    [[nodiscard]] TunnelReport report() const { return tunnel->report(true); }
+    [[nodiscard]] bool connected() const { return report().state == TunnelState::connected; }
+    /// Nothing while it runs.
+    [[nodiscard]] std::optional<ExitCode> exit_code() const;
+    /// Those that have been started.
+    [[nodiscard]] std::vector<Script> runs_of(Hook hook) const;
 
-    std::unique_ptr<Connection> connection;
+    Circumstances circumstances;
+    HostState host;
+    std::string flags_on_disk;  ///< for the next Reread
+    std::string story;          ///< a word for each script, and each time the device or its routes come or go
+    EventLog<Effect> effects;
+    EventLog<peering::Event> peering_events;
+    EventLog<server::Event> client_events;
+    /// Returns true to keep a server's question from being answered.
+    std::function<bool(const server::Event&)> intercept;
+    std::unique_ptr<Tunnel> tunnel;
 
 private:
+    void start(std::shared_ptr<const Config> config, Memory memory);
+    void carry_out(const Effect& effect);
+    void change(const effect::HostChange& change);
     void handle_packet(const Path& path, Bytes packet) override;
-    void handle_notice(const Notice& notice) override;
+    void handle_notice(const Notice& notice) override { feed(notice); }
 
-    bool connected_ = false;
-    Instant dial_at_ = never;
+    std::optional<File> read(const std::string& path, const std::optional<FileStamp>& unless) override;
+    std::string read_unprivileged(const std::string& path) override { return circumstances.files.at(path); }
+    std::vector<std::string> list(const std::string& /*folder*/) override { return {}; }
+    std::optional<Gateway> default_gateway(Family family) override;
+    std::optional<IpAddress> source_for(const Endpoint& /*remote*/) override { return endpoint.address; }
+    std::uint32_t interface_index(const std::string& /*name*/) override { return 0; }
+    [[nodiscard]] Asker asker() const override { return circumstances.asker; }
+    [[nodiscard]] UnixTime unix_time(Instant at) const override { return unix_time_at(at, circumstances.boot_time); }
+    [[nodiscard]] std::string local_time(UnixTime time) const override { return std::to_string(time); }
+
+    std::multimap<Instant, Input> coming_;
+    bool has_socket_ = false;
+    bool is_carrying_out_ = false;
+};
+
+class ServerNode final : public TunnelNode {
+public:
+    ServerNode(Internet& internet, Profile its_profile, Circumstances found = {})
+        : TunnelNode{internet, std::move(its_profile), server_endpoint, std::move(found)} {}
+
+    [[nodiscard]] Server& server() const { return *tunnel->server(); }
+    template <typename Kind>
+    [[nodiscard]] std::size_t count() const {
+        return client_events.count<Kind>();
+    }
+    template <typename Kind>
+    [[nodiscard]] Kind last() const {
+        return client_events.last<Kind>();
+    }
+};
+
+/// A client, or a static-key peer.
+class ClientNode final : public TunnelNode {
+public:
+    using TunnelNode::TunnelNode;
+    /// Client number `number` is at 198.51.x.y.
+    ClientNode(Internet& internet, Profile its_profile, int number = 1, Circumstances found = {})
+        : TunnelNode{internet, std::move(its_profile), {ip("198.51.0.0").plus(number), 1194}, std::move(found)} {}
+
+    [[nodiscard]] IpAddress address() const { return last<peering::Connected>().config->device.ipv4->local.address; }
+    template <typename Kind>
+    [[nodiscard]] std::size_t count() const {
+        return peering_events.count<Kind>();
+    }
+    template <typename Kind>
+    [[nodiscard]] Kind last() const {
+        return peering_events.last<Kind>();
+    }
 };
 
 /// A peer that has the keys and does as the test says, in either role. Whatever it is not told, it does not do.

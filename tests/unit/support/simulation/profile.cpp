@@ -25,6 +25,9 @@ struct SimulatedDisk {
         files["/ca.crt"] = pki.ca();
         files["/key"] = crypto::generate_static_key();
         files["/other-key"] = crypto::generate_static_key();
+        files["/crl.pem"] = pki.revocations({credentials.at("bob")}).lists.at(0).content;
+        files["/token.key"] = crypto::generate_token_key();
+        files["/included"] = "max-clients 7\n";
         files["/login"] = "carol\nhunter2\n";
         files["/v2-server.key"] = crypto::generate_v2_server_key();
         files["/v2-client.key"] = crypto::generate_v2_client_key(
@@ -43,11 +46,14 @@ const SimulatedDisk& simulated_disk() {
 
 }  // namespace
 
-Profile::Profile(std::string_view flags) {
-    const FileReader files{"/", [](const std::string& path) { return simulated_disk().files.at(path); }};
-    config = std::make_shared<const Config>(load_config(split_words(flags), files));
-    keys = std::make_shared<const Keys>(load_keys(*config));
+Config simulated_config(std::string_view flags) {
+    return load_config(split_words(flags),
+                       {"/", [](const std::string& path) { return simulated_disk().files.at(path); }});
 }
+
+Profile::Profile(std::string_view flags)
+    : config{std::make_shared<const Config>(simulated_config(flags))},
+      keys{std::make_shared<const Keys>(load_keys(*config))} {}
 
 std::string tls_client(std::string_view name) {
     return fmt::format("--client --remote 192.0.2.1 --ca ca.crt --cert {0}.crt --key {0}.key --remote-cert-tls server ",

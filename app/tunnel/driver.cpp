@@ -1,0 +1,320 @@
+#include "app/tunnel/driver.hpp"
+
+#include <net/if.h>
+#include <unistd.h>
+
+#include <asio/io_context.hpp>
+#include <asio/post.hpp>
+#include <asio/signal_set.hpp>
+#include <csignal>
+
+#include "app/engine/timer.hpp"
+#include "app/ops/logging.hpp"
+#include "app/ops/operations.hpp"
+#include "app/ops/startup.hpp"
+#include "app/tunnel/data_plane.hpp"
+#include "app/tunnel/resolver.hpp"
+#include "app/tunnel/terminal.hpp"
+#include "core/base/overloaded.hpp"
+#include "platform/clock.hpp"
+#include "platform/files.hpp"
+#include "platform/helper/host.hpp"
+#include "platform/net/network_watcher.hpp"
+#include "platform/socket_address.hpp"
+
+namespace vpn::app {
+namespace {
+
+const std::map<int, Signal> driven_signals{{SIGHUP, Signal::hup},
+                                           {SIGINT, Signal::interrupt},
+                                           {SIGTERM, Signal::term},
+                                           {SIGUSR1, Signal::usr1},
+                                           {SIGUSR2, Signal::usr2}};
+
+class LocalMachine final : public Machine {
+public:
+    LocalMachine(platform::Host& host, const Terminal& terminal, const Config& config)
+        : host_{host}, terminal_{terminal}, has_front_end_{config.management && config.management->query_passwords} {
+        pid = ::getpid();
+        started = platform::unix_now();
+    }
+
+    std::optional<File> read(const std::string& path, const std::optional<FileStamp>& unless) override {
+        const platform::Fd file = host_.open(request::OpenFile{path});
+        if (!file) return std::nullopt;
+        const FileStamp stamp = platform::stamp_of(file.get());
+        return File{stamp, stamp == unless ? "" : platform::read_all(file.get(), path)};
+    }
+    std::string read_unprivileged(const std::string& path) override { return platform::read_file(path); }
+    std::vector<std::string> list(const std::string& folder) override {
+        return host_.call(request::ListFolder{folder});
+    }
+
+    std::optional<Gateway> default_gateway(Family family) override {
+        return host_.call(request::DefaultGateway{family});
+    }
+    std::optional<IpAddress> source_for(const Endpoint& remote) override {
+        // Only a socket from the helper has the mark that takes it around the tunnel.
+        const platform::Fd socket = host_.open(request::OpenSockets{{.local = {{remote.address.family}}}});
+        if (!platform::connect_udp(socket.get(), remote)) return std::nullopt;
+        return platform::local_endpoint(socket.get()).address;
+    }
+    std::uint32_t interface_index(const std::string& name) override { return ::if_nametoindex(name.c_str()); }
+
+    [[nodiscard]] Asker asker() const override {
+        return has_front_end_ ? Asker::front_end : terminal_.is_present() ? Asker::terminal : Asker::nobody;
+    }
+    [[nodiscard]] UnixTime unix_time(Instant instant) const override { return platform::to_unix_time(instant); }
+    [[nodiscard]] std::string local_time(UnixTime time) const override { return platform::local_time(time); }
+
+private:
+    platform::Host& host_;
+    const Terminal& terminal_;
+    bool has_front_end_;
+};
+
+class Driver final : public ControlledProcess {
+public:
+    Driver(const Surroundings& surroundings, const Config& config)
+        : surroundings_{surroundings}, machine_{host_, terminal_, config}, name_{public_tunnel_name(config)} {}
+
+    void run(const Config& config, Memory memory) {
+        for (const auto& [number, meaning] : driven_signals) signals_.add(number);
+        wait_for_signal();
+        start(std::make_shared<const Config>(config), std::move(memory));
+        while (!io_.stopped()) {
+            try {
+                io_.run();
+            } catch (const std::exception& fault) {
+                if (!tunnel_) throw;
+                feed(input::Fault{error_of(fault)});
+            }
+        }
+        // A second Ctrl-C must not end the process before the helper has restored the host.
+        signals_.clear();
+        for (const auto& [number, meaning] : driven_signals) std::signal(number, SIG_IGN);
+        if (fault_) throw Error{*fault_};
+    }
+
+    [[nodiscard]] TunnelReport report(bool with_clients) const override {
+        TunnelReport report = tunnel_.value().report(with_clients);
+        plane_.value().complete(report);
+        report.name = name_;
+        report.pid = machine_.pid;
+        return report;
+    }
+    void reload() override { order(input::Reload{}); }
+    void apply_revocations(std::string_view path) override { order(input::CheckRevocations{std::string{path}}); }
+    void kick(std::uint64_t client_id, bool halt) override { feed(input::Kick{client_id, halt}); }
+    void signal(Signal signal) override { feed_later(signal); }
+    [[nodiscard]] UnixTime unix_now() const override { return platform::unix_now(); }
+    [[nodiscard]] std::string local_time(UnixTime time) const override { return platform::local_time(time); }
+
+private:
+    void start(const std::shared_ptr<const Config>& config, Memory memory) {
+        tunnel_.reset();
+        adjust_logging(*config);
+        plane_.emplace(io_, host_, config, [this](const Input& input) { feed(input); });
+        tunnel_.emplace(config, std::move(memory), machine_, plane_->switchboard(), plane_->engine().transmitter(),
+                        platform::now());
+        if (!operations_) operations_.emplace(io_, host_, surroundings_.startup, *config, *this);
+        operations_->begin(*config, [this] { feed_later(input::Start{}); });
+        for (const Signal signal : std::exchange(early_signals_, {})) feed_later(signal);
+    }
+
+    /// An effect may feed its answer at once; what follows from that is carried out in its turn.
+    void feed(const Input& input) {
+        if (const auto* signal = std::get_if<Signal>(&input); signal != nullptr && is_restarting_) {
+            return early_signals_.push_back(*signal);
+        }
+        Tunnel& tunnel = tunnel_.value();
+        tunnel.handle(input, platform::now());
+        if (!is_carrying_out_) carry_out_effects();
+    }
+
+    void carry_out_effects() {
+        is_carrying_out_ = true;
+        while (const std::optional<Effect> effect = tunnel_->poll()) {
+            try {
+                std::visit([this](const auto& each) { this->carry_out(each); }, *effect);
+            } catch (const std::exception& fault) {
+                feed(input::Fault{error_of(fault)});
+            }
+        }
+        is_carrying_out_ = false;
+        timer_.set(tunnel_->next_timeout());
+    }
+
+    void feed_later(Input input) {
+        asio::post(io_, [this, input = std::move(input)] { feed(input); });
+    }
+
+    /// The helper answers in the same turn, and so the Tunnel does, unless it has ended.
+    void order(const Input& input) {
+        outcome_ = Error{"the tunnel is restarting or stopping", "try again in a moment"};
+        feed(input);
+        if (outcome_) throw Error{*outcome_};
+    }
+
+    void wait_for_signal() {
+        signals_.async_wait([this](std::error_code error, int number) {
+            if (error) return;
+            wait_for_signal();
+            feed(driven_signals.at(number));
+        });
+    }
+
+    Watch::Next collect_scripts() try {
+        for (const auto& [id, result] : host_.finished_scripts()) feed(input::ScriptDone{id, result});
+        return Watch::Next::wait;
+    } catch (const Error& error) {
+        feed(input::Fault{error, true});
+        return Watch::Next::pause;
+    }
+
+    Watch::Next read_network_changes() {
+        // The removal of a device that has just been closed is no news either.
+        if (const int index = plane_.value().device_index(); index != 0) network_.ignore_device(index);
+        const platform::NetworkWatcher::Changes changes = network_.read();
+        if (changes.resumed) log::info("the machine has been asleep");
+        if (changes.network || changes.resumed) feed(input::NetworkChanged{});
+        if (changes.setup_undone) feed(input::SetupUndone{});
+        return Watch::Next::wait;
+    }
+
+    void carry_out(const effect::ApplyHost& order) {
+        input::HostDone done{order.ticket};
+        try {
+            for (const effect::HostChange& change : order.changes) {
+                std::visit(
+                    Overloaded{
+                        [&](const effect::Bind& bind) { plane_->bind(bind); },
+                        [&](const effect::OpenDevice& open) { done.device = plane_->open_device(open.settings); },
+                        [&](const effect::CloseDevice&) { plane_->close_device(); },
+                        [&](const auto& request) { host_.call(request); },
+                    },
+                    change);
+            }
+        } catch (const std::exception& fault) {
+            done.error = error_of(fault);
+        }
+        feed(done);
+    }
+
+    void carry_out(const request::RunScript& order) try { host_.call(order); } catch (const Error& error) {
+        feed(input::ScriptDone{order.id, ScriptResult::fault(std::string{"could not run: "} + error.what())});
+    }
+
+    void carry_out(const effect::Reread& /*order*/) {
+        bool has_new_policy = false;
+        try {
+            host_.call(request::ReloadPolicy{});
+            has_new_policy = true;
+            feed(input::Reloaded{surroundings_.read_config()});
+        } catch (const std::exception& fault) {
+            if (has_new_policy) host_.call(request::SwapPolicy{});
+            feed(input::Reloaded{error_of(fault)});
+        }
+    }
+
+    void carry_out(const effect::Listen& /*order*/) {
+        plane_->listen([this](std::size_t listener, const Endpoint& caller) {
+            const bool admitted = tunnel_->admits(listener, caller);
+            carry_out_effects();
+            return admitted;
+        });
+    }
+
+    void carry_out(const effect::StateChanged& news) {
+        operations_->show_state(news.state, news.reason);
+        const bool is_first = news.state == TunnelState::connected && !std::exchange(has_connected_, true);
+        if (is_first && surroundings_.first_connected) surroundings_.first_connected();
+    }
+
+    void carry_out(const effect::Outcome& outcome) {
+        outcome_ = outcome.error;
+        adjust_logging(tunnel_->config());
+    }
+
+    void carry_out(const effect::Restart& next) {
+        is_restarting_ = true;
+        asio::post(io_, [this, next] {
+            is_restarting_ = false;
+            start(next.config, next.memory);
+        });
+    }
+
+    void carry_out(const effect::Exit& exit) {
+        fault_ = exit.error;
+        io_.stop();
+    }
+
+    void carry_out(const effect::AskTerminal& question) {
+        terminal_.ask(question.prompt, question.echo, [this](crypto::SecretText line) {
+            feed(input::Answer{{{}, std::move(line)}});
+        });
+    }
+
+    void carry_out(const effect::AskFrontEnd& question) {
+        operations_->ready();  // whoever is to answer may be waiting for us to start
+        operations_->management()->ask_password(question.request,
+                                                [this](std::string user, crypto::SecretText password) {
+                                                    feed(input::Answer{{std::move(user), std::move(password)}});
+                                                });
+    }
+
+    void carry_out(const effect::StopAsking& /*order*/) {
+        terminal_.cancel();
+        if (Management* management = operations_->management()) management->cancel_question();
+    }
+
+    void carry_out(const effect::Rejected& news) {
+        if (Management* management = operations_->management())
+            management->password_rejected(news.realm, news.challenge);
+    }
+
+    void carry_out(const effect::ShowInfo& news) {
+        if (Management* management = operations_->management()) management->show_info(news.text);
+    }
+
+    void carry_out(const effect::Resolve& order) { resolver_.start(order); }
+    void carry_out(const effect::OpenLink& order) { plane_->open_link(order); }
+    void carry_out(const effect::CancelLink& /*order*/) { plane_->cancel_link(); }
+    void carry_out(const effect::CloseLink& order) { plane_->close_link(order.link); }
+    void carry_out(const effect::Announce& order) { plane_->announce(order.cipher); }
+    void carry_out(const effect::ShedMemory& /*order*/) { plane_->engine().shed_memory(); }
+    void carry_out(const effect::Ready& /*news*/) { operations_->ready(); }
+    void carry_out(const effect::LogStatus& /*order*/) { operations_->log_status(); }
+
+    const Surroundings& surroundings_;
+    platform::Host& host_ = surroundings_.host;
+    asio::io_context io_{1};
+    asio::signal_set signals_{io_};
+    Terminal terminal_{io_, surroundings_.startup.terminal()};
+    LocalMachine machine_;
+    std::string name_;
+    Resolver resolver_{io_, [this](const input::Resolved& found) { feed(found); }};
+    platform::NetworkWatcher network_;
+    Watch network_watch_{io_, network_.fd(), [this] { return read_network_changes(); }};
+    Watch doorbell_{io_, host_.doorbell(), [this] { return collect_scripts(); }};
+    Timer timer_{io_, [this] { feed(input::Timeout{}); }};
+
+    std::optional<DataPlane> plane_;
+    std::optional<Tunnel> tunnel_;
+    std::optional<Operations> operations_;
+
+    bool is_carrying_out_ = false;
+    bool is_restarting_ = false;  ///< one Tunnel has ended, and the next is yet to be made
+    std::vector<Signal> early_signals_;
+    bool has_connected_ = false;
+    std::optional<Error> outcome_;
+    std::optional<Error> fault_;
+};
+
+}  // namespace
+
+void drive_tunnel(const Surroundings& surroundings, const Config& config, Memory memory) {
+    Driver{surroundings, config}.run(config, std::move(memory));
+}
+
+}  // namespace vpn::app

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/address.hpp"
+#include "core/base/script.hpp"
+
+/// What a tunnel may want of the host, as plain values. `core` decides on them, and `platform` carries them out.
+namespace vpn {
+
+/// Zero or nothing leaves a setting as it is.
+struct LinkSettings {
+    int mtu = 0;
+    int queue_length = 0;
+    int gso_max_size = 0;
+    int gso_max_segments = 0;
+    std::optional<MacAddress> mac;
+
+    friend bool operator==(const LinkSettings&, const LinkSettings&) = default;
+};
+
+struct Route {
+    enum class Via : std::uint8_t {
+        tunnel,       ///< the device; `gateway` matters only to tap
+        net_gateway,  ///< around the tunnel, by whatever the host's default gateway is at the time of the call
+        gateway,      ///< by `gateway`, on whichever interface reaches it
+    };
+
+    Network destination;
+    Via via = Via::tunnel;
+    std::optional<IpAddress> gateway;
+    std::uint32_t metric = 0;
+};
+
+struct Routes {
+    std::vector<Route> routes;
+    /// The full tunnel, by policy routing. Redirecting IPv4 but not IPv6 blocks IPv6.
+    bool redirect_ipv4 = false;
+    bool redirect_ipv6 = false;
+    /// The next hops of the full tunnel on a tap device.
+    std::optional<IpAddress> gateway_ipv4;
+    std::optional<IpAddress> gateway_ipv6;
+    bool block_local = false;  ///< the full tunnel takes the private LAN too
+    bool block_ipv6 = false;   ///< IPv6 that would enter the tunnel is refused at once instead
+    /// Where the tunnel's own packets go (servers, or the proxy). A route that covers one does not catch them.
+    std::vector<IpAddress> servers;
+};
+
+struct DnsSettings {
+    std::vector<Endpoint> servers;  ///< none: leave the host's DNS alone. Port 0 is 53
+    std::vector<std::string> search_domains;
+    /// If any, only these and the search domains go to `servers`, where the host's resolver can split. Else all do.
+    std::vector<std::string> routed_domains;
+
+    friend bool operator==(const DnsSettings&, const DnsSettings&) = default;
+};
+
+/// An address that a server's name resolved to.
+struct KnownServer {
+    std::string name;
+    IpAddress address;
+};
+
+struct Gateway {
+    std::optional<IpAddress> address;  ///< nothing on a point-to-point link
+    std::string interface;
+    int interface_index = 0;
+
+    friend bool operator==(const Gateway&, const Gateway&) = default;
+};
+
+struct SocketRequest {
+    Transport transport = Transport::udp;
+    /// Its family is the socket's. With an unspecified address and port 0 the socket is left unbound.
+    Endpoint local;
+    bool listen = false;      ///< TCP only
+    bool dual_stack = false;  ///< an IPv6 socket that takes IPv4 too; a plain IPv4 one on a host without IPv6
+    int count = 1;            ///< more than one makes an SO_REUSEPORT group
+    int send_buffer = 0;      ///< bytes, forced past the host's cap where privilege allows; 0 chooses by transport
+    int receive_buffer = 0;
+    bool for_tunnel = true;  ///< gets the mark, `bind-dev` and large buffers; false for management and metrics
+};
+
+/// Differs whenever a file has been changed or replaced.
+struct FileStamp {
+    std::uint64_t inode = 0;
+    std::int64_t size = 0;
+    std::int64_t changed_ns = 0;
+
+    friend bool operator==(const FileStamp&, const FileStamp&) = default;
+};
+
+/// The requests to the root helper that a Tunnel makes; platform/helper/protocol.hpp has the others. Each Set request
+/// makes the host match it, undoing what is no longer wanted, and is cheap when nothing has changed.
+namespace request {
+
+// clang-format off
+struct SetLink { LinkSettings settings; static constexpr bool on_device = true; };
+/// IPv6 on a host that has it switched off is left out with a note, here and in routes. The routes are then set
+/// again, since the kernel removes them along with an address.
+struct SetAddresses { std::vector<InterfaceAddress> addresses; static constexpr bool on_device = true; };
+/// To be repeated when the network has changed. One route that the kernel refuses is a warning.
+struct SetRoutes { Routes routes; static constexpr bool on_device = true; };
+struct SetDns { DnsSettings settings; static constexpr bool on_device = true; };
+/// Forwards and masquerades what comes from these networks. None switches that off.
+struct SetNat { std::vector<Network> networks; static constexpr bool on_device = true; };
+/// From now on only tunnels and their own sockets reach the network, so names no longer resolve outside the tunnel:
+/// `servers` is kept for a start after a crash. May be repeated with more.
+struct EngageKillSwitch { std::vector<KnownServer> servers; };
+/// Part of a clean stop. Nothing else lifts it but `vpn down`.
+struct LiftKillSwitch {};
+/// Replaces the file atomically. A new one gets mode 0600, or 0644 if `world_readable`.
+struct WriteFile { std::string path; std::string content; bool world_readable = false; };
+/// Queues the script. Its result comes back under `id`.
+struct RunScript { std::uint64_t id = 0; Script script; };
+/// Makes a script fail that has not started yet, or with `kill` any.
+struct CancelScript { std::uint64_t id = 0; bool kill = false; };
+/// For the helper to run if the main process dies, which clears them before it runs them itself.
+struct SetPartingScripts { std::vector<Script> scripts; };
+/// Takes back the last ReloadPolicy, or the last such taking back.
+struct SwapPolicy { static constexpr bool on_policy = true; };
+// clang-format on
+
+}  // namespace request
+
+}  // namespace vpn

@@ -1,0 +1,373 @@
+#include "core/tunnel/admission.hpp"
+
+#include <algorithm>
+
+#include "core/base/log.hpp"
+#include "core/base/text.hpp"
+#include "core/config/syntax/text_file.hpp"
+#include "core/tunnel/device.hpp"
+#include "crypto/encoding.hpp"
+
+namespace vpn {
+namespace {
+
+constexpr std::size_t longest_refusal_text = 512;
+/// So that a crash loses little of the pool, and a rush of clients costs few writes.
+constexpr Duration pool_saving_delay = 1s;
+/// A client is forgotten 5 s after it leaves at the latest, and its memory can then be given back.
+constexpr Duration shedding_delay = 6s;
+
+std::string learnt_form(const Network& route) {
+    return route.prefix == route.address.bits() ? route.address.to_string() : route.to_string();
+}
+
+Refusal refusal_by(std::string_view script, const ScriptResult& result) {
+    return {.reason = fmt::format("the {} script {}", script, result.problem), .is_our_fault = result.is_fault};
+}
+
+std::string handshake_lane(const ClientInfo& client) {
+    return fmt::format("client {}", client.id);
+}
+
+std::string verdict_lane(const ClientInfo& client) {
+    return fmt::format("verdict {}", client.id);
+}
+
+/// The server's, then the client's file in client-config-dir or DEFAULT, then what client-connect wrote. Nothing if
+/// ccd-exclusive is set and it has no file. Throws Error if a file is unreadable or wrong.
+std::optional<ClientSettings> read_client_settings(Machine& machine, const Config& config, const std::string& name,
+                                                   std::string_view connect_output) {
+    const std::string& folder = config.server.client_config_dir;
+    ClientSettings settings = default_client_settings(config);
+    // The helper reads only what is in the per-client folder. For the rest we need the right ourselves, as OpenVPN
+    // does.
+    const auto read_included = [&](const std::string& path) {
+        const auto file = path.substr(0, path.rfind('/')) == folder ? machine.read(path, std::nullopt) : std::nullopt;
+        return file ? file->content : machine.read_unprivileged(path.substr(config.process.chroot.size()));
+    };
+    const auto apply = [&](std::string_view text, std::string_view source) {
+        settings = apply_client_settings(config, settings, text, source, read_included);
+        for (const std::string& note : settings.notes) log::limited(log::Level::info, "{}", note);
+    };
+    const auto apply_file = [&](std::string file_name) {
+        constexpr std::size_t longest = 255;
+        if (file_name.empty() || file_name == "." || file_name == ".." || file_name.size() > longest) return false;
+        std::ranges::replace(file_name, '/', '_');  // as in OpenVPN
+        const auto file = machine.read(folder + "/" + file_name, std::nullopt);
+        if (file) apply(file->content, folder + "/" + file_name);
+        return file.has_value();
+    };
+    if (!folder.empty() && !apply_file(name)) {
+        if (config.server.require_client_config) return std::nullopt;
+        apply_file("DEFAULT");
+    }
+    if (!connect_output.empty()) apply(connect_output, "the output of client-connect");
+    return settings;
+}
+
+void describe_addresses(Environment& out, const ClientInfo& client) {
+    if (const auto& ipv4 = client.ipv4) {
+        out.emplace_back("ifconfig_pool_remote_ip", ipv4->local.address.to_string());
+        out.emplace_back(ipv4->peer ? "ifconfig_pool_local_ip" : "ifconfig_pool_netmask",
+                         ipv4->peer.value_or(IpAddress::netmask(Family::v4, ipv4->local.prefix)).to_string());
+    }
+    if (const auto& ipv6 = client.ipv6) {
+        out.emplace_back("ifconfig_pool_remote_ip6", ipv6->local.address.to_string());
+        out.emplace_back("ifconfig_pool_ip6_netbits", std::to_string(ipv6->local.prefix));
+        if (ipv6->peer) out.emplace_back("ifconfig_pool_local_ip6", ipv6->peer->to_string());
+    }
+}
+
+}  // namespace
+
+Admission::Admission(Desk& desk, Scripts& scripts, const Device& device, Server& server)
+    : desk_{desk}, scripts_{scripts}, device_{device}, server_{server} {
+    const std::string& path = desk.config->server.pool_file;
+    if (path.empty()) return;
+    if (const auto file = desk.machine.read(path, std::nullopt)) {
+        server.addressing().load(decode_text(file->content), path);
+    }
+    saved_pool_ = server.addressing().save();
+}
+
+void Admission::handle(const server::Event& event) {
+    std::visit([this](const auto& each) { this->on(each); }, event);
+}
+
+void Admission::handle_timeout() {
+    if (desk_.is_due(save_due_)) save_pool();
+    if (desk_.is_due(shed_due_)) desk_.effects.push(effect::ShedMemory{});
+}
+
+void Admission::save_pool() {
+    const ServerConfig& config = desk_.config->server;
+    if (config.pool_file.empty() || config.pool_file_interval == 0s) return;
+    const std::string text = server_.addressing().save();
+    if (std::exchange(saved_pool_, text) == text) return;
+    desk_.apply({request::WriteFile{config.pool_file, text}}, [this](const input::HostDone& done) {
+        if (!done.error) return;
+        log::limited(log::Level::warning, "{}", done.error->what());
+        saved_pool_ = "unknown";
+        save_due_ = desk_.now + desk_.config->server.pool_file_interval;
+    });
+}
+
+Script Admission::script_for(Hook hook, const ClientInfo& client) const {
+    Environment out = device_.environment(hook);
+    const bool trusted = !has_trait(hook, HookTraits::judges);
+    // The certificate's name at each handshake, also once username-as-common-name has renamed the client.
+    const std::string_view name = trusted ? std::string_view{client.name} : client.identity.common_name();
+    out.emplace_back("script_context", "init");
+    describe_endpoint(out, "untrusted", client.path.remote);
+    describe_certificates(out, client.identity);
+    if (!name.empty()) out.emplace_back("common_name", name);
+    if (!client.user.empty()) out.emplace_back("username", client.user);
+    out.insert(out.end(), client.peer_info.variables().begin(), client.peer_info.variables().end());
+    if (trusted) {
+        const UnixTime since = desk_.machine.unix_time(client.since);
+        describe_endpoint(out, "trusted", client.path.remote);
+        out.emplace_back("time_unix", std::to_string(since));
+        out.emplace_back("time_ascii", desk_.machine.local_time(since));
+        describe_addresses(out, client);
+    }
+    return {.hook = hook, .environment = std::move(out)};
+}
+
+std::string Admission::lane_of(const ClientInfo& client) const {
+    return desk_.config->server.duplicate_cn || client.name.empty() ? handshake_lane(client) : "name " + client.name;
+}
+
+void Admission::on(const server::CheckIdentity& question) {
+    const server::Client& client = question.client;
+    if (!has(Hook::tls_verify)) return verify_password(question);
+    scripts_.verify_chain(verdict_lane(*client), {client, &client->identity},
+                          script_for(Hook::tls_verify, *client).environment,
+                          [this, question](const ScriptResult& result) {
+                              if (result.success) return verify_password(question);
+                              server_.answer_identity(question.client->id, refusal_by("tls-verify", result), desk_.now);
+                          });
+}
+
+void Admission::verify_password(const server::CheckIdentity& question) {
+    const ClientInfo& client = *question.client;
+    if (!question.password) return server_.answer_identity(client.id, std::nullopt, desk_.now);
+    Script script = script_for(Hook::user_pass_verify, client);
+    if (const auto& token = question.token) {
+        constexpr std::array state_names{"Initial", "Authenticated", "Expired", "Invalid"};
+        script.environment.emplace_back("session_id", crypto::to_base64(token->session.id));
+        script.environment.emplace_back("session_state", state_names.at(static_cast<std::size_t>(token->state)));
+    }
+    if (desk_.config->scripts.password_via_file) {
+        script.input_file = fmt::format("{}\n{}\n", client.user, std::string_view{*question.password});
+    } else if (desk_.config->scripts.passwords_in_environment) {
+        script.environment.emplace_back("password", *question.password);
+    }
+    scripts_.run(verdict_lane(client), std::move(script), [this, who = question.client](const ScriptResult& result) {
+        std::optional<Refusal> refusal;
+        if (!result.success) {
+            refusal = refusal_by("auth-user-pass-verify", result);
+            refusal->reason.insert(0, fmt::format("user '{}' is refused: ", who->user));
+            refusal->for_client = trim(cut(result.output, '\n').first).substr(0, longest_refusal_text);
+        }
+        server_.answer_identity(who->id, refusal, desk_.now);
+    });
+}
+
+/// Otherwise whoever logs in and leaves, again and again, would queue scripts ahead of everybody else's.
+void Admission::on(const server::Abandoned& news) {
+    scripts_.abandon(verdict_lane(*news.client));
+}
+
+std::optional<ClientSettings> Admission::settings_or_refuse(const ClientInfo& client, std::string_view connect_output) {
+    Refusal refusal{"it has no file in client-config-dir, which ccd-exclusive demands"};
+    try {
+        if (auto settings = read_client_settings(desk_.machine, *desk_.config, client.name, connect_output))
+            return settings;
+    } catch (const Error& error) {
+        refusal = {.reason = error.what(), .is_our_fault = true};
+    }
+    server_.refuse(client.id, refusal, desk_.now);
+    return std::nullopt;
+}
+
+void Admission::on(const server::FindSettings& question) {
+    const ClientId id = question.client->id;
+    auto settings = settings_or_refuse(*question.client, {});
+    records_[id].settings = settings;
+    if (settings) server_.answer_settings(id, std::move(*settings), desk_.now);
+}
+
+void Admission::on(const server::Connect& question) {
+    const server::Client& client = question.client;
+    if (!has(Hook::client_connect)) return finish_connect(client, {.success = true});
+    scripts_.run(lane_of(*client), script_for(Hook::client_connect, *client),
+                 [this, client](const ScriptResult& result) { finish_connect(client, result); });
+}
+
+void Admission::finish_connect(const server::Client& client, const ScriptResult& result) {
+    if (!result.success) {
+        return server_.refuse(client->id, refusal_by("client-connect", result), desk_.now);
+    }
+    const auto found = records_.find(client->id);
+    // It left while the script ran, and what the script set up must still be undone.
+    if (found == records_.end()) return run_disconnect(*client, {});
+    Record& record = found->second;
+    record.connect_ran = true;
+    record.connect_output = result.output;
+    std::optional<ClientSettings> settings = std::exchange(record.settings, std::nullopt);
+    if (!result.output.empty()) settings = settings_or_refuse(*client, result.output);
+    if (settings) server_.answer_connect(client->id, std::move(*settings), desk_.now);
+}
+
+void Admission::on(const server::ApproveRoutes& question) {
+    const server::Client& client = question.client;
+    if (!has(Hook::learn_address)) return server_.answer_routes(client->id, question.routes, desk_.now);
+    const auto record = records_.find(client->id);
+    if (record == records_.end()) return;
+    std::set<std::string> withdrawn = record->second.addresses;
+    for (const Network& route : question.routes) withdrawn.erase(learnt_form(route));
+    for (const std::string& address : withdrawn) unlearn(*client, address);
+    record->second.unjudged.assign(question.routes.rbegin(), question.routes.rend());
+    approve_next_route(client);
+}
+
+void Admission::approve_next_route(const server::Client& client) {
+    const auto found = records_.find(client->id);
+    if (found == records_.end()) return;
+    Record& record = found->second;
+    for (; !record.unjudged.empty(); record.unjudged.pop_back()) {
+        const Network route = record.unjudged.back();
+        if (record.addresses.contains(learnt_form(route))) {
+            record.approved.push_back(route);
+            continue;
+        }
+        return learn(client, learnt_form(route), [this, client, route](bool accepted) {
+            const auto still = records_.find(client->id);
+            if (still == records_.end()) return;
+            still->second.unjudged.pop_back();
+            if (accepted) still->second.approved.push_back(route);
+            approve_next_route(client);
+        });
+    }
+    server_.answer_routes(client->id, std::exchange(record.approved, {}), desk_.now);
+}
+
+void Admission::on(const server::Joined& news) {
+    save_due_ = std::min(save_due_, desk_.now + pool_saving_delay);
+    const auto record = records_.find(news.client->id);
+    if (record == records_.end() || !record->second.reloaded_since) return;
+    if (const auto settings = settings_or_refuse(*news.client, record->second.connect_output)) {
+        server_.update_settings({{news.client->id, *settings}}, desk_.now);
+    }
+}
+
+void Admission::on(const server::MacLearnt& news) {
+    const auto record = records_.find(news.client->id);
+    if (!has(Hook::learn_address) || record == records_.end()) return;
+    const auto owner = address_owners_.find(news.address);
+    if (owner != address_owners_.end() && owner->second == news.client->id) return;
+    // The address is in use by now, and only dropping the client can withdraw it.
+    const auto refuse = [this, news](const std::string& why) {
+        server_.refuse(news.client->id, {fmt::format("its address {} {}", news.address, why)}, desk_.now);
+    };
+    if (record->second.addresses.size() >= 4 * desk_.config->server.max_routes_per_client)
+        return refuse("is one too many");
+    learn(news.client, news.address, [refuse](bool accepted) {
+        if (!accepted) refuse("is rejected by the learn-address script");
+    });
+}
+
+void Admission::learn(const server::Client& client, const std::string& address, std::function<void(bool)> done) {
+    const auto former = address_owners_.find(address);
+    const bool known = former != address_owners_.end();
+    if (known) disown(former->second, address);
+    address_owners_.emplace(address, client->id);
+    records_.at(client->id).addresses.insert(address);
+    Script script = script_for(Hook::learn_address, *client);
+    script.arguments = {known ? "update" : "add", address, client->name};
+    scripts_.run(address, std::move(script),
+                 [this, client, address, done = std::move(done)](const ScriptResult& result) {
+                     if (!result.success) {
+                         log::limited(log::Level::warning, "{}: {} is not routed to it: the learn-address script {}",
+                                      client->label(), address, result.problem);
+                         disown(client->id, address);
+                     }
+                     if (result.is_fault) server_.refuse(client->id, refusal_by("learn-address", result), desk_.now);
+                     done(result.success);
+                 });
+}
+
+bool Admission::disown(ClientId id, const std::string& address) {
+    if (const auto record = records_.find(id); record != records_.end()) record->second.addresses.erase(address);
+    const auto owner = address_owners_.find(address);
+    if (owner == address_owners_.end() || owner->second != id) return false;
+    address_owners_.erase(owner);
+    return true;
+}
+
+void Admission::unlearn(const ClientInfo& client, const std::string& address) {
+    if (!disown(client.id, address) || !has(Hook::learn_address)) return;
+    Script script = script_for(Hook::learn_address, client);
+    script.arguments = {"delete", address};
+    scripts_.run(address, std::move(script));
+}
+
+void Admission::on(const server::Left& news) {
+    shed_due_ = std::min(shed_due_, desk_.now + shedding_delay);
+    const auto record = records_.extract(news.client->id);
+    if (record.empty()) return;
+    scripts_.abandon(handshake_lane(*news.client));
+    if (record.mapped().connect_ran) run_disconnect(*news.client, news.traffic);
+    for (const std::string& address : record.mapped().addresses) unlearn(*news.client, address);
+}
+
+void Admission::run_disconnect(const ClientInfo& client, const Traffic& traffic) {
+    if (!has(Hook::client_disconnect)) return;
+    Script script = script_for(Hook::client_disconnect, client);
+    script.environment.emplace_back("bytes_received", std::to_string(traffic.bytes_in));
+    script.environment.emplace_back("bytes_sent", std::to_string(traffic.bytes_out));
+    script.environment.emplace_back("time_duration", std::to_string(whole_seconds(desk_.now - client.since)));
+    scripts_.run(lane_of(client), std::move(script));
+}
+
+void Admission::note_reload() {
+    for (auto& [id, record] : records_) record.reloaded_since = true;
+}
+
+std::map<ClientId, ClientSettings> Admission::reread_settings(const Config& config) const {
+    std::map<ClientId, ClientSettings> all;
+    server_.for_each_client([&](const ClientInfo& client, const Peer&) {
+        const auto record = records_.find(client.id);
+        if (record == records_.end()) return;
+        all.emplace(client.id, read_client_settings(desk_.machine, config, client.name, record->second.connect_output)
+                                   .value_or(ClientSettings{.disabled = true}));
+    });
+    return all;
+}
+
+std::vector<ClientReport> Admission::report_clients(const Switchboard& switchboard) const {
+    std::vector<ClientReport> reports;
+    server_.for_each_client([&](const ClientInfo& client, const Peer& peer) {
+        const PeerStats stats = peer.stats();
+        ClientReport report{.id = client.id,
+                            .peer_id = client.peer_id,
+                            .name = client.name,
+                            .username = client.user,
+                            .remote = client.path.remote,
+                            .transport = client.path.transport,
+                            .cipher = client.cipher,
+                            .traffic = stats.traffic,
+                            .connected_since = desk_.machine.unix_time(client.since),
+                            .last_heard = desk_.machine.unix_time(std::max(client.since, stats.last_received))};
+        if (client.ipv4) report.ipv4 = client.ipv4->local.address;
+        if (client.ipv6) report.ipv6 = client.ipv6->local.address;
+        for (const Network& route : switchboard.routes_of(peer)) {
+            if (!client.is_own_address(route)) report.routes.push_back(route.to_string());
+        }
+        for (const MacAddress& mac : switchboard.stations_of(peer)) report.stations.push_back(hex_with_colons(mac));
+        reports.push_back(std::move(report));
+    });
+    return reports;
+}
+
+}  // namespace vpn

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <set>
+
+#include "core/server/server.hpp"
+#include "core/tunnel/scripts.hpp"
+
+namespace vpn {
+
+class Device;
+
+/// Owns the questions that a Server asks about each client, and answers them from files and scripts, at once or later:
+///   identity (tls-verify, the password) -> settings (ccd) -> client-connect -> routes (learn-address)
+/// Only that client waits. What a script has set up is undone when the client leaves, even if it left while the script
+/// ran. It also keeps the ifconfig-pool-persist file in step with the pools.
+class Admission {
+public:
+    /// Reads the pool file, which need not exist yet.
+    Admission(Desk& desk, Scripts& scripts, const Device& device, Server& server);
+
+    void handle(const server::Event& event);
+    void handle_timeout();
+    [[nodiscard]] Instant next_timeout() const { return std::min(save_due_, shed_due_); }
+
+    /// What each running client's settings would be under this configuration. Throws Error if a file is bad.
+    [[nodiscard]] std::map<ClientId, ClientSettings> reread_settings(const Config& config) const;
+    /// A reload passes over the clients whose scripts are still running; they catch up when they join.
+    void note_reload();
+    /// A failure is logged, and tried again later.
+    void save_pool();
+    [[nodiscard]] std::vector<ClientReport> report_clients(const Switchboard& switchboard) const;
+
+private:
+    /// Kept from a client's FindSettings until it leaves.
+    struct Record {
+        std::optional<ClientSettings> settings;  ///< only until Connect is answered
+        std::string connect_output;
+        bool connect_ran = false;
+        bool reloaded_since = false;
+        std::set<std::string> addresses;  ///< that learn-address has been told of
+        std::vector<Network> unjudged;    ///< of the routes asked for, the last first
+        std::vector<Network> approved;
+    };
+
+    void on(const server::CheckIdentity& question);
+    void on(const server::Abandoned& news);
+    void on(const server::FindSettings& question);
+    void on(const server::Connect& question);
+    void on(const server::ApproveRoutes& question);
+    void on(const server::Joined& news);
+    void on(const server::MacLearnt& news);
+    void on(const server::Left& news);
+
+    void verify_password(const server::CheckIdentity& question);
+    std::optional<ClientSettings> settings_or_refuse(const ClientInfo& client, std::string_view connect_output);
+    void finish_connect(const server::Client& client, const ScriptResult& result);
+    void run_disconnect(const ClientInfo& client, const Traffic& traffic);
+    void approve_next_route(const server::Client& client);
+    void learn(const server::Client& client, const std::string& address, std::function<void(bool accepted)> done);
+    void unlearn(const ClientInfo& client, const std::string& address);
+    /// False if the address was not, or is no longer, that client's.
+    bool disown(ClientId id, const std::string& address);
+
+    [[nodiscard]] bool has(Hook hook) const { return desk_.config->scripts.has(hook); }
+    [[nodiscard]] Script script_for(Hook hook, const ClientInfo& client) const;
+    [[nodiscard]] std::string lane_of(const ClientInfo& client) const;
+
+    Desk& desk_;
+    Scripts& scripts_;
+    const Device& device_;
+    Server& server_;
+    std::map<ClientId, Record> records_;
+    std::map<std::string, ClientId> address_owners_;
+    std::string saved_pool_;
+    Instant save_due_ = never;
+    Instant shed_due_ = never;
+};
+
+}  // namespace vpn

@@ -1,0 +1,295 @@
+#include "core/tunnel/device.hpp"
+
+#include <algorithm>
+
+#include "core/base/log.hpp"
+#include "core/base/text.hpp"
+
+namespace vpn {
+namespace {
+
+/// Whoever deletes the device this often means it.
+constexpr int max_device_recreations = 3;
+constexpr Duration device_recreation_window = 10s;
+constexpr std::size_t max_remembered_servers = 64;
+/// Scripts that run for each client or address would otherwise cost as many times more as there are routes.
+constexpr std::size_t max_routes_for_other_scripts = 64;
+
+/// If the device is gone, recreate() follows.
+void warn_of_failure(const input::HostDone& done) {
+    if (done.error) log::limited(log::Level::warning, "{}", done.error->what());
+}
+
+bool has_device_script(const ScriptsConfig& scripts) {
+    return std::ranges::any_of(scripts.commands,
+                               [](const auto& entry) { return has_trait(entry.first, HookTraits::of_device); });
+}
+
+}  // namespace
+
+void Device::want(std::shared_ptr<const Config> config, DevicePeer peer) {
+    config_ = std::move(config);
+    peer_ = std::move(peer);
+    list_route_names();
+    is_stale_ = true;
+}
+
+void Device::close(std::string_view cause) {
+    config_.reset();
+    is_stale_ = false;
+    if (is_taking_down_) return;
+    steps_.clear();
+    closing_ = cause;
+}
+
+void Device::recreate() {
+    if (!plan_ || !config_) return;
+    const bool is_again = desk_.now - std::exchange(last_recreated_, desk_.now) < device_recreation_window;
+    recreations_ = is_again ? recreations_ + 1 : 1;
+    if (recreations_ > max_device_recreations) {
+        throw Error{fmt::format("the device {} keeps being deleted", name_), "stop whatever deletes it"};
+    }
+    log::warning("the device {} was deleted; making it again", name_);
+    auto config = config_;
+    close("device-deleted");
+    want(std::move(config), peer_);
+}
+
+void Device::refresh_routes() {
+    if (is_routed_ && is_real()) desk_.apply({routes_of(plan_.value())}, warn_of_failure);
+}
+
+void Device::add_server(const IpAddress& address) {
+    if (std::ranges::count(servers_, address) > 0) return;
+    if (servers_.size() == max_remembered_servers) servers_.erase(servers_.begin());
+    servers_.push_back(address);
+    refresh_routes();
+}
+
+void Device::change_in_place(const std::shared_ptr<const Config>& config,
+                             const std::function<void(const std::optional<Error>&)>& done) {
+    if (!plan_) return done(std::nullopt);
+    const DevicePlan plan = make_plan(*config);
+    waiting_ = true;
+    desk_.apply(is_routed_ ? routing_of(plan) : Changes{}, [=, this](const input::HostDone& result) {
+        waiting_ = false;
+        done(result.error);
+        if (result.error) return desk_.apply(routing_of(plan_.value()), warn_of_failure);
+        config_ = config;
+        plan_ = plan;
+        leave_parting_scripts();
+        list_route_names();
+        is_stale_ = !unresolved_.empty();
+    });
+}
+
+void Device::advance() {
+    while (!waiting_) {
+        if (!steps_.empty()) {
+            const std::function<void()> step = std::move(steps_.front());
+            steps_.pop_front();
+            step();
+        } else if (const auto cause = std::exchange(closing_, std::nullopt)) {
+            take_down(*cause);
+        } else if (const auto why = std::exchange(interruption_, std::nullopt)) {
+            const bool is_due = owes_down_ && plan_.value().scripts.run_on_restart;
+            if (is_due && !std::exchange(is_interrupted_, true)) then_run(Hook::down, "restart", *why);
+        } else if (is_stale_) {
+            if (await_route_names()) return;
+            follow_plan();
+        } else if (desk_.is_due(routes_due_)) {
+            add_routes();
+        } else {
+            if (!std::exchange(needs_repair_, false) || !is_routed_ || !is_real()) return;
+            // An empty SetLink only brings it up, and setting the addresses sets the routes again too.
+            const Changes addresses = addressing();
+            return desk_.apply({request::SetLink{}, addresses.empty() ? routes_of(plan_.value()) : addresses.front()},
+                               warn_of_failure);
+        }
+    }
+}
+
+/// Only those still in use are kept, or a server that pushes new names each time would make this grow.
+void Device::list_route_names() {
+    auto known = std::exchange(route_hosts_, {});
+    unresolved_.clear();
+    for (const RouteConfig& route : config_->routing.routes) {
+        for (const std::string& name : {route.destination.hostname, route.gateway.hostname}) {
+            if (name.empty() || route_hosts_.contains(name)) continue;
+            if ((route_hosts_[name] = known[name]).empty()) unresolved_.insert(name);
+        }
+    }
+}
+
+bool Device::await_route_names() {
+    if (unresolved_.empty()) return false;
+    if (std::exchange(is_resolving_, true)) return true;
+    desk_.resolve(*unresolved_.begin(), [this, name = *unresolved_.begin()](const input::Resolved& found) {
+        is_resolving_ = false;
+        if (unresolved_.erase(name) == 0) return;
+        if (found.addresses.empty()) log::warning("no route for '{}': {}", name, found.problem);
+        route_hosts_[name] = found.addresses;
+    });
+    return true;
+}
+
+DevicePlan Device::make_plan(const Config& config) const {
+    const auto gateway = [this](Family family) {
+        return desk_.machine.default_gateway(family).value_or(Gateway{}).address;
+    };
+    return plan_device(config, peer_, {gateway(Family::v4), gateway(Family::v6), route_hosts_});
+}
+
+void Device::follow_plan() {
+    DevicePlan plan = make_plan(*config_);
+    if (plan_ && (plan.settings != plan_->settings || plan.route_variables != plan_->route_variables)) {
+        log::info("the tunnel's settings have changed");
+        // Scripts expect a fresh device. Without them it is changed in place, and nothing can slip past meanwhile.
+        const bool has_scripts = has_device_script(plan_->scripts) || plan.scripts.has(Hook::dns_up);
+        if (has_scripts && !config_->is_tls_server()) return take_down("sigusr1");
+    }
+    is_stale_ = false;
+    const std::optional<DevicePlan> former = std::exchange(plan_, std::move(plan));
+    if (!former) return open();
+    if (is_real() && former->link.mtu != plan_->link.mtu) then_apply({request::SetLink{plan_->link}});
+    then_apply(addressing());
+    if (std::exchange(is_interrupted_, false)) then_run(Hook::up, "restart");
+    if (is_routed_) then_apply(routing_of(*plan_));
+    then([this] { leave_parting_scripts(); });
+}
+
+void Device::open() {
+    name_ = "null";
+    if (is_real()) then_apply({effect::OpenDevice{plan_.value().link}});
+    then_apply(addressing());
+    then([this] {
+        std::vector<std::string> shown;
+        for (const Network& address : addresses()) shown.push_back(address.to_string());
+        log::info("device {} is up: {}, MTU {}", name_, shown.empty() ? "no address" : join(shown, ", "),
+                  plan_.value().link.mtu);
+    });
+    then_run(Hook::up);
+    then([this] {
+        leave_parting_scripts();
+        routes_due_ = desk_.now + plan_.value().route_delay;
+    });
+}
+
+void Device::add_routes() {
+    then_apply(routing_of(plan_.value()));
+    then([this] {
+        is_routed_ = true;
+        leave_parting_scripts();
+    });
+    then_run(Hook::dns_up);
+    then_run(Hook::route_up);
+}
+
+void Device::take_down(const std::string& cause) {
+    if (!plan_) return;
+    is_taking_down_ = true;
+    routes_due_ = never;
+    is_interrupted_ = false;
+    const bool owes_down = std::exchange(owes_down_, false);
+    const bool down_first = plan_->scripts.down_before_close;
+    then_apply({request::SetPartingScripts{}});
+    if (std::exchange(is_routed_, false)) {
+        for (const Hook hook : {Hook::route_pre_down, Hook::dns_down}) then_run(hook, "init", cause);
+    }
+    if (owes_down && down_first) then_run(Hook::down, "init", cause);
+    if (is_real()) then_apply({effect::CloseDevice{}});
+    if (owes_down && !down_first) then_run(Hook::down, "init", cause);
+    then([this] {
+        plan_.reset();
+        name_.clear();
+        is_taking_down_ = false;
+    });
+}
+
+void Device::leave_parting_scripts() {
+    request::SetPartingScripts parting;
+    for (const Hook hook : {Hook::route_pre_down, Hook::dns_down, Hook::down}) {
+        const bool is_due = hook == Hook::down ? owes_down_ : is_routed_;
+        if (is_due && plan_.value().scripts.has(hook)) parting.scripts.push_back(script(hook, "init", "crash"));
+    }
+    desk_.apply({std::move(parting)});
+}
+
+void Device::then_apply(Changes changes) {
+    then([this, changes = std::move(changes)] {
+        waiting_ = true;
+        desk_.apply(changes, [this](const input::HostDone& done) {
+            waiting_ = false;
+            if (!done.device.empty()) name_ = done.device;
+            is_taking_down_ || closing_ ? warn_of_failure(done) : Desk::require_success(done);
+        });
+    });
+}
+
+void Device::then_run(Hook hook, const std::string& stage, const std::string& cause) {
+    const auto finish = [this, hook](const ScriptResult& result) {
+        waiting_ = false;
+        owes_down_ = owes_down_ || (hook == Hook::up && result.success);
+        if (result.success) return;
+        const std::string problem = fmt::format("the {} script {}", script_type(hook), result.problem);
+        if (hook == Hook::up && !closing_) throw Error{problem, "mend the script, or remove the 'up' line"};
+        log::warning("{}", problem);
+    };
+    then([=, this] {
+        waiting_ = true;
+        if (!plan_.value().scripts.has(hook)) return finish({.success = true});
+        scripts_.run("device", script(hook, stage, cause), finish);
+    });
+}
+
+request::SetRoutes Device::routes_of(const DevicePlan& plan) const {
+    request::SetRoutes request{plan.routes};
+    request.routes.servers = servers_;
+    if (!desk_.config->dials() && peer_.remote) request.routes.servers = {peer_.remote->address};
+    return request;
+}
+
+Device::Changes Device::routing_of(const DevicePlan& plan) const {
+    return is_real() ? Changes{routes_of(plan), request::SetDns{plan.dns}, request::SetNat{plan.nat}} : Changes{};
+}
+
+Device::Changes Device::addressing() const {
+    if (!is_real() || !desk_.config->device.set_addresses) return {};
+    return {request::SetAddresses{plan_.value().addresses}};
+}
+
+std::vector<Network> Device::addresses() const {
+    std::vector<Network> locals;
+    if (!plan_) return locals;
+    for (const InterfaceAddress& address : plan_->addresses) locals.push_back(address.local);
+    return locals;
+}
+
+Environment Device::environment(Hook hook) const {
+    Environment all;
+    describe_process(all, *desk_.config, desk_.machine);
+    if (!plan_) return all;
+    const auto add = [&](const Environment& more) { all.insert(all.end(), more.begin(), more.end()); };
+    add(plan_->settings);
+    add(plan_->circumstances);
+    if (!has_trait(hook, HookTraits::judges)) add(plan_->peer_variables);  // the one to be judged may be another
+    if (has_trait(hook, HookTraits::of_device) || plan_->described_routes <= max_routes_for_other_scripts) {
+        add(plan_->route_variables);
+    }
+    all.emplace_back("dev", name_);
+    return all;
+}
+
+Script Device::script(Hook hook, std::string_view stage, std::string_view cause) const {
+    Script script{.hook = hook, .environment = environment(hook)};
+    script.environment.emplace_back("script_context", stage);
+    if (!cause.empty()) script.environment.emplace_back("signal", cause);
+    if (hook == Hook::up || hook == Hook::down || hook == Hook::route_pre_down) {
+        script.arguments = plan_.value().script_arguments;
+        script.arguments.insert(script.arguments.begin(), name_);
+        script.arguments.emplace_back(stage);
+    }
+    return script;
+}
+
+}  // namespace vpn
