@@ -41,7 +41,12 @@ public:
         if (::unshare(CLONE_NEWNET) != 0) throw std::runtime_error{"cannot make a network namespace"};
         shell("ip link set lo up");
     }
-    ~PrivateNetwork() { ::setns(home_.get(), CLONE_NEWNET); }
+    /// Packets in a slow queue would keep the namespace alive for minutes. The ICMP errors that they draw would wait
+    /// there too, charged to a socket that all namespaces share, until no ping on the machine was answered.
+    ~PrivateNetwork() {
+        shell("ip -brief link | while read -r name _; do tc qdisc del dev ${name%@*} root 2>/dev/null; done; true");
+        ::setns(home_.get(), CLONE_NEWNET);
+    }
 
 private:
     platform::Fd home_{::open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)};
