@@ -3,7 +3,7 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "crypto/guarded_key.hpp"
+#include "crypto/secret.hpp"
 
 /// Key derivation. Each function fills the whole of `out`.
 namespace vpn::crypto {

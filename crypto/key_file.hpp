@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "core/base/time.hpp"
-#include "crypto/guarded_key.hpp"
 #include "crypto/input_file.hpp"
+#include "crypto/secret.hpp"
 
 /// OpenVPN's own key files. The parsers skip surrounding text, take any line ends and indentation, and throw a
 /// ConfigError that never quotes the content. The generators return the text of a file.

@@ -57,7 +57,7 @@ std::string chart_bar(const Figure& figure, const ChartColumn& column, double sc
 
 std::string format_svg(const Results& results) {
     constexpr std::string_view bold = " font-weight='bold'";
-    const Machine& machine = results.machine;
+    const Hardware& machine = results.machine;
     int y = chart_line + 4;
     std::string body = chart_text(12, y,
                                   fmt::format("vpn bench: one TCP stream over a virtual link, both ends on {} x {}",

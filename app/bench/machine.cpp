@@ -19,10 +19,10 @@ double clock_seconds(clockid_t clock) {
 
 }  // namespace
 
-Machine describe_machine() {
+Hardware describe_machine() {
     utsname system{};
     ::uname(&system);
-    Machine machine{system.machine, std::thread::hardware_concurrency(), system.release};
+    Hardware machine{system.machine, std::thread::hardware_concurrency(), system.release};
     const std::string cpuinfo = platform::try_read_file("/proc/cpuinfo").value_or("");
     for (const std::string_view line : split(cpuinfo, '\n')) {
         if (line.starts_with("model name")) machine.cpu = printable(trim(cut(line, ':').second));

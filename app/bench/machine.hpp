@@ -7,7 +7,7 @@
 
 namespace vpn::app::bench {
 
-Machine describe_machine();
+Hardware describe_machine();
 
 /// Threads that want all of every CPU, for as long as it lives.
 class CompetingLoad {

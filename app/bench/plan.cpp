@@ -11,21 +11,21 @@ namespace {
 
 struct Rung {
     std::string_view name;
-    Tunnel tunnel;
+    Contender tunnel;
     std::string_view flags;
 };
 
 constexpr std::array ladder_rungs{
-    Rung{"no cipher, no HMAC", Tunnel::classic, "--cipher none --auth none"},
-    Rung{"HMAC-SHA1 only", Tunnel::classic, "--cipher none --auth SHA1"},
-    Rung{"3DES + SHA1", Tunnel::classic, "--cipher DES-EDE3-CBC --auth SHA1"},
-    Rung{"AES-256-CBC + SHA256", Tunnel::classic, "--cipher AES-256-CBC --auth SHA256"},
-    Rung{"AES-256-GCM", Tunnel::forward_secret, "--cipher AES-256-GCM"},
-    Rung{"ChaCha20-Poly1305", Tunnel::forward_secret, "--cipher CHACHA20-POLY1305"},
+    Rung{"no cipher, no HMAC", Contender::classic, "--cipher none --auth none"},
+    Rung{"HMAC-SHA1 only", Contender::classic, "--cipher none --auth SHA1"},
+    Rung{"3DES + SHA1", Contender::classic, "--cipher DES-EDE3-CBC --auth SHA1"},
+    Rung{"AES-256-CBC + SHA256", Contender::classic, "--cipher AES-256-CBC --auth SHA256"},
+    Rung{"AES-256-GCM", Contender::forward_secret, "--cipher AES-256-GCM"},
+    Rung{"ChaCha20-Poly1305", Contender::forward_secret, "--cipher CHACHA20-POLY1305"},
 };
 
 void plan_ladder(std::vector<Case>& cases) {
-    cases.push_back({"ladder", "no tunnel", Tunnel::none});
+    cases.push_back({"ladder", "no tunnel", Contender::none});
     for (const Rung& rung : ladder_rungs) {
         cases.push_back({"ladder", fmt::format("{}, UDP", rung.name), rung.tunnel, std::string{rung.flags}});
     }

@@ -7,7 +7,7 @@
 
 namespace vpn::app::bench {
 
-enum class Tunnel : std::uint8_t {
+enum class Contender : std::uint8_t {
     none,
     classic,         ///< a static key, point to point
     forward_secret,  ///< the default of --secret
@@ -20,7 +20,7 @@ enum class Target : std::uint8_t { server, beyond_server, beyond_nat };
 struct Case {
     std::string group;
     std::string name;
-    Tunnel tunnel = Tunnel::forward_secret;
+    Contender tunnel = Contender::forward_secret;
     std::string flags;  ///< for both ends, separated by spaces
     Target target = Target::server;
     Payload payload = Payload::random;

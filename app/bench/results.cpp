@@ -101,7 +101,7 @@ std::string format_json(const Results& results) {
         }
         rows.push_back(std::move(entry));
     }
-    const Machine& machine = results.machine;
+    const Hardware& machine = results.machine;
     Json report{{"version", version()},
                 {"machine", {{"cpu", machine.cpu}, {"cpu_count", machine.cpu_count}, {"kernel", machine.kernel}}},
                 {"runs", results.runs},

@@ -29,14 +29,14 @@ struct Row {
     Figure cpu_us_per_request;
 };
 
-struct Machine {
+struct Hardware {
     std::string cpu;
     unsigned cpu_count = 0;
     std::string kernel;
 };
 
 struct Results {
-    Machine machine;
+    Hardware machine;
     int runs = 0;
     double seconds = 0;
     std::vector<Row> rows;

@@ -1,6 +1,5 @@
-#include "app/cli/check.hpp"
+#include "app/cli/actions.hpp"
 
-#include "app/cli/information.hpp"
 #include "app/tunnel/setup.hpp"
 #include "core/base/log.hpp"
 #include "core/config/client_settings.hpp"

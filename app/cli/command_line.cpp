@@ -5,18 +5,13 @@
 
 #include <algorithm>
 
-#include "app/cli/check.hpp"
-#include "app/cli/genkey.hpp"
-#include "app/cli/information.hpp"
-#include "app/cli/persistent_device.hpp"
-#include "app/cli/subcommands.hpp"
-#include "app/cli/test_crypto.hpp"
+#include "app/cli/actions.hpp"
 #include "app/ops/logging.hpp"
 #include "app/tunnel/run_tunnel.hpp"
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
-#include "core/config/syntax/suggest.hpp"
+#include "core/config/syntax/directive.hpp"
 #include "platform/files.hpp"
 
 namespace vpn::app {

@@ -1,6 +1,5 @@
-#include "app/cli/genkey.hpp"
+#include "app/cli/actions.hpp"
 
-#include "app/cli/information.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "core/config/syntax/tokenisers.hpp"
 #include "crypto/encoding.hpp"

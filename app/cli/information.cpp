@@ -1,4 +1,4 @@
-#include "app/cli/information.hpp"
+#include "app/cli/actions.hpp"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include "core/config/reference.hpp"
 #include "core/data/peer_options.hpp"
 #include "crypto/digest.hpp"
-#include "crypto/stages/cipher.hpp"
+#include "crypto/stages/stage.hpp"
 #include "platform/files.hpp"
 
 namespace vpn::app {

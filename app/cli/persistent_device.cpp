@@ -1,8 +1,7 @@
-#include "app/cli/persistent_device.hpp"
 
-#include "app/cli/information.hpp"
+#include "app/cli/actions.hpp"
 #include "app/tunnel/setup.hpp"
-#include "platform/io/persistent_tun.hpp"
+#include "platform/io/tun.hpp"
 #include "platform/process/account.hpp"
 
 namespace vpn::app {

@@ -1,11 +1,10 @@
-#include "app/cli/subcommands.hpp"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
 #include "app/bench/bench.hpp"
-#include "app/cli/information.hpp"
+#include "app/cli/actions.hpp"
 #include "app/exec/exec.hpp"
 #include "app/ops/commands.hpp"
 #include "app/site/commands.hpp"

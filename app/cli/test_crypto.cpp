@@ -1,6 +1,5 @@
-#include "app/cli/test_crypto.hpp"
 
-#include "app/cli/information.hpp"
+#include "app/cli/actions.hpp"
 #include "app/tunnel/setup.hpp"
 #include "core/base/format.hpp"
 #include "crypto/key_file.hpp"

@@ -151,7 +151,7 @@ private:
         });
     }
 
-    void deliver(const ControlPacket& packet) {
+    void deliver(const QueuedPacket& packet) {
         if (is_open(packet.path.link)) notify(handlers_.control_packet, packet.path, Bytes{packet.bytes});
     }
     void deliver(const LinkDown& down) {

@@ -7,7 +7,7 @@
 
 #include "core/data/path.hpp"
 #include "platform/fd.hpp"
-#include "platform/io/offloads.hpp"
+#include "platform/io/kernel.hpp"
 
 namespace asio {
 class io_context;
@@ -65,6 +65,8 @@ struct EngineDrops {
 };
 
 /// Moves packets between the device and the links on worker threads, which run from construction to destruction.
+/// Each has its own loop, device queue and UDP socket, and a Forwarder between them. What is not data goes through the
+/// bounded Inbox to the control thread, and there to the handlers.
 /// Call it from the control thread only. The context and the switchboard must outlive it.
 class Engine {
 public:

@@ -19,7 +19,7 @@ void Inbox::control_packet(const Path& path, Bytes packet) {
         return;
     }
     lane.bytes += inbox_cost(packet.size());
-    add_to_lane(lane, ControlPacket{path, to_buffer(packet)});
+    add_to_lane(lane, QueuedPacket{path, to_buffer(packet)});
 }
 
 void Inbox::notice(Notice notice) {
@@ -61,7 +61,7 @@ std::vector<EngineEvent> Inbox::take() {
     for (std::size_t taken = 0; taken < packets_per_take && !busy_lanes_.empty(); ++taken) {
         Lane& lane = *busy_lanes_.front();
         busy_lanes_.pop_front();
-        if (const auto* packet = std::get_if<ControlPacket>(&lane.events.front())) {
+        if (const auto* packet = std::get_if<QueuedPacket>(&lane.events.front())) {
             lane.bytes -= inbox_cost(packet->bytes.size());
         }
         events.push_back(std::move(lane.events.front()));

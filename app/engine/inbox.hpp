@@ -14,7 +14,7 @@
 
 namespace vpn::app {
 
-struct ControlPacket {
+struct QueuedPacket {
     Path path;
     Buffer bytes;
 };
@@ -32,7 +32,7 @@ struct DeviceLost {
 struct WorkerFailed {
     std::exception_ptr error;
 };
-using EngineEvent = std::variant<ControlPacket, LinkDown, Notice, PortClosed, DeviceLost, WorkerFailed>;
+using EngineEvent = std::variant<QueuedPacket, LinkDown, Notice, PortClosed, DeviceLost, WorkerFailed>;
 
 /// What the workers have for the control thread, in bounded memory. Anyone on the network can send control packets,
 /// so they wait in lanes chosen by their source and served in turn: a flood fills its own lanes and no others.

@@ -4,7 +4,7 @@
 
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
-#include "platform/process/descriptors.hpp"
+#include "platform/process/child.hpp"
 
 namespace vpn::app {
 

@@ -1,9 +1,7 @@
 #pragma once
 
-#include "app/engine/timer.hpp"
-#include "app/engine/watch.hpp"
+#include "app/engine/loop.hpp"
 #include "platform/fd.hpp"
-#include "platform/io/first_failure.hpp"
 #include "platform/io/kernel.hpp"
 
 namespace vpn::app {

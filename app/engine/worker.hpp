@@ -4,12 +4,10 @@
 
 #include "app/engine/inbox.hpp"
 #include "app/engine/links.hpp"
-#include "app/engine/timer.hpp"
-#include "app/engine/watch.hpp"
-#include "app/engine/worker_thread.hpp"
+#include "app/engine/loop.hpp"
 #include "core/data/forwarder.hpp"
 #include "core/data/moderator.hpp"
-#include "core/data/tcp_framing.hpp"
+#include "core/data/path.hpp"
 #include "platform/io/tun_device.hpp"
 #include "platform/io/udp/udp_batch.hpp"
 
@@ -51,7 +49,7 @@ public:
     [[nodiscard]] std::uint64_t device_drops() const { return device_drops_.load(std::memory_order_relaxed); }
 
 private:
-    struct Connection {
+    struct TcpReader {
         std::shared_ptr<TcpLink> link;
         TcpDeframer deframer;
         Buffer leftover;
@@ -65,9 +63,9 @@ private:
     Watch::Next read_udp(LinkId link, platform::UdpSocket& socket);
 
     // In worker_tcp.cpp.
-    Watch::Next read_tcp(Connection& connection);
-    void flush(Connection& connection);
-    void end(Connection& connection, std::string reason);
+    Watch::Next read_tcp(TcpReader& connection);
+    void flush(TcpReader& connection);
+    void end(TcpReader& connection, std::string reason);
 
     static constexpr std::size_t tcp_read_size = 128 << 10;
 
@@ -83,7 +81,7 @@ private:
     std::optional<Watch> device_watch_;
     std::atomic<std::uint64_t> device_drops_ = 0;
     std::unordered_map<LinkId, Watch> udp_watches_;
-    std::unordered_map<LinkId, Connection> connections_;
+    std::unordered_map<LinkId, TcpReader> connections_;
 
     platform::TunBatch device_batch_;
     platform::UdpBatch udp_batch_;

@@ -7,9 +7,9 @@
 #include "app/ops/control_client.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/config/tunnel_name.hpp"
+#include "core/config/config.hpp"
 #include "core/status/report.hpp"
-#include "core/status/status_json.hpp"
+#include "core/status/summary.hpp"
 #include "platform/files.hpp"
 #include "platform/host/leftovers.hpp"
 

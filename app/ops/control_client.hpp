@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/base/error.hpp"
-#include "core/config/tunnel_name.hpp"
+#include "core/config/config.hpp"
 
 namespace vpn::app {
 

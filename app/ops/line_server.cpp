@@ -8,7 +8,7 @@
 #include <asio/post.hpp>
 #include <deque>
 
-#include "app/engine/timer.hpp"
+#include "app/engine/loop.hpp"
 #include "core/base/log.hpp"
 #include "crypto/secret.hpp"
 #include "platform/files.hpp"

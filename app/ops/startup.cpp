@@ -1,23 +1,147 @@
 #include "app/ops/startup.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
+#include <csignal>
 #include <cstdlib>
 
 #include "app/ops/control_client.hpp"
-#include "app/ops/daemon.hpp"
-#include "app/ops/log_output.hpp"
 #include "app/ops/logging.hpp"
 #include "app/ops/unix_socket.hpp"
 #include "core/base/format.hpp"
+#include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "core/config/config.hpp"
+#include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/process/account.hpp"
 
 namespace vpn::app {
 namespace {
+
+constexpr std::size_t longest_daemon_news = 4096;
+/// Enough for a `down` script that uses all of its default time.
+constexpr Duration daemon_stop_patience = 40s;
+
+sigset_t signals_of_waiting_parent() {
+    sigset_t set;
+    ::sigemptyset(&set);
+    for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP}) ::sigaddset(&set, number);
+    return set;
+}
+
+class WaitingParent {
+public:
+    WaitingParent(pid_t daemon, int line) : daemon_{daemon}, line_{line} {
+        // The helper starts to clean up only when every copy of its socket is closed, ours too.
+        for (const std::string& name : platform::list_directory("/proc/self/fd")) {
+            const int fd = parse_number<int>(name).value_or(0);
+            if (fd > STDERR_FILENO && fd != line_) ::close(fd);
+        }
+        const sigset_t signals = signals_of_waiting_parent();
+        signals_ = platform::Fd{::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
+    }
+
+    /// Returns the exit status.
+    int wait(std::optional<Seconds> limit) {
+        const bool in_time =
+            wait_until(limit ? platform::now() + *limit : never, [this] { return up_ || status_ || interrupted_; });
+        if (up_) return 0;
+        const bool ended_by_itself = status_.has_value();
+        end_everything();
+
+        if (ended_by_itself) return report_early_end(status_.value_or(0));
+        if (in_time) {
+            log::error("interrupted before the tunnel came up");
+            return static_cast<int>(ExitCode::failure);
+        }
+        constexpr std::string_view likely_causes =
+            "the peer has not answered, or the login or a script has not finished; check the peer's address, port and "
+            "key, or wait longer";
+        log::error("no tunnel within {} s: {}", limit.value_or(0s).count(),
+                   obstacle_.empty() ? likely_causes : obstacle_);
+        return static_cast<int>(ExitCode::unreachable);
+    }
+
+private:
+    bool wait_until(Instant deadline, const std::function<bool()>& done) {
+        while (!done()) {
+            const Instant now = platform::now();
+            if (now >= deadline) return false;
+            const auto step = std::chrono::ceil<std::chrono::milliseconds>(std::min<Duration>(deadline - now, 1s));
+            std::array<pollfd, 2> watched{{{line_, POLLIN}, {signals_.get(), POLLIN}}};
+            ::poll(watched.data(), watched.size(), static_cast<int>(step.count()));
+            take_signals();
+            take_news();  // after reaping, so that a daemon's last words are never missed
+        }
+        return true;
+    }
+
+    void take_signals() {
+        signalfd_siginfo signal{};
+        while (::read(signals_.get(), &signal, sizeof signal) > 0) {
+            interrupted_ = interrupted_ || signal.ssi_signo != SIGCHLD;
+        }
+        int status = 0;
+        pid_t child = 0;
+        while ((child = ::waitpid(-1, &status, WNOHANG)) > 0) {
+            if (child == daemon_) status_ = status;
+        }
+        childless_ = child < 0;
+    }
+
+    void take_news() {
+        std::array<char, longest_daemon_news> buffer{};
+        ssize_t count = 0;
+        while ((count = ::recv(line_, buffer.data(), buffer.size(), MSG_DONTWAIT)) > 0) {
+            const std::string_view text{&buffer[1], static_cast<std::size_t>(count) - 1};
+            switch (static_cast<DaemonNews>(buffer[0])) {
+                case DaemonNews::up: up_ = true; break;
+                case DaemonNews::warning: log::warning("{}", text); break;
+                case DaemonNews::obstacle: obstacle_ = text; break;
+                case DaemonNews::failed: failure_ = text; break;
+            }
+        }
+        if (count == 0) line_ = -1;  // which poll() skips
+    }
+
+    /// The helper is our child too, and ends once it has restored the host.
+    void end_everything() {
+        const std::string obstacle = obstacle_;
+        for (const int signal : {SIGTERM, SIGKILL}) {
+            if (!status_) ::kill(daemon_, signal);
+            wait_until(platform::now() + daemon_stop_patience, [this] { return status_.has_value(); });
+        }
+        wait_until(platform::now() + daemon_stop_patience, [this] { return childless_; });
+        obstacle_ = obstacle;  // not what it said while stopping
+    }
+
+    [[nodiscard]] int report_early_end(int status) const {
+        if (!failure_.empty()) {
+            log::error("{}", failure_);
+        } else if (WIFSIGNALED(status)) {
+            log::error("the tunnel was killed by signal {} before it came up", WTERMSIG(status));
+        } else {
+            log::error("the tunnel stopped before it came up{}{}", obstacle_.empty() ? "" : ": ", obstacle_);
+        }
+        const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+        return code != 0 ? code : static_cast<int>(ExitCode::failure);
+    }
+
+    pid_t daemon_;
+    int line_;
+    platform::Fd signals_;
+    std::optional<int> status_;
+    std::string obstacle_;
+    std::string failure_;
+    bool up_ = false;
+    bool interrupted_ = false;
+    bool childless_ = false;
+};
 
 ManagementCallers find_management_callers(const ManagementConfig& config) {
     ManagementCallers callers;
@@ -27,6 +151,39 @@ ManagementCallers find_management_callers(const ManagementConfig& config) {
 }
 
 }  // namespace
+
+platform::Fd detach(std::optional<Seconds> limit) {
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+        throw platform::os_error("become a daemon");
+    }
+    const platform::Fd parents_end{ends[0]};
+    platform::Fd childs_end{ends[1]};
+    const platform::Fd nothing = platform::open_for_reading("/dev/null");
+
+    // Blocked before the fork, so that the parent misses none. An ignored SIGCHLD would lose the exit status.
+    std::signal(SIGCHLD, SIG_DFL);
+    const sigset_t signals = signals_of_waiting_parent();
+    sigset_t before;
+    ::pthread_sigmask(SIG_BLOCK, &signals, &before);
+    const pid_t child = ::fork();
+    const int fork_error = errno;
+    // No destructor may run in the parent: what they would undo is now the child's.
+    if (child > 0) ::_exit(WaitingParent{child, parents_end.get()}.wait(limit));
+    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (child < 0) throw platform::os_error("become a daemon", fork_error);
+
+    ::setsid();
+    ::dup2(nothing.get(), STDIN_FILENO);
+    return childs_end;
+}
+
+void tell_parent(const platform::Fd& parent, DaemonNews news, std::string_view text) {
+    const std::string message = static_cast<char>(news) + std::string{text.substr(0, longest_daemon_news - 1)};
+    // The verdict must arrive, however many warnings are ahead of it.
+    const bool is_verdict = news == DaemonNews::up || news == DaemonNews::failed;
+    ::send(parent.get(), message.data(), message.size(), MSG_NOSIGNAL | (is_verdict ? 0 : MSG_DONTWAIT));
+}
 
 Startup::Startup(const Config& config) : terminal_{::open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY)} {
     const ProcessConfig& process = config.process;

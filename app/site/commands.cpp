@@ -12,7 +12,7 @@
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
-#include "core/config/syntax/words.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 #include "core/tunnel/certificate_watch.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"

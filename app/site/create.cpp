@@ -1,9 +1,13 @@
 #include "app/site/create.hpp"
 
+#include <cctype>
+
 #include "app/site/layout.hpp"
 #include "app/site/site.hpp"
+#include "core/base/error.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 #include "crypto/encoding.hpp"
 #include "crypto/key_file.hpp"
 #include "crypto/random.hpp"
@@ -11,6 +15,77 @@
 
 namespace vpn::app {
 namespace {
+
+/// Leaves room for PPPoE, IPv6, UDP and the largest AEAD header within 1500 bytes.
+constexpr int site_mtu = 1416;
+constexpr std::string_view site_ciphers = "AES-256-GCM:AES-128-GCM:CHACHA20-POLY1305";
+
+bool is_host_name(std::string_view text) {
+    constexpr std::size_t max_size = 253;
+    const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; };
+    const bool is_mistyped_address = text.find_first_not_of("0123456789.") == std::string_view::npos;
+    return !is_mistyped_address && text.size() <= max_size && std::all_of(text.begin(), text.end(), is_allowed) &&
+           text.front() != '-' && text.front() != '.' && text.find("..") == std::string_view::npos;
+}
+
+ConfigError bad_init_flag(std::string_view flag, std::string_view value, std::string_view problem,
+                          std::string_view fix) {
+    return {flag, fmt::format("'{}' {}", printable(value), problem), fix};
+}
+
+Network network_flag(std::string_view flag, const std::string& text) {
+    const std::optional<Network> network = Network::parse(text);
+    if (!network) throw bad_init_flag(flag, text, "is not a network", "write it like 192.168.1.0/24");
+    if (*network != network->base())
+        throw bad_init_flag(flag, text, "has host bits set", fmt::format("use {}", network->base()));
+    return *network;
+}
+
+void choose_site_networks(const std::vector<std::string>& texts, SitePlan& plan) {
+    std::optional<Network> network4;
+    for (const std::string& text : texts) {
+        const Network network = network_flag("--network", text);
+        const bool is_v4 = network.address.is_v4();
+        // OpenVPN's limits, so that it too can serve the site.
+        const auto [shortest, longest] = is_v4 ? std::pair{16, 29} : std::pair{64, 124};
+        if (network.prefix < shortest || network.prefix > longest) {
+            throw bad_init_flag("--network", text, "is the wrong size",
+                                fmt::format("use /{} to /{}", shortest, longest));
+        }
+        const std::uint8_t first = network.address.octets[0];
+        if (is_v4 ? first == 0 || first == 127 || first >= 224 : first == 0 || first >= 0xfe) {
+            throw bad_init_flag("--network", text, "is reserved", "use a private one, like 10.8.0.0/24 or fd00:8::/64");
+        }
+        if (std::exchange(is_v4 ? network4 : plan.network6, network)) {
+            throw bad_init_flag("--network", text, "is the second of its family", "give one for IPv4 and one for IPv6");
+        }
+    }
+    plan.network = network4.value_or(Network{IpAddress{Family::v4, {10, 8, 0, 0}}, 24});
+}
+
+std::string with_netmask(const Network& network) {
+    return fmt::format("{} {}", network.address, IpAddress::netmask(Family::v4, network.prefix));
+}
+
+std::string site_pushes(const SitePlan& plan) {
+    std::string text;
+    if (plan.full_tunnel) {
+        // Without an IPv6 network, a client's IPv6 is drawn in only to be refused, so that none leaks.
+        text += "push \"redirect-gateway def1 ipv6\"\n";
+        if (!plan.network6) text += "push \"block-ipv6\"\n";
+    }
+    for (const Network& route : plan.routes) {
+        text += route.address.is_v4() ? fmt::format("push \"route {}\"\n", with_netmask(route))
+                                      : fmt::format("push \"route-ipv6 {}\"\n", route);
+    }
+    for (const IpAddress& server : plan.dns) text += fmt::format("push \"dhcp-option DNS {}\"\n", server);
+    if (plan.nat) text += "nat\n";
+    return text.empty() ? text : "\n# What clients reach through this machine.\n" + text;
+}
+
+std::string_view site_exit_notice(const SitePlan& plan) {
+    return plan.transport == Transport::udp ? "explicit-exit-notify 1\n" : "";
+}
 
 struct NewSiteFile {
     std::string_view name;
@@ -73,6 +148,83 @@ void write_site_files(const std::string& dir, const std::vector<NewSiteFile>& fi
 }
 
 }  // namespace
+
+SitePlan plan_site(const InitOptions& options) {
+    if (!IpAddress::parse(options.host) && !is_host_name(options.host)) {
+        throw bad_init_flag("--host", options.host, "is not a host name or address",
+                            "give the one that clients will dial, with no port, such as vpn.example.com");
+    }
+    if (options.port == 0) throw bad_init_flag("--port", "0", "is not a port", "use 1 to 65535");
+    const bool is_tcp = equal_ignoring_case(options.proto, "tcp");
+    if (!is_tcp && !equal_ignoring_case(options.proto, "udp")) {
+        throw bad_init_flag("--proto", options.proto, "is not a protocol", "use udp or tcp");
+    }
+    SitePlan plan{.host = options.host,
+                  .port = options.port,
+                  .transport = is_tcp ? Transport::tcp : Transport::udp,
+                  .full_tunnel = options.full_tunnel,
+                  .nat = options.nat || options.full_tunnel};
+    choose_site_networks(options.networks, plan);
+    if (const auto host = IpAddress::parse(options.host); host && plan.network.contains(*host)) {
+        throw bad_init_flag("--host", options.host, "lies in the tunnel's own network", "choose another --network");
+    }
+    for (const std::string& text : options.routes) {
+        plan.routes.push_back(network_flag("--route", text));
+        if (plan.routes.back().prefix == 0) throw bad_init_flag("--route", text, "is everything", "use --full-tunnel");
+        if (!plan.routes.back().address.is_v4() && !plan.network6) {
+            throw bad_init_flag("--route", text, "needs IPv6 in the tunnel", "add a flag like --network fd00:8::/64");
+        }
+    }
+    for (const std::string& text : options.dns) {
+        const std::optional<IpAddress> server = IpAddress::parse(text);
+        if (!server) throw bad_init_flag("--dns", text, "is not an IP address", "give a DNS server's address");
+        plan.dns.push_back(*server);
+    }
+    return plan;
+}
+
+std::string server_config_text(const SitePlan& plan, const std::string& folder) {
+    const auto path = [&](std::string_view name) { return quote_word(fmt::format("{}/{}", folder, name)); };
+    const bool is_on_ipv6 = plan.host.find(':') != std::string::npos;
+    return fmt::format(R"(# The server of {host}. Edit it freely, then run 'vpn reload'.
+port {port}
+proto {proto}{family}
+dev tun
+
+# The server takes the first address and lends out the rest.
+topology subnet
+server {network}
+{network6}{pushes}
+# Small enough that no packet is fragmented on the way.
+tun-mtu {mtu}
+keepalive 10 60
+{exit_notice}
+# Only this site's clients get in; to anyone else the port is silent.
+ca {ca}
+cert {cert}
+key {key}
+crl-verify {crl}
+tls-crypt-v2 {wrap_key}
+remote-cert-tls client
+dh none
+data-ciphers {ciphers}
+)",
+                       fmt::arg("host", plan.host), fmt::arg("port", plan.port),
+                       fmt::arg("proto", plan.transport == Transport::udp ? "udp" : "tcp"),
+                       fmt::arg("family", is_on_ipv6 ? "6" : ""), fmt::arg("network", with_netmask(plan.network)),
+                       fmt::arg("network6", plan.network6 ? fmt::format("server-ipv6 {}\n", *plan.network6) : ""),
+                       fmt::arg("pushes", site_pushes(plan)), fmt::arg("mtu", site_mtu),
+                       fmt::arg("exit_notice", site_exit_notice(plan)), fmt::arg("ca", path(site_file::ca_certificate)),
+                       fmt::arg("cert", path(site_file::server_certificate)),
+                       fmt::arg("key", path(site_file::server_key)), fmt::arg("crl", path(site_file::crl)),
+                       fmt::arg("wrap_key", path(site_file::wrap_key)), fmt::arg("ciphers", site_ciphers));
+}
+
+std::string client_config_text(const SitePlan& plan) {
+    return fmt::format(
+        "client\nremote {} {} {}\nnobind\ndev tun\ntun-mtu {}\n{}remote-cert-tls server\ndata-ciphers {}\n", plan.host,
+        plan.port, plan.transport == Transport::udp ? "udp" : "tcp", site_mtu, site_exit_notice(plan), site_ciphers);
+}
 
 void create_site(const std::string& dir, const SitePlan& plan, UnixTime now) {
     const std::string absolute = platform::absolute_path(dir);

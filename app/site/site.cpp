@@ -5,7 +5,7 @@
 #include "app/site/layout.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/config/syntax/words.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 #include "crypto/key_file.hpp"
 #include "platform/files.hpp"
 

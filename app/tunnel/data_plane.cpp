@@ -2,9 +2,8 @@
 
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
-#include "core/proxy/http_connect.hpp"
-#include "core/proxy/socks5.hpp"
-#include "crypto/stages/cipher.hpp"
+#include "core/proxy/proxy.hpp"
+#include "crypto/stages/stage.hpp"
 #include "platform/helper/host.hpp"
 #include "platform/socket_address.hpp"
 

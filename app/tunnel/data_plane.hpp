@@ -3,9 +3,8 @@
 #include <map>
 
 #include "app/engine/engine.hpp"
-#include "app/tunnel/socks_relay.hpp"
-#include "app/tunnel/tcp_dial.hpp"
-#include "core/proxy/proxy_handshake.hpp"
+#include "app/tunnel/dialled_link.hpp"
+#include "core/proxy/proxy.hpp"
 #include "core/tunnel/tunnel.hpp"
 
 namespace vpn::platform {

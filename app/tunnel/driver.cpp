@@ -8,14 +8,14 @@
 #include <asio/signal_set.hpp>
 #include <csignal>
 
-#include "app/engine/timer.hpp"
+#include "app/engine/loop.hpp"
 #include "app/ops/logging.hpp"
 #include "app/ops/operations.hpp"
 #include "app/ops/startup.hpp"
 #include "app/tunnel/data_plane.hpp"
 #include "app/tunnel/resolver.hpp"
 #include "app/tunnel/terminal.hpp"
-#include "core/base/overloaded.hpp"
+#include "core/base/events.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/helper/host.hpp"
@@ -103,7 +103,7 @@ public:
         report.pid = machine_.pid;
         return report;
     }
-    void reload() override { order(input::Reload{}); }
+    void reload() override { order(input::ReloadOrder{}); }
     void apply_revocations(std::string_view path) override { order(input::CheckRevocations{std::string{path}}); }
     void kick(std::uint64_t client_id, bool halt) override { feed(input::Kick{client_id, halt}); }
     void signal(Signal signal) override { feed_later(signal); }
@@ -189,8 +189,8 @@ private:
                 std::visit(
                     Overloaded{
                         [&](const effect::Bind& bind) { plane_->bind(bind); },
-                        [&](const effect::OpenDevice& open) { done.device = plane_->open_device(open.settings); },
-                        [&](const effect::CloseDevice&) { plane_->close_device(); },
+                        [&](const effect::AttachDevice& open) { done.device = plane_->open_device(open.settings); },
+                        [&](const effect::DetachDevice&) { plane_->close_device(); },
                         [&](const auto& request) { host_.call(request); },
                     },
                     change);

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "app/engine/watch.hpp"
+#include "app/engine/loop.hpp"
 #include "crypto/secret.hpp"
 #include "platform/fd.hpp"
 

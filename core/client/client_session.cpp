@@ -1,8 +1,8 @@
 #include "core/client/client_session.hpp"
 
+#include "core/base/events.hpp"
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
-#include "core/base/overloaded.hpp"
 #include "core/base/text.hpp"
 #include "core/client/server_messages.hpp"
 #include "core/config/push.hpp"
@@ -23,15 +23,15 @@ constexpr Duration first_push_request_delay = 1s;
 constexpr Duration push_request_interval = 5s;
 constexpr Duration doubt_test_interval = 1s;
 
-Session::Setup client_setup(const Peering::Parts& parts, const Config& config, const Path& path, Instant now) {
-    const WrapKeys& keys = parts.keys.wrapping(config.link);
+Session::Setup client_setup(const Peering::Wiring& wiring, const Config& config, const Path& path, Instant now) {
+    const WrapKeys& keys = wiring.keys.wrapping(config.link);
     return {.path = path,
             .local_id = random_session_id(),
-            .tls = parts.keys.tls,
+            .tls = wiring.keys.tls,
             .wrapping = Wrapping::configured(keys, config.data.digest),
             .wrapped_client_key = keys.wrapped_client_key,
             .last_sent = {keys.wrapped_client_key.empty() ? 0 : ReplayId::resend_offer,
-                          static_cast<std::uint32_t>(unix_time_at(now, parts.unix_time_at_boot))}};
+                          static_cast<std::uint32_t>(unix_time_at(now, wiring.unix_time_at_boot))}};
 }
 
 bool is_token_option(const std::string& option) {
@@ -55,22 +55,23 @@ ClientSession::Keyed::Keyed(Session& session, std::shared_ptr<Peer> added, std::
       stall_detector{session, *peer, now},
       mtu_search{std::in_place, session, *peer, now} {}
 
-ClientSession::ClientSession(const Peering::Parts& parts, Credentials& credentials, EventQueue<peering::Event>& events,
-                             const Path& path, std::optional<std::size_t> entry, Instant now)
-    : parts_{parts},
+ClientSession::ClientSession(const Peering::Wiring& wiring, Credentials& credentials,
+                             EventQueue<peering::Event>& events, const Path& path, std::optional<std::size_t> entry,
+                             Instant now)
+    : wiring_{wiring},
       credentials_{credentials},
       events_{events},
-      own_{entry ? select_connection(parts.config, *entry) : parts.config},
+      own_{entry ? select_connection(wiring.config, *entry) : wiring.config},
       entry_{entry},
       started_{now},
-      give_up_at_{now + std::min<Duration>(connect_timeout(parts.config, entry), own_.tls.handshake_window)},
-      session_{client_setup(parts, own_, path, now), own_.tls, now} {
+      give_up_at_{now + std::min<Duration>(connect_timeout(wiring.config, entry), own_.tls.handshake_window)},
+      session_{client_setup(wiring, own_, path, now), own_.tls, now} {
     session_.set_handshake_deadline(never);  // it starts with the server's first answer
     session_.open();
 }
 
 ClientSession::~ClientSession() {
-    if (keyed_) parts_.switchboard.remove_peer(*keyed_->peer);
+    if (keyed_) wiring_.switchboard.remove_peer(*keyed_->peer);
 }
 
 void ClientSession::end(peering::Ended ended) {
@@ -92,7 +93,7 @@ void ClientSession::handle_notice(const Notice& notice, Instant now) {
     log_traffic_fault(notice, path().remote.to_string());
     if (notice.kind == Notice::Kind::framing_mismatch && !keyed_->doubt.empty()) end({Cause::bad_push, keyed_->doubt});
     if (is_occ_notice(notice, OccType::exit)) end({Cause::restart, "the peer is leaving"});
-    if (notice.kind == Notice::Kind::moved && parts_.switchboard.move_peer(*keyed_->peer, notice.path)) {
+    if (notice.kind == Notice::Kind::moved && wiring_.switchboard.move_peer(*keyed_->peer, notice.path)) {
         session_.set_path(notice.path);
     }
 }
@@ -116,8 +117,8 @@ void ClientSession::say_goodbye(Instant now) {
     if (!keyed_ || keyed_->config->link.exit_notify == 0) return;
     // Nobody will be here to repeat EXIT, and a handshake under way would hold it back, so the older notice goes too.
     if (keyed_->control_exit) session_.send_text("EXIT");
-    session_.flush(parts_.transmitter, now);
-    send_exit_notice(*keyed_->peer, keyed_->config->link.exit_notify, parts_.transmitter, now);
+    session_.flush(wiring_.transmitter, now);
+    send_exit_notice(*keyed_->peer, keyed_->config->link.exit_notify, wiring_.transmitter, now);
 }
 
 void ClientSession::advance(Instant now) {
@@ -139,7 +140,7 @@ void ClientSession::advance(Instant now) {
     if (!ended_) introduce_ourselves();
     if (!ended_ && !keyed_) watch_handshake(now);
     if (!ended_ && keyed_) keyed_->rotation.handle_timeout(now);
-    session_.flush(parts_.transmitter, now);
+    session_.flush(wiring_.transmitter, now);
     if (!ended_ && keyed_) watch_tunnel(now);
 }
 
@@ -259,9 +260,9 @@ void ClientSession::apply_options(std::string_view kind, PushedOptions options, 
 
 void ClientSession::start_tunnel(std::shared_ptr<const Config> config, const Terms& terms, Instant now) {
     if (terms.cipher.empty()) return end({Cause::bad_push, explain_no_shared_cipher(own_.data.ciphers, offer_)});
-    const PeerOptions options = peer_options_for(*config, terms, unix_time_at(now, parts_.unix_time_at_boot));
-    keyed_.emplace(session_, parts_.switchboard.add_peer(options, path()), std::move(config), terms, now);
-    parts_.switchboard.set_default_peer(keyed_->peer);
+    const PeerOptions options = peer_options_for(*config, terms, unix_time_at(now, wiring_.unix_time_at_boot));
+    keyed_.emplace(session_, wiring_.switchboard.add_peer(options, path()), std::move(config), terms, now);
+    wiring_.switchboard.set_default_peer(keyed_->peer);
     const auto difference = warn_of_differences(path().remote.to_string(), offer_.options, own_, options,
                                                 options.framing != own_.data.framing);
     if (!difference) return;
@@ -277,7 +278,7 @@ void ClientSession::test_doubt(Keyed& keyed, Instant now) {
         keyed.test_doubt_at = never;
     } else if (now >= keyed.test_doubt_at) {
         // Unlike a ping, this is answered.
-        keyed.peer->send_message(occ_message(OccType::options_request), parts_.transmitter, now);
+        keyed.peer->send_message(occ_message(OccType::options_request), wiring_.transmitter, now);
         keyed.test_doubt_at = now + doubt_test_interval;
     }
 }
@@ -315,16 +316,16 @@ void ClientSession::watch_handshake(Instant now) {
 
 void ClientSession::watch_tunnel(Instant now) {
     Keyed& keyed = keyed_.value();
-    if (auto expiry = keyed.keepalive.handle_timeout(*keyed.peer, session_.last_heard(), parts_.transmitter, now)) {
+    if (auto expiry = keyed.keepalive.handle_timeout(*keyed.peer, session_.last_heard(), wiring_.transmitter, now)) {
         if (!expiry->reconnect) say_goodbye(now);
         return end({expiry->reconnect ? Cause::restart : Cause::idle, std::move(expiry->reason)});
     }
-    keyed.stall_detector.handle_timeout(parts_.transmitter, now);
+    keyed.stall_detector.handle_timeout(wiring_.transmitter, now);
     if (!keyed.doubt.empty()) test_doubt(keyed, now);
     // On a new network the search waits until the path is known to work, or every size would seem too large.
     if (!keyed.mtu_search && !keyed.stall_detector.asking()) keyed.mtu_search.emplace(session_, *keyed.peer, now);
     if (!keyed.mtu_search) return;
-    keyed.mtu_search->handle_timeout(parts_.transmitter, now);
+    keyed.mtu_search->handle_timeout(wiring_.transmitter, now);
     if (keyed.mtu_search->finished() && keyed.doubt.empty() && !std::exchange(keyed.announced, true)) {
         events_.push(peering::Connected{keyed.config, path(), keyed.peer->options().cipher, server_});
     }

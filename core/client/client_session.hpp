@@ -1,8 +1,7 @@
 #pragma once
 
 #include "core/client/credentials.hpp"
-#include "core/client/mtu_search.hpp"
-#include "core/client/stall_detector.hpp"
+#include "core/client/probes.hpp"
 #include "core/peering/keepalive.hpp"
 #include "core/peering/key_rotation.hpp"
 #include "core/peering/peering.hpp"
@@ -14,7 +13,7 @@ namespace vpn {
 class ClientSession {
 public:
     /// Sends the first packet at the first advance(). Everything it is given must outlive it.
-    ClientSession(const Peering::Parts& parts, Credentials& credentials, EventQueue<peering::Event>& events,
+    ClientSession(const Peering::Wiring& wiring, Credentials& credentials, EventQueue<peering::Event>& events,
                   const Path& path, std::optional<std::size_t> entry, Instant now);
     ~ClientSession();
     ClientSession(const ClientSession&) = delete;
@@ -80,7 +79,7 @@ private:
     void test_doubt(Keyed& keyed, Instant now);
     [[nodiscard]] Instant handshake_silence_limit() const;
 
-    const Peering::Parts& parts_;
+    const Peering::Wiring& wiring_;
     Credentials& credentials_;
     EventQueue<peering::Event>& events_;
     Config own_;  ///< with the settings of this remote, and nothing pushed

@@ -19,8 +19,8 @@ constexpr int old_run_probes = 5;
 
 }  // namespace
 
-StaticPeering::StaticPeering(const Parts& parts, Instant now)
-    : parts_{parts}, config_{std::make_shared<const Config>(parts.config)} {
+StaticPeering::StaticPeering(const Wiring& wiring, Instant now)
+    : wiring_{wiring}, config_{std::make_shared<const Config>(wiring.config)} {
     install_peer(now);
     if (config_->dials()) {
         entry_ = 0;
@@ -30,22 +30,22 @@ StaticPeering::StaticPeering(const Parts& parts, Instant now)
 }
 
 StaticPeering::~StaticPeering() {
-    parts_.switchboard.remove_peer(*peer_);
+    wiring_.switchboard.remove_peer(*peer_);
 }
 
 void StaticPeering::install_peer(Instant now) {
-    UnixTime start_time = unix_time_at(now, parts_.unix_time_at_boot);
+    UnixTime start_time = unix_time_at(now, wiring_.unix_time_at_boot);
     if (peer_) {
         // Packet ids begin again, so the time in them must be later than the last, which may have been renumbered.
         start_time = std::max(start_time, peer_->options().start_time + 2);
-        parts_.switchboard.remove_peer(*peer_);
+        wiring_.switchboard.remove_peer(*peer_);
     }
-    peer_ = parts_.switchboard.add_peer(peer_options_for(*config_, {.cipher = config_->data.cipher}, start_time));
+    peer_ = wiring_.switchboard.add_peer(peer_options_for(*config_, {.cipher = config_->data.cipher}, start_time));
     const KeyDirection direction = config_->data.secret_direction;
-    peer_->install_key(0, *parts_.keys.static_key, send_slot(direction), receive_slot(direction));
+    peer_->install_key(0, *wiring_.keys.static_key, send_slot(direction), receive_slot(direction));
     peer_->send_with(0);
-    renumber_at_ = Instant{Seconds{start_time + 1 - parts_.unix_time_at_boot}};
-    parts_.switchboard.set_default_peer(peer_);
+    renumber_at_ = Instant{Seconds{start_time + 1 - wiring_.unix_time_at_boot}};
+    wiring_.switchboard.set_default_peer(peer_);
 }
 
 void StaticPeering::use_path(const std::optional<Path>& path) {
@@ -62,7 +62,7 @@ void StaticPeering::start(const std::optional<Path>& path, Instant now) {
     if (!config_->dials()) return;
     greeting_interval_ = first_greeting_interval;
     greet_at_ = now;
-    give_up_at_ = now + connect_timeout(parts_.config, entry_);
+    give_up_at_ = now + connect_timeout(wiring_.config, entry_);
 }
 
 void StaticPeering::stop() {
@@ -81,7 +81,7 @@ void StaticPeering::end(peering::Ended ended, Instant now) {
 
 void StaticPeering::handle_dialled(const Path& path, std::size_t entry, Instant now) {
     if (std::exchange(entry_, entry) != entry) {
-        config_ = std::make_shared<const Config>(select_connection(parts_.config, entry));
+        config_ = std::make_shared<const Config>(select_connection(wiring_.config, entry));
         install_peer(now);
     }
     start(path, now);
@@ -97,7 +97,7 @@ void StaticPeering::handle_accepted(const Path& path, Instant now) {
     // OpenVPN may have nothing to say until it is asked. The answer is what makes this link the tunnel's.
     if (path_) return;
     peer_->set_path(path);
-    peer_->send_message(occ_message(OccType::options_request), parts_.transmitter, now);
+    peer_->send_message(occ_message(OccType::options_request), wiring_.transmitter, now);
     peer_->set_path(std::nullopt);
 }
 
@@ -123,7 +123,7 @@ void StaticPeering::handle_notice(const Notice& notice, Instant now) {
     }
     if (notice.kind == Notice::Kind::undecryptable) {
         log::limited(connected_ ? log::Level::detail : log::Level::warning, "{}: {}", who,
-                     explain_static_packet(notice.bytes, *config_, parts_.keys));
+                     explain_static_packet(notice.bytes, *config_, wiring_.keys));
     } else {
         log_traffic_fault(notice, who);
     }
@@ -137,7 +137,7 @@ void StaticPeering::handle_occ(const Notice& notice, Instant now) {
     } else if (is_occ_notice(notice, OccType::options_request)) {
         const std::string options =
             options_string(*config_, notice.path.transport, config_->data.cipher, config_->data.framing) + '\0';
-        peer_->send_message(occ_message(OccType::options_reply, bytes_of(options)), parts_.transmitter, now);
+        peer_->send_message(occ_message(OccType::options_reply, bytes_of(options)), wiring_.transmitter, now);
     } else if (is_occ_notice(notice, OccType::options_reply)) {
         renumber_at_ = never;  // it hears us
         const std::string_view options = cut(text_of(notice.bytes).substr(1), '\0').first;
@@ -146,7 +146,7 @@ void StaticPeering::handle_occ(const Notice& notice, Instant now) {
 }
 
 void StaticPeering::handle_network_change(Instant now) {
-    peer_->send_message(ping_message, parts_.transmitter, now);
+    peer_->send_message(ping_message, wiring_.transmitter, now);
 }
 
 void StaticPeering::watch_for_peer(Instant now) {
@@ -162,7 +162,7 @@ void StaticPeering::watch_for_peer(Instant now) {
     }
     if (now >= greet_at_) {
         // Unlike a ping, this is answered.
-        peer_->send_message(occ_message(OccType::options_request), parts_.transmitter, now);
+        peer_->send_message(occ_message(OccType::options_request), wiring_.transmitter, now);
         greet_at_ = now + greeting_interval_;
         greeting_interval_ = std::min(2 * greeting_interval_, longest_greeting_interval);
     }
@@ -177,7 +177,7 @@ void StaticPeering::probe_old_run(Instant now) {
         log::limited(log::Level::warning, "the peer seems to have restarted with an earlier clock; following it");
         return peer_->follow_earlier_clock();
     }
-    peer_->send_message(occ_message(OccType::options_request), parts_.transmitter, now);
+    peer_->send_message(occ_message(OccType::options_request), wiring_.transmitter, now);
     probe_at_ = now + old_run_probe_interval;
 }
 
@@ -189,15 +189,15 @@ void StaticPeering::handle_timeout(Instant now) {
     }
     if (keepalive_) watch_for_peer(now);
     if (!keepalive_) return;
-    auto expiry = keepalive_->handle_timeout(*peer_, Instant{}, parts_.transmitter, now);
+    auto expiry = keepalive_->handle_timeout(*peer_, Instant{}, wiring_.transmitter, now);
     if (!expiry) return;
-    if (!expiry->reconnect) send_exit_notice(*peer_, config_->link.exit_notify, parts_.transmitter, now);
+    if (!expiry->reconnect) send_exit_notice(*peer_, config_->link.exit_notify, wiring_.transmitter, now);
     end({expiry->reconnect ? peering::Ended::Cause::restart : peering::Ended::Cause::idle, std::move(expiry->reason)},
         now);
 }
 
 void StaticPeering::disconnect(Instant now) {
-    send_exit_notice(*peer_, config_->link.exit_notify, parts_.transmitter, now);
+    send_exit_notice(*peer_, config_->link.exit_notify, wiring_.transmitter, now);
     stop();
     use_path(std::nullopt);
     if (!config_->dials()) start(std::nullopt, now);

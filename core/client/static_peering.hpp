@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "core/base/event_queue.hpp"
+#include "core/base/events.hpp"
 #include "core/peering/keepalive.hpp"
 #include "core/peering/peering.hpp"
 
@@ -11,7 +11,7 @@ namespace vpn {
 /// Either end of a classic static-key tunnel. There is no handshake: "connected" means that the peer has been heard.
 class StaticPeering final : public Peering {
 public:
-    StaticPeering(const Parts& parts, Instant now);
+    StaticPeering(const Wiring& wiring, Instant now);
     ~StaticPeering() override;
     StaticPeering(const StaticPeering&) = delete;
     StaticPeering& operator=(const StaticPeering&) = delete;
@@ -39,7 +39,7 @@ private:
     void watch_for_peer(Instant now);
     void probe_old_run(Instant now);
 
-    Parts parts_;
+    Wiring wiring_;
     std::shared_ptr<const Config> config_;
     std::optional<std::size_t> entry_;
     /// Kept across reconnections, and its replay window with it.

@@ -15,7 +15,7 @@ constexpr Duration displacement_memory = 5min;
 
 void TlsClient::start_attempt(const Path& path, std::optional<std::size_t> entry, Instant now) {
     entry_ = entry;
-    replace(attempt_, std::make_unique<ClientSession>(parts_, credentials_, events_, path, entry, now));
+    replace(attempt_, std::make_unique<ClientSession>(wiring_, credentials_, events_, path, entry, now));
 }
 
 void TlsClient::handle_dialled(const Path& path, std::size_t entry, Instant now) {
@@ -43,11 +43,11 @@ void TlsClient::handle_link_down(LinkId link, Instant now) {
 /// A point-to-point TLS server that knows where we are opens a session itself.
 bool TlsClient::is_invitation(const Path& path, Bytes packet, Instant now) const {
     const auto head = ControlHead::peek(packet);
-    if (parts_.config.role != Role::p2p_client || !head || head->opcode != Opcode::server_reset) return false;
+    if (wiring_.config.role != Role::p2p_client || !head || head->opcode != Opcode::server_reset) return false;
     if (path.transport != Transport::udp || (attempt_ && now < attempt_->started() + attempt_protection)) return false;
-    if (parts_.config.dials() && !(active_ && active_->path().same_peer(path))) return false;
-    const Config& config = active_ ? active_->config() : parts_.config;
-    const auto unwrapped = Wrapping::configured(parts_.keys.wrapping(config.link), config.data.digest)->unwrap(packet);
+    if (wiring_.config.dials() && !(active_ && active_->path().same_peer(path))) return false;
+    const Config& config = active_ ? active_->config() : wiring_.config;
+    const auto unwrapped = Wrapping::configured(wiring_.keys.wrapping(config.link), config.data.digest)->unwrap(packet);
     return unwrapped && unwrapped->packet.acks.empty();
 }
 
@@ -60,10 +60,10 @@ void TlsClient::handle_packet(const Path& path, Bytes packet, Instant now) {
         return advance(now);
     }
     // What comes from elsewhere says nothing of the settings of the server that we dialled.
-    const bool from_elsewhere = parts_.config.dials() && !(attempt_ && attempt_->path().same_peer(path));
+    const bool from_elsewhere = wiring_.config.dials() && !(attempt_ && attempt_->path().same_peer(path));
     if (active_ || from_elsewhere || (attempt_ && attempt_->answered()) || !explanations_.allows(now)) return;
-    const Config& config = attempt_ ? attempt_->config() : parts_.config;
-    if (const auto why = explain_control_packet(packet, config, parts_.keys, parts_.keys.wrapping(config.link))) {
+    const Config& config = attempt_ ? attempt_->config() : wiring_.config;
+    if (const auto why = explain_control_packet(packet, config, wiring_.keys, wiring_.keys.wrapping(config.link))) {
         log::limited(log::Level::warning, "{}: {}", path.remote, *why);
     }
 }
@@ -132,7 +132,7 @@ void TlsClient::review_delayed(Instant now) {
 
 void TlsClient::promote_attempt(Instant now) {
     // The server answered a new handshake while it ignored the old session: it had forgotten us.
-    if (std::exchange(stall_reported_, false) && parts_.config.mode == Mode::tls) {
+    if (std::exchange(stall_reported_, false) && wiring_.config.mode == Mode::tls) {
         if (last_displaced_ != never && now < last_displaced_ + displacement_memory) {
             log::limited(log::Level::warning,
                          "the server keeps forgetting this session; if two devices share one certificate, give each "

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/base/throttle.hpp"
+#include "core/base/time.hpp"
 #include "core/client/client_session.hpp"
 
 namespace vpn {
@@ -10,7 +10,7 @@ namespace vpn {
 /// A stalled or delayed session keeps its link while a new attempt runs, and whichever is answered first stays.
 class TlsClient final : public Peering {
 public:
-    TlsClient(const Parts& parts, Credentials& credentials) : parts_{parts}, credentials_{credentials} {}
+    TlsClient(const Wiring& wiring, Credentials& credentials) : wiring_{wiring}, credentials_{credentials} {}
 
     void handle_dialled(const Path& path, std::size_t entry, Instant now) override;
     void handle_accepted(const Path& path, Instant now) override;
@@ -41,7 +41,7 @@ private:
     /// Puts `successor` in the slot, and reports the link of the session that was there unless another still uses it.
     void replace(Slot& slot, Slot successor = nullptr);
 
-    Parts parts_;
+    Wiring wiring_;
     Credentials& credentials_;
     EventQueue<peering::Event> events_;
     Slot active_;

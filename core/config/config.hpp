@@ -1,9 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "core/base/error.hpp"
 #include "core/config/model/link.hpp"
 #include "core/config/model/network.hpp"
 #include "core/config/model/process.hpp"
@@ -11,6 +14,22 @@
 #include "core/config/model/server.hpp"
 
 namespace vpn {
+
+/// Is given each fault after which checking can go on. Where there is none, the first fault is thrown.
+using FaultHandler = std::function<void(const Error&)>;
+
+/// Whether the step succeeded.
+template <typename Step>
+bool attempt(const FaultHandler& on_fault, const Step& step) {
+    try {
+        step();
+        return true;
+    } catch (const Error& error) {
+        if (!on_fault) throw;
+        on_fault(error);
+        return false;
+    }
+}
 
 /// How keys are agreed.
 enum class Mode : std::uint8_t {
@@ -98,5 +117,13 @@ Duration connect_timeout(const Config& config, std::optional<std::size_t> entry)
 
 /// The configuration with `link` set to that of one of its connections.
 Config select_connection(const Config& config, std::size_t index);
+
+/// The name that a tunnel takes for this text: at most 32 letters, digits, dots, hyphens and underscores, since it goes
+/// into the names of files and firewall tables. Empty only for an empty text.
+std::string tunnel_name_for(std::string_view text);
+/// "work" for /etc/vpn/work.ovpn, and empty for stdin.
+std::string tunnel_name_for_file(std::string_view path);
+/// Whether a user who types `word` means the tunnel of this name.
+bool means_tunnel(std::string_view word, std::string_view name);
 
 }  // namespace vpn

@@ -1,5 +1,9 @@
 #include "core/config/keys.hpp"
 
+#include <algorithm>
+
+#include "core/base/format.hpp"
+#include "core/base/text.hpp"
 #include "crypto/kdf.hpp"
 #include "crypto/key_file.hpp"
 #include "crypto/tls/context.hpp"
@@ -27,6 +31,10 @@ WrapKeys wrap_keys_from(const WrappingConfig& files, bool is_server) {
     return keys;
 }
 
+bool is_name_hash(std::string_view text) {
+    return text.size() == 8 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 }  // namespace
 
 Keys load_keys(const Config& config, std::optional<std::string_view> passphrase, const FaultHandler& on_fault) {
@@ -50,6 +58,29 @@ Keys load_keys(const Config& config, std::optional<std::string_view> passphrase,
     if (passphrase) settings.passphrase = crypto::SecretText{*passphrase};
     if (config.mode != Mode::static_key) keys.tls = std::make_shared<crypto::TlsContext>(settings);
     return keys;
+}
+
+std::vector<std::string> authority_files(const std::string& folder, const std::vector<std::string>& names) {
+    std::vector<std::string> paths;
+    for (const std::string& first : names) {
+        const auto [hash, ending] = cut(first, '.');
+        if (!is_name_hash(hash) || ending != "0") continue;
+        for (int number = 0; std::ranges::binary_search(names, fmt::format("{}.{}", hash, number)); ++number) {
+            paths.push_back(fmt::format("{}/{}.{}", folder, hash, number));
+        }
+    }
+    return paths;
+}
+
+std::vector<std::string> revocation_files(const std::string& folder, const std::vector<std::string>& names) {
+    std::vector<std::string> paths;
+    for (const std::string& name : names) {
+        const auto [hash, ending] = cut(name, '.');
+        if (is_name_hash(hash) && ending.starts_with('r') && parse_number<unsigned>(ending.substr(1))) {
+            paths.push_back(fmt::format("{}/{}", folder, name));
+        }
+    }
+    return paths;
 }
 
 }  // namespace vpn

@@ -2,12 +2,12 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/config/config.hpp"
-#include "core/config/faults.hpp"
-#include "crypto/guarded_key.hpp"
+#include "crypto/secret.hpp"
 
 namespace vpn {
 
@@ -42,5 +42,13 @@ struct Keys {
 /// Parses and checks every key, certificate and CRL. Throws ConfigError or crypto::PassphraseError.
 Keys load_keys(const Config& config, std::optional<std::string_view> passphrase = std::nullopt,
                const FaultHandler& on_fault = {});
+
+// Of the files in a `capath`, only those that `openssl rehash` names count. Each function takes the folder's sorted
+// names, and gives paths.
+
+/// HASH.0, HASH.1 and so on, up to the first gap.
+std::vector<std::string> authority_files(const std::string& folder, const std::vector<std::string>& names);
+/// HASH.rN.
+std::vector<std::string> revocation_files(const std::string& folder, const std::vector<std::string>& names);
 
 }  // namespace vpn

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "core/config/config.hpp"
-#include "core/config/faults.hpp"
 
 namespace vpn {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <variant>
 
-#include "core/base/event_queue.hpp"
+#include "core/base/events.hpp"
 #include "core/control/key_message.hpp"
 #include "core/control/reliability.hpp"
 #include "core/control/wrapping.hpp"

@@ -12,7 +12,7 @@ struct Forwarder::Parts {
           delivery{tables, merger, sender, control},
           receiver{tables, seat.strays, delivery, control} {}
 
-    WorkerLocks::Seat seat;
+    WorkerLocks::Member seat;
     Merger merger;
     Sender sender;
     Delivery delivery;

@@ -21,7 +21,11 @@ struct Arrival {
     std::size_t stride = 0;  ///< zero for a lone datagram, and for TCP
 };
 
-/// One worker's data path, in both directions. Batches may be of any size and are changed in place. All output is
+/// One worker's data path, in both directions:
+///   from the device:  Sender (route, split) -> Outbox (frame, seal) -> Transmitter
+///   from the network: Receiver (find the peer, open, replay) -> Delivery (unframe, source check, merge) -> the device
+/// What is not data, or is rare, goes to the ControlSink.
+/// Batches may be of any size and are changed in place. All output is
 /// made before a call returns: nothing is held back, and nothing points into a batch afterwards.
 class Forwarder {
 public:

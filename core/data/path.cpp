@@ -13,4 +13,21 @@ SendResult send_packet(Transmitter& transmitter, const Path& path, Bytes packet)
     return transmitter.send(path, {&run, 1});
 }
 
+std::size_t TcpDeframer::restore(MutableBytes buffer) const {
+    std::copy(unfinished_.begin(), unfinished_.end(), buffer.first(unfinished_.size()).begin());
+    return unfinished_.size();
+}
+
+std::optional<MutableBytes> TcpDeframer::take_frames(MutableBytes stream) {
+    MutableBytes rest = stream;
+    while (rest.size() >= tcp_prefix_size) {
+        const std::size_t length = load16(rest.data());
+        if (length == 0 || length > largest_packet_) return std::nullopt;
+        if (rest.size() < tcp_prefix_size + length) break;
+        rest = rest.subspan(tcp_prefix_size + length);
+    }
+    unfinished_.assign(rest.begin(), rest.end());
+    return stream.first(stream.size() - rest.size());
+}
+
 }  // namespace vpn

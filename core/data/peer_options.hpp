@@ -7,7 +7,7 @@
 #include "core/base/address.hpp"
 #include "core/base/time.hpp"
 #include "core/data/replay_window.hpp"
-#include "core/packet/client_nat.hpp"
+#include "core/packet/rewriting.hpp"
 
 namespace vpn {
 

@@ -1,7 +1,7 @@
 #include "core/data/switchboard.hpp"
 
 #include "core/data/flow/channel.hpp"
-#include "core/data/tables/tables.hpp"
+#include "core/data/tables.hpp"
 
 namespace vpn {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/config/config.hpp"
-#include "core/data/messages.hpp"
+#include "core/data/notice.hpp"
 #include "core/data/peer.hpp"
 
 namespace vpn {

@@ -4,7 +4,7 @@
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "crypto/digest.hpp"
-#include "crypto/stages/cipher.hpp"
+#include "crypto/stages/stage.hpp"
 
 namespace vpn {
 namespace {

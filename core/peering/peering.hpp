@@ -119,7 +119,7 @@ using Event = std::variant<Connected, Delayed, Resumed, InDoubt, Stalled, Recove
 class Peering {
 public:
     /// All of it must outlive the peering.
-    struct Parts {
+    struct Wiring {
         const Config& config;
         const Keys& keys;
         Switchboard& switchboard;

@@ -5,7 +5,7 @@
 #include "core/control/session.hpp"
 #include "core/packet/headers.hpp"
 #include "core/peering/options_string.hpp"
-#include "crypto/stages/cipher.hpp"
+#include "crypto/stages/stage.hpp"
 
 namespace vpn {
 namespace {

@@ -52,7 +52,7 @@ using Client = std::shared_ptr<const ClientInfo>;
 struct CheckIdentity {
     Client client;
     std::optional<crypto::SecretText> password;  ///< absent if there is none to check, as when a token vouches
-    std::optional<Tokens::Verdict> token;        ///< under auth-gen-token
+    std::optional<Tokens::Judgement> token;      ///< under auth-gen-token
 };
 /// Answer with Server::answer_settings(). A point-to-point server does not ask this, nor the next two.
 struct FindSettings {

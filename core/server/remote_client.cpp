@@ -1,8 +1,8 @@
 #include "core/server/remote_client.hpp"
 
+#include "core/base/events.hpp"
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
-#include "core/base/overloaded.hpp"
 #include "core/base/text.hpp"
 #include "core/control/mismatch.hpp"
 #include "core/peering/options_string.hpp"
@@ -46,7 +46,7 @@ void RemoteClient::release_resources() {
 void RemoteClient::advance(Instant now) {
     session_.handle_timeout(now);
     while (const auto event = session_.poll_event()) {
-        if (stage_ >= Stage::closing) continue;
+        if (stage_ >= Milestone::closing) continue;
         std::visit(Overloaded{
                        [](const session::TlsEstablished&) {},
                        [&](const session::KeyMessageReceived& received) { handle_key_message(received.message, now); },
@@ -60,7 +60,7 @@ void RemoteClient::advance(Instant now) {
     if (keyed_) watch_tunnel(now);
     session_.flush(state_.transmitter, now);
     const bool delivered = session_.all_acknowledged() && !session_.holds_texts();
-    if (stage_ == Stage::closing && (delivered || now >= forget_at_)) stage_ = Stage::closed;
+    if (stage_ == Milestone::closing && (delivered || now >= forget_at_)) stage_ = Milestone::closed;
 }
 
 Instant RemoteClient::next_timeout() const {
@@ -70,7 +70,7 @@ Instant RemoteClient::next_timeout() const {
 }
 
 void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
-    const bool first = stage_ == Stage::authenticating;
+    const bool first = stage_ == Milestone::authenticating;
     if (first) {
         password_checked_ = state_.config->scripts.has(Hook::user_pass_verify);
         info_->peer_info = PeerInfo::parse(message.peer_info);
@@ -86,7 +86,7 @@ void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
                                    unix_time_at(now, state_.unix_time_at_boot));
     if (const auto* refusal = std::get_if<Refusal>(&verdict)) return refuse(*refusal, now);
     review_trust(now);
-    if (stage_ >= Stage::closing) return;
+    if (stage_ >= Milestone::closing) return;
     auto& question = std::get<server::CheckIdentity>(verdict);
     if (question.token && !info_->user.empty()) token_session_ = question.token->session;
     log::limited(log::Level::detail, "{}: has shaken hands", info_->label());
@@ -94,8 +94,8 @@ void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
 }
 
 void RemoteClient::review_trust(Instant now) {
-    const bool introduced = stage_ != Stage::authenticating || identity_pending_;
-    if (!introduced || stage_ >= Stage::closing) return;
+    const bool introduced = stage_ != Milestone::authenticating || identity_pending_;
+    if (!introduced || stage_ >= Milestone::closing) return;
     // Not for good: its password may be right, and a CA that was only issued again takes it at its next handshake.
     const auto send_away = [&](std::string_view change) {
         refuse_for_now(fmt::format("the reloaded configuration {}", change), "its configuration has changed", now);
@@ -104,7 +104,7 @@ void RemoteClient::review_trust(Instant now) {
         send_away("no longer trusts its key or certificate");
     } else if (state_.config->scripts.has(Hook::user_pass_verify) && !password_checked_) {
         send_away("checks passwords");
-    } else if (stage_ >= Stage::authenticated && info_->name != authenticated_name()) {
+    } else if (stage_ >= Milestone::authenticated && info_->name != authenticated_name()) {
         send_away("knows it by another name");
     }
 }
@@ -115,7 +115,7 @@ std::string RemoteClient::authenticated_name() const {
 }
 
 void RemoteClient::answer_identity(const std::optional<Refusal>& refusal, Instant now) {
-    if (!identity_pending_ || stage_ >= Stage::closing) return;
+    if (!identity_pending_ || stage_ >= Milestone::closing) return;
     if (refusal) return refuse(*refusal, now);
     identity_pending_ = false;
     send_key_message();
@@ -126,7 +126,7 @@ void RemoteClient::answer_identity(const std::optional<Refusal>& refusal, Instan
     }
     info_->name = authenticated_name();
     log::limited(log::Level::detail, "{}: is authenticated", info_->label());
-    stage_ = Stage::authenticated;
+    stage_ = Milestone::authenticated;
 }
 
 void RemoteClient::send_key_message() {
@@ -204,7 +204,7 @@ void RemoteClient::send_push(std::string_view kind, const PushedOptions& options
 }
 
 void RemoteClient::refuse(const Refusal& refusal, Instant now) {
-    if (stage_ >= Stage::closing) return;
+    if (stage_ >= Milestone::closing) return;
     if (refusal.is_our_fault) return refuse_for_now(refusal.reason, "it has a fault of its own; see its log", now);
     close("AUTH_FAILED: " + refusal.reason,
           refusal.for_client.empty() ? "AUTH_FAILED" : "AUTH_FAILED," + printable(refusal.for_client), now);
@@ -216,14 +216,14 @@ void RemoteClient::dismiss(std::string reason, std::string_view restart, Instant
 }
 
 void RemoteClient::close(std::string reason, std::string_view farewell, Instant now) {
-    if (stage_ >= Stage::closing) return;
-    if (stage_ == Stage::running) {
+    if (stage_ >= Milestone::closing) return;
+    if (stage_ == Milestone::running) {
         log::info("{}: disconnected: {}", info_->label(), reason);
     } else if (session_.remote_id()) {
         log::limited(log::Level::warning, "{}: {}", info_->label(), reason);
     }
     if (identity_pending_) state_.events.push(server::Abandoned{info_});
-    if (stage_ >= Stage::awaiting_settings) {
+    if (stage_ >= Milestone::awaiting_settings) {
         const Traffic traffic = keyed_ ? keyed_->peer->stats().traffic : Traffic{};
         state_.events.push(server::Left{info_, traffic, std::move(reason), ends_tunnel_});
     }
@@ -233,7 +233,7 @@ void RemoteClient::close(std::string reason, std::string_view farewell, Instant 
     }
     key_message_due_ = never;
     release_resources();
-    stage_ = Stage::closing;
+    stage_ = Milestone::closing;
     forget_at_ = now + farewell_time;
 }
 

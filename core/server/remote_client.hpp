@@ -14,7 +14,7 @@ namespace vpn {
 /// installed, and options pushed, on the last step alone.
 class RemoteClient {
 public:
-    enum class Stage : std::uint8_t {
+    enum class Milestone : std::uint8_t {
         authenticating,
         authenticated,  ///< the server decides whom it displaces, and whether there is room
         awaiting_settings,
@@ -59,7 +59,7 @@ public:
     void advance(Instant now);
     [[nodiscard]] Instant next_timeout() const;
 
-    [[nodiscard]] Stage stage() const { return stage_; }
+    [[nodiscard]] Milestone stage() const { return stage_; }
     [[nodiscard]] const ClientInfo& info() const { return *info_; }
     [[nodiscard]] const Session& session() const { return session_; }
     /// Null unless it is running.
@@ -106,7 +106,7 @@ private:
     ServerState& state_;
     std::shared_ptr<ClientInfo> info_;
     Session session_;
-    Stage stage_ = Stage::authenticating;
+    Milestone stage_ = Milestone::authenticating;
     bool identity_pending_ = false;
     bool password_checked_ = false;  ///< at the first handshake
     bool routes_pending_ = false;

@@ -45,7 +45,7 @@ bool same_local_address(const std::optional<InterfaceAddress>& a, const std::opt
 }  // namespace
 
 void RemoteClient::admit(Instant now) {
-    if (stage_ != Stage::authenticated) return;
+    if (stage_ != Milestone::authenticated) return;
     const Config& config = *state_.config;
     if (!state_.point_to_point()) {
         if (info_->peer_info.offers(Feature::p2p_negotiation)) {
@@ -53,7 +53,7 @@ void RemoteClient::admit(Instant now) {
                            "this server hands out addresses; use `client` and no ifconfig"},
                           now);
         }
-        stage_ = Stage::awaiting_settings;
+        stage_ = Milestone::awaiting_settings;
         return state_.events.push(server::FindSettings{info_});
     }
     admitting_->settings = default_client_settings(config);
@@ -63,21 +63,21 @@ void RemoteClient::admit(Instant now) {
 }
 
 void RemoteClient::answer_settings(ClientSettings settings, Instant now) {
-    if (stage_ != Stage::awaiting_settings || !take_settings(std::move(settings), now)) return;
-    stage_ = Stage::awaiting_connect;
+    if (stage_ != Milestone::awaiting_settings || !take_settings(std::move(settings), now)) return;
+    stage_ = Milestone::awaiting_connect;
     state_.events.push(server::Connect{info_});
 }
 
 void RemoteClient::answer_connect(ClientSettings settings, Instant now) {
-    if (stage_ != Stage::awaiting_connect || !take_settings(std::move(settings), now) || !agree_terms(now)) return;
-    stage_ = Stage::awaiting_routes;
+    if (stage_ != Milestone::awaiting_connect || !take_settings(std::move(settings), now) || !agree_terms(now)) return;
+    stage_ = Milestone::awaiting_routes;
     configured_routes_ = wanted_routes(admitting_->settings);
     ask_for_routes(configured_routes_);
 }
 
 void RemoteClient::answer_routes(const std::vector<Network>& approved, Instant now) {
-    if (stage_ == Stage::awaiting_routes) start_tunnel(now);
-    if (stage_ != Stage::running) return;
+    if (stage_ == Milestone::awaiting_routes) start_tunnel(now);
+    if (stage_ != Milestone::running) return;
     set_routes(approved);
     routes_pending_ = false;
     if (auto next = std::exchange(next_routes_, std::nullopt)) ask_for_routes(std::move(*next));
@@ -176,7 +176,7 @@ void RemoteClient::start_tunnel(Instant now) {
     options.framing = migrated_framing(config, offer).value_or(settings.framing);
     keyed_.emplace(session_, state_.switchboard.add_peer(options, info_->path), config, terms_, settings.liveness, now);
     if (state_.point_to_point()) state_.switchboard.set_default_peer(keyed_->peer);
-    stage_ = Stage::running;
+    stage_ = Milestone::running;
 
     if (pulls_) unsent_push_ = options_to_push(config, settings, *info_, offer, terms_);
     remember_pushes(settings.pushes);
@@ -208,7 +208,7 @@ void RemoteClient::keep_only_routes(const std::vector<Network>& routes) {
 }
 
 void RemoteClient::withdraw_routes(const ClientSettings& settings) {
-    if (stage_ == Stage::running) keep_only_routes(wanted_routes(settings));
+    if (stage_ == Milestone::running) keep_only_routes(wanted_routes(settings));
 }
 
 void RemoteClient::update_routes(const ClientSettings& settings) {
@@ -242,7 +242,7 @@ void RemoteClient::remember_pushes(const std::vector<std::string>& pushes) {
 }
 
 void RemoteClient::update_settings(const ClientSettings& settings, Instant now) {
-    if (stage_ != Stage::running || state_.point_to_point()) return;
+    if (stage_ != Milestone::running || state_.point_to_point()) return;
     if (settings.disabled) return refuse({"its own configuration now disables it"}, now);
     keyed_.value().keepalive.set_limits(settings.liveness, now);
     update_routes(settings);

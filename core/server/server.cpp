@@ -8,7 +8,7 @@
 namespace vpn {
 namespace {
 
-using ClientStage = RemoteClient::Stage;
+using Milestone = RemoteClient::Milestone;
 
 constexpr WaitingRoom::Limits handshake_limits{.total = 1024, .per_sender = 256, .protection = 3s};
 constexpr WaitingRoom::Limits silent_link_limits{.total = 512, .per_sender = 256, .protection = 0s};
@@ -56,9 +56,9 @@ void Server::with_client(ClientId id, Instant now, Action action) {
 }
 
 void Server::settle(ClientId id, Entry& entry, Instant now) {
-    if (entry.client->stage() == ClientStage::authenticated) seat(id, entry, now);
+    if (entry.client->stage() == Milestone::authenticated) seat(id, entry, now);
     entry.client->advance(now);
-    if (entry.client->stage() == ClientStage::closed) return forget(id);
+    if (entry.client->stage() == Milestone::closed) return forget(id);
     refile(id, entry);
 }
 
@@ -75,7 +75,7 @@ void Server::refile(ClientId id, Entry& entry) {
         by_peer_.erase(std::exchange(entry.peer, peer));
         if (peer != 0) by_peer_.emplace(peer, id);
     }
-    if (entry.seat && client.stage() >= ClientStage::closing) seats_.erase(*std::exchange(entry.seat, std::nullopt));
+    if (entry.seat && client.stage() >= Milestone::closing) seats_.erase(*std::exchange(entry.seat, std::nullopt));
     const Instant deadline = client.next_timeout();
     if (deadline != entry.deadline) {
         deadlines_.erase({std::exchange(entry.deadline, deadline), id});

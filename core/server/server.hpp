@@ -5,13 +5,15 @@
 #include <set>
 #include <unordered_map>
 
+#include "core/server/gate.hpp"
 #include "core/server/remote_client.hpp"
-#include "core/server/waiting_room.hpp"
 
 namespace vpn {
 
 /// A TLS server's control plane, for many clients or for one point-to-point peer: it finds the client that each
 /// packet, notice, answer or deadline concerns, without ever visiting the others.
+///   Gate (no state until a cookie returns) -> WaitingRoom (bounded handshakes) -> RemoteClient -> a seat
+/// It judges nobody by itself: it asks its owner (events.hpp), and only that client waits for the answer.
 /// After every call, drain poll_client_event() as well as poll_event().
 class Server final : public Peering {
 public:

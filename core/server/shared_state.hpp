@@ -5,7 +5,7 @@
 #include <optional>
 #include <set>
 
-#include "core/base/event_queue.hpp"
+#include "core/base/events.hpp"
 #include "core/config/keys.hpp"
 #include "core/data/switchboard.hpp"
 #include "core/peering/peering.hpp"

@@ -35,7 +35,7 @@ crypto::SecretText Tokens::issue(std::string_view user, std::string_view holder,
     return crypto::SecretText{token_prefix}.append(crypto::to_base64(token));
 }
 
-Tokens::Verdict Tokens::check(const Login& login, std::string_view holder, UnixTime now) {
+Tokens::Judgement Tokens::check(const Login& login, std::string_view holder, UnixTime now) {
     const TokenSession fresh{crypto::random_bytes<12>(), now};
     const std::string_view password = login.password;
     if (!password.starts_with(token_prefix)) return {State::absent, fresh};

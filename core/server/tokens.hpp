@@ -19,7 +19,7 @@ struct TokenSession {
 class Tokens {
 public:
     enum class State : std::uint8_t { absent, valid, expired, invalid };
-    struct Verdict {
+    struct Judgement {
         State state;
         TokenSession session;  ///< the token's own, or a new one if it is absent or invalid
     };
@@ -28,7 +28,7 @@ public:
 
     /// `holder` is the name in the client's certificate, if it has one. A token is good for that user and holder alone.
     crypto::SecretText issue(std::string_view user, std::string_view holder, const TokenSession& session, UnixTime now);
-    Verdict check(const Login& login, std::string_view holder, UnixTime now);
+    Judgement check(const Login& login, std::string_view holder, UnixTime now);
     /// How often a connected client needs a new token; zero for never.
     [[nodiscard]] Seconds renewal() const { return renewal_; }
 

@@ -1,6 +1,10 @@
 #include "core/status/dialogue.hpp"
 
+#include "core/base/error.hpp"
+#include "core/base/format.hpp"
+#include "core/base/text.hpp"
 #include "core/status/status_file.hpp"
+#include "core/status/summary.hpp"
 
 namespace vpn {
 
@@ -15,6 +19,50 @@ std::size_t kick_clients(ControlledProcess& tunnel, std::string_view name_or_add
         }
     }
     return count;
+}
+
+void ControlDialogue::handle_line(std::string_view line) {
+    ExitCode code = ExitCode::success;
+    std::string text;
+    try {
+        text = answer(line);
+    } catch (const Error& error) {
+        code = error.code();
+        text = error.what();
+    }
+    caller_.send(fmt::format("{} {}\n{}", static_cast<int>(code), text.size(), text));
+    if (line == "down") return caller_.hang_up_at_exit();
+    caller_.hang_up();
+}
+
+std::string ControlDialogue::answer(std::string_view request) {
+    if (request == "identify") {
+        const TunnelReport report = process_.report(false);
+        return fmt::format("{}\n{}\n{}\n{}\n", report.name, report.device, name_of(report.kind), report.pid);
+    }
+    if (request == "summary") return format_summary(process_.report(true), process_.unix_now());
+    if (request == "json") return tunnel_json(process_.report(true), process_.unix_now());
+    if (request == "down") {
+        process_.signal(Signal::term);
+        return {};
+    }
+    if (request == "reload") {
+        process_.reload();
+        return {};
+    }
+    const auto [verb, argument] = cut(request, ' ');
+    if (verb == "kick") return kick(argument);
+    if (verb == "revocations") {
+        process_.apply_revocations(argument);
+        return {};
+    }
+    throw Error{"the tunnel does not know that request", "restart it, if it is older than this program"};
+}
+
+std::string ControlDialogue::kick(std::string_view name) {
+    const std::size_t count = kick_clients(process_, name);
+    if (count == 0) throw Error{fmt::format("no client '{}' is connected", name), "`vpn status` lists them"};
+    return fmt::format("dropped {} connection{} of {}\n", count, count == 1 ? "" : "s", name);
 }
 
 }  // namespace vpn

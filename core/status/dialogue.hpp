@@ -7,8 +7,9 @@
 #include "core/status/report.hpp"
 #include "crypto/secret.hpp"
 
-/// The shape that the local channels share: control socket, management and metrics. None of them does I/O itself.
 namespace vpn {
+
+// The shape that the local channels share: control socket, management and metrics. None of them does I/O itself.
 
 /// The far end of a local connection.
 class Caller {
@@ -71,5 +72,26 @@ public:
 
 /// Drops the clients that have this name, as given or as a status shows it, or this ADDRESS:PORT. Returns how many.
 std::size_t kick_clients(ControlledProcess& tunnel, std::string_view name_or_address);
+
+/// The tunnel's end of the control socket. A caller sends one line:
+///
+///     identify | summary | json | down | reload | kick NAME
+///
+/// The reply is a line "CODE SIZE" and then that many bytes. CODE is an exit code; unless it is 0 the bytes are the
+/// message. `identify` gives the name, device, role and pid, a line each. After `down` the socket closes when the
+/// process has ended. This is private to the program: scripts use the subcommands.
+class ControlDialogue final : public Dialogue {
+public:
+    ControlDialogue(ControlledProcess& process, Caller& caller) : process_{process}, caller_{caller} {}
+
+    void handle_line(std::string_view line) override;
+
+private:
+    std::string answer(std::string_view request);
+    std::string kick(std::string_view name);
+
+    ControlledProcess& process_;
+    Caller& caller_;
+};
 
 }  // namespace vpn

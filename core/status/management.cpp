@@ -4,7 +4,6 @@
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/status/management_dialogue.hpp"
 #include "core/status/status_file.hpp"
 
 namespace vpn {

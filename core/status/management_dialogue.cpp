@@ -1,11 +1,11 @@
-#include "core/status/management_dialogue.hpp"
+#include "core/status/management.hpp"
 
 #include <algorithm>
 
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/config/syntax/words.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 #include "core/status/status_file.hpp"
 #include "crypto/encoding.hpp"
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "core/status/report.hpp"
 
@@ -11,5 +12,13 @@ std::string format_summary(const TunnelReport& report, UnixTime now);
 
 /// A sentence for each certificate or CRL that has run out, or will within 30 days.
 std::vector<std::string> expiry_warnings(const TunnelReport& report, UnixTime now);
+
+// The JSON of `vpn status --json`. Scripts rely on it: fields may be added, never renamed or removed.
+
+/// One tunnel, as an object on one line of ASCII.
+std::string tunnel_json(const TunnelReport& report, UnixTime now);
+
+/// The whole document, from what tunnel_json() gave for each tunnel. Throws Error if one of those is damaged.
+std::string status_json(const std::vector<std::string>& tunnels, const std::vector<std::string>& left_kill_switches);
 
 }  // namespace vpn

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/base/event_queue.hpp"
+#include "core/base/events.hpp"
 #include "core/tunnel/messages.hpp"
 
 namespace vpn {

@@ -160,7 +160,7 @@ void Device::follow_plan() {
 
 void Device::open() {
     name_ = "null";
-    if (is_real()) then_apply({effect::OpenDevice{plan_.value().link}});
+    if (is_real()) then_apply({effect::AttachDevice{plan_.value().link}});
     then_apply(addressing());
     then([this] {
         std::vector<std::string> shown;
@@ -197,7 +197,7 @@ void Device::take_down(const std::string& cause) {
         for (const Hook hook : {Hook::route_pre_down, Hook::dns_down}) then_run(hook, "init", cause);
     }
     if (owes_down && down_first) then_run(Hook::down, "init", cause);
-    if (is_real()) then_apply({effect::CloseDevice{}});
+    if (is_real()) then_apply({effect::DetachDevice{}});
     if (owes_down && !down_first) then_run(Hook::down, "init", cause);
     then([this] {
         plan_.reset();

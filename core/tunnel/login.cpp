@@ -4,7 +4,7 @@
 
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
-#include "crypto/pki/passphrase_error.hpp"
+#include "crypto/input_file.hpp"
 
 namespace vpn {
 namespace {

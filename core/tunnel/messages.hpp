@@ -59,13 +59,13 @@ struct Reloaded { std::variant<Config, Error> config; };  ///< answers Reread
 struct Fault { Error error; bool host_lost = false; };
 struct Kick { std::uint64_t client; bool halt; };
 // These two are answered by an Outcome.
-struct Reload {};
+struct ReloadOrder {};
 struct CheckRevocations { std::string path; };
 // clang-format on
 
 using Input = std::variant<Start, Timeout, Packet, Notice, Accepted, LinkUp, LinkFailed, LinkDown, PortClosed, Resolved,
                            HostDone, ScriptDone, Answer, NetworkChanged, SetupUndone, DeviceLost, Signal, Reloaded,
-                           Fault, Kick, Reload, CheckRevocations>;
+                           Fault, Kick, ReloadOrder, CheckRevocations>;
 
 }  // namespace input
 
@@ -74,11 +74,11 @@ namespace effect {
 // clang-format off
 /// Binds config.listeners[index]. What comes to it waits in the kernel until Listen.
 struct Bind { std::size_t index; SocketRequest socket; };
-struct OpenDevice { LinkSettings settings; };
-struct CloseDevice {};
+struct AttachDevice { LinkSettings settings; };
+struct DetachDevice {};
 
 using HostChange = std::variant<
-    Bind, OpenDevice, CloseDevice, request::SetLink, request::SetAddresses, request::SetRoutes, request::SetDns,
+    Bind, AttachDevice, DetachDevice, request::SetLink, request::SetAddresses, request::SetRoutes, request::SetDns,
     request::SetNat, request::EngageKillSwitch, request::LiftKillSwitch, request::WriteFile, request::SetPartingScripts,
     request::CancelScript, request::SwapPolicy>;
 

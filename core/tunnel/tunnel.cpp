@@ -112,7 +112,7 @@ private:
     void on(const input::Reloaded& reloaded);
     void on(const input::Fault& fault);
     void on(const input::Kick& kick);
-    void on(const input::Reload&);
+    void on(const input::ReloadOrder&);
     void on(const input::CheckRevocations& check);
 
     // The Peering's events.
@@ -207,7 +207,7 @@ void Tunnel::Parts::on(const input::Start& /*start*/) {
 
 void Tunnel::Parts::begin() {
     log_remarks();
-    const Peering::Parts parts{config(), desk_.keys(), switchboard_, transmitter_, desk_.machine.unix_time({})};
+    const Peering::Wiring parts{config(), desk_.keys(), switchboard_, transmitter_, desk_.machine.unix_time({})};
     if (config().is_tls_server()) {
         auto server = std::make_unique<Server>(desk_.config, std::make_shared<const Keys>(desk_.keys()), switchboard_,
                                                transmitter_, parts.unix_time_at_boot);
@@ -341,10 +341,10 @@ void Tunnel::Parts::on(const input::ScriptDone& done) {
 }
 
 void Tunnel::Parts::on(Signal signal) {
-    using Restart = DialConfig::Restart;
-    const Restart remap = config().dial.on_usr1;
-    if (signal == Signal::usr1 && remap != Restart::reconnect) {
-        signal = remap == Restart::reload ? Signal::hup : Signal::term;
+    using OnUsr1 = DialConfig::OnUsr1;
+    const OnUsr1 remap = config().dial.on_usr1;
+    if (signal == Signal::usr1 && remap != OnUsr1::reconnect) {
+        signal = remap == OnUsr1::reload ? Signal::hup : Signal::term;
     }
     if (signal == Signal::interrupt || signal == Signal::term) {
         const bool is_again = std::exchange(was_asked_to_end_, true);
@@ -368,7 +368,7 @@ void Tunnel::Parts::on(const input::Kick& kick) {
     if (server_ != nullptr) server_->kick(kick.client, now(), kick.halt);
 }
 
-void Tunnel::Parts::on(const input::Reload& /*order*/) {
+void Tunnel::Parts::on(const input::ReloadOrder& /*order*/) {
     const bool is_settled = is_active() && (server_ == nullptr || (phase_ == Phase::running && !device_.is_busy()));
     if (is_settled || (stop_ && stop_->restarts)) return reload_.begin(Reload::Cause::order);
     emit(effect::Outcome{Error{"the tunnel is starting or stopping", "try again in a moment"}});
@@ -554,12 +554,12 @@ void Tunnel::Parts::retry_login(const Ended& ended) {
 }
 
 void Tunnel::Parts::come_back(const Ended& ended, Duration lasted) {
-    using Restart = DialConfig::Restart;
-    const Restart remap = config().dial.on_usr1;
-    if (remap == Restart::stop) throw Error{ended.reason, "giving up, as remap-usr1 says", ExitCode::unreachable};
+    using OnUsr1 = DialConfig::OnUsr1;
+    const OnUsr1 remap = config().dial.on_usr1;
+    if (remap == OnUsr1::stop) throw Error{ended.reason, "giving up, as remap-usr1 says", ExitCode::unreachable};
     if (reload_.plans_restart()) return;
     if (lasted > Duration::zero()) {
-        if (remap == Restart::reload) reload_.begin(Reload::Cause::signal);
+        if (remap == OnUsr1::reload) reload_.begin(Reload::Cause::signal);
         device_.interrupt(ended.cause == Ended::Cause::link_lost ? "connection-reset" : "ping-restart");
     }
     if (!dial_) {

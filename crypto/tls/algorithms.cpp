@@ -1,4 +1,4 @@
-#include "crypto/tls/algorithms.hpp"
+#include "crypto/tls/context_state.hpp"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>

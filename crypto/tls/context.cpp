@@ -3,9 +3,7 @@
 #include "core/base/format.hpp"
 #include "crypto/pki/pem.hpp"
 #include "crypto/providers.hpp"
-#include "crypto/tls/algorithms.hpp"
 #include "crypto/tls/context_state.hpp"
-#include "crypto/tls/psk.hpp"
 
 namespace vpn::crypto {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "crypto/pki/passphrase_error.hpp"
+#include "crypto/input_file.hpp"
 #include "crypto/tls/settings.hpp"
 
 namespace vpn::crypto {

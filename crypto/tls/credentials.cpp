@@ -1,4 +1,4 @@
-#include "crypto/tls/credentials.hpp"
+#include "crypto/tls/context_state.hpp"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>

@@ -1,4 +1,4 @@
-#include "crypto/tls/psk.hpp"
+#include "crypto/tls/context_state.hpp"
 
 #include <openssl/ssl.h>
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "crypto/guarded_key.hpp"
 #include "crypto/input_file.hpp"
+#include "crypto/secret.hpp"
 #include "crypto/tls/identity.hpp"
 
 namespace vpn::crypto {

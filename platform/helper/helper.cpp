@@ -9,9 +9,9 @@
 #include "core/base/format.hpp"
 #include "platform/helper/checks.hpp"
 #include "platform/helper/script_queue.hpp"
-#include "platform/host/changes/kill_switch.hpp"
-#include "platform/host/changes/network_setup.hpp"
+#include "platform/host/kill_switch.hpp"
 #include "platform/host/leftovers.hpp"
+#include "platform/host/network_setup.hpp"
 #include "platform/net/sockets.hpp"
 #include "platform/runtime_directory.hpp"
 

@@ -3,7 +3,10 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+#include <array>
+#include <atomic>
 #include <span>
+#include <string>
 
 #include "core/base/bytes.hpp"
 
@@ -29,5 +32,31 @@ public:
 inline iovec to_iovec(Bytes bytes) {
     return {const_cast<std::uint8_t*>(bytes.data()), bytes.size()};
 }
+
+/// Tells the first time that each errno is met, so that a fault which hits every packet costs one log line.
+class FirstFailure {
+public:
+    bool operator()(int error) {
+        return !seen_[static_cast<std::size_t>(error) % seen_.size()].exchange(true, std::memory_order_relaxed);
+    }
+
+private:
+    std::array<std::atomic<bool>, 256> seen_{};
+};
+
+/// The kernel's offloads: those allowed by the configuration, or those in force.
+struct Offloads {
+    bool checksum = true;  ///< the device leaves checksums to us; tso and uso need it
+    bool tso = true;       ///< TCP crosses the device in large packets, both ways
+    bool uso = true;       ///< so does UDP
+    bool gso = true;       ///< one system call sends a run of datagrams
+    bool gro = true;       ///< one receives a run
+
+    static constexpr Offloads none() { return {false, false, false, false, false}; }
+    /// "checksum, TSO, USO, GSO, GRO", or "none".
+    [[nodiscard]] std::string to_string() const;
+
+    friend bool operator==(const Offloads&, const Offloads&) = default;
+};
 
 }  // namespace vpn::platform

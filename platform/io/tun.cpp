@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <linux/if_tun.h>
 #include <net/if.h>
+#include <net/if_arp.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "core/base/format.hpp"
@@ -51,6 +53,13 @@ int attach_tun_queue(Tun& tun, const TunRequest& request, bool multi_queue) {
     return 0;
 }
 
+template <typename Value>
+void configure_tun(const Tun& tun, unsigned long request, Value value, std::string_view property) {
+    if (::ioctl(tun.queues.front().get(), request, value) != 0) {
+        throw os_error(fmt::format("set the {} of '{}'", property, tun.name));
+    }
+}
+
 }  // namespace
 
 Tun open_tun(const TunRequest& request) {
@@ -80,6 +89,27 @@ Tun open_tun(const TunRequest& request) {
         if (attach_tun_queue(tun, request, true) != 0) break;
     }
     return tun;
+}
+
+std::string make_persistent_tun(const TunRequest& request, const PersistentTunSettings& settings) {
+    const Tun tun = open_tun(request);
+    if (settings.owner) configure_tun(tun, TUNSETOWNER, static_cast<unsigned long>(*settings.owner), "owner");
+    if (settings.group) configure_tun(tun, TUNSETGROUP, static_cast<unsigned long>(*settings.group), "group");
+    if (settings.mac_address) {
+        ifreq interface {};
+        interface.ifr_hwaddr.sa_family = ARPHRD_ETHER;
+        std::copy(settings.mac_address->begin(), settings.mac_address->end(), interface.ifr_hwaddr.sa_data);
+        configure_tun(tun, SIOCSIFHWADDR, &interface, "MAC address");
+    }
+    configure_tun(tun, TUNSETPERSIST, 1UL, "persistence");  // last, so that a failure leaves no device behind
+    return tun.name;
+}
+
+void remove_persistent_tun(const TunRequest& request) {
+    if (::if_nametoindex(request.name.c_str()) == 0) {
+        throw Error{fmt::format("there is no device '{}'", request.name), "`ip tuntap` lists them"};
+    }
+    configure_tun(open_tun(request), TUNSETPERSIST, 0UL, "persistence");
 }
 
 }  // namespace vpn::platform

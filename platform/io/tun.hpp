@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,5 +29,17 @@ struct Tun {
 /// Creates the device or attaches to a persistent one. The queues are non-blocking, carry virtio-net headers and
 /// have every offload off. Needs privilege; throws Error with the cause and the fix.
 Tun open_tun(const TunRequest& request);
+
+// Devices that outlive the process that made them. Both functions need privilege and throw Error.
+
+struct PersistentTunSettings {
+    std::optional<std::uint32_t> owner;  ///< a user who may then open it without privilege
+    std::optional<std::uint32_t> group;
+    std::optional<std::array<std::uint8_t, 6>> mac_address;
+};
+
+/// Returns the device's name.
+std::string make_persistent_tun(const TunRequest& request, const PersistentTunSettings& settings);
+void remove_persistent_tun(const TunRequest& request);
 
 }  // namespace vpn::platform

@@ -4,10 +4,8 @@
 #include <vector>
 
 #include "platform/fd.hpp"
-#include "platform/io/first_failure.hpp"
+#include "platform/io/buffers.hpp"
 #include "platform/io/kernel.hpp"
-#include "platform/io/offloads.hpp"
-#include "platform/io/page_buffer.hpp"
 
 namespace vpn::platform {
 

@@ -6,7 +6,7 @@
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
-#include "platform/io/socket_buffers.hpp"
+#include "platform/io/buffers.hpp"
 #include "platform/socket_address.hpp"
 
 namespace vpn::platform {

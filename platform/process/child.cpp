@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "core/base/format.hpp"
@@ -60,6 +62,22 @@ std::string_view execution_fix(int error) {
 }
 
 }  // namespace
+
+void raise_descriptor_limit() {
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+bool has_spare_descriptors(const Fd& any) {
+    constexpr rlim_t reserve = 32;
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return true;
+    // The kernel always gives out the lowest free number, so the highest ones stay free.
+    const Fd next{::fcntl(any.get(), F_DUPFD_CLOEXEC, 0)};
+    return next && static_cast<rlim_t>(next.get()) < limit.rlim_cur - std::min(reserve, limit.rlim_cur / 4);
+}
 
 pid_t fork_child(const std::function<int()>& body) {
     const pid_t child = ::fork();

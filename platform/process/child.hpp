@@ -8,11 +8,20 @@
 #include <vector>
 
 #include "core/base/time.hpp"
+#include "platform/fd.hpp"
 #include "platform/process/account.hpp"
 #include "platform/process/pipe.hpp"
 
-/// Child processes. All of this is for a parent with one thread.
 namespace vpn::platform {
+
+/// The usual soft limit of 1,024 is for programs that call select().
+void raise_descriptor_limit();
+
+/// Whether one more may go to a caller, and still leave enough to read a CRL or answer `vpn status`.
+/// `any` is any open descriptor.
+bool has_spare_descriptors(const Fd& any);
+
+// Child processes. All of this is for a parent with one thread.
 
 /// Runs `body` in a forked child, which exits with its result and runs no destructor of the parent's objects.
 /// An Error that escapes is logged and gives its code.

@@ -4,6 +4,9 @@
 
 namespace vpn::platform {
 
+/// Leaves every thread, present and future, only the system calls that a running tunnel needs. Returns 0 or an errno.
+int install_system_call_filter();
+
 /// The `user`, `group` and `chroot` directives; empty where not given.
 struct SandboxSettings {
     std::string user;  ///< root becomes `nobody` by default; anybody else stays who they are

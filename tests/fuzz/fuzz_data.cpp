@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "core/data/flow/channel.hpp"
-#include "core/data/tcp_framing.hpp"
+#include "core/data/path.hpp"
 #include "tests/unit/support/data_plane.hpp"
 
 namespace vpn::test {

@@ -5,9 +5,9 @@
 
 #include "core/base/text.hpp"
 #include "platform/helper/checks.hpp"
-#include "platform/host/changes/dns.hpp"
-#include "platform/host/changes/resolv_conf.hpp"
-#include "platform/host/changes/route_plan.hpp"
+#include "platform/host/dns.hpp"
+#include "platform/host/resolv_conf.hpp"
+#include "platform/host/route_plan.hpp"
 
 namespace {
 

@@ -4,11 +4,11 @@
 #include <cstdlib>
 
 #include "core/base/text.hpp"
-#include "core/status/control_dialogue.hpp"
-#include "core/status/management_dialogue.hpp"
+#include "core/status/dialogue.hpp"
+#include "core/status/management.hpp"
 #include "core/status/metrics.hpp"
 #include "core/status/status_file.hpp"
-#include "core/status/status_json.hpp"
+#include "core/status/summary.hpp"
 #include "tests/unit/support/fake_process.hpp"
 
 namespace vpn::test {

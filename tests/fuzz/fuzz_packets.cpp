@@ -3,10 +3,9 @@
 
 #include <cstdlib>
 
-#include "core/data/tcp_framing.hpp"
-#include "core/packet/client_nat.hpp"
+#include "core/data/path.hpp"
 #include "core/packet/merger.hpp"
-#include "core/packet/mss.hpp"
+#include "core/packet/rewriting.hpp"
 #include "tests/unit/support/packets.hpp"
 
 namespace vpn::test {

@@ -4,8 +4,7 @@
 #include <memory>
 
 #include "core/base/text.hpp"
-#include "core/proxy/http_connect.hpp"
-#include "core/proxy/socks5.hpp"
+#include "core/proxy/proxy.hpp"
 
 using namespace vpn;
 

@@ -78,7 +78,7 @@ struct ListenerConfig {
 };
 
 struct DialConfig {
-    enum class Restart : std::uint8_t { reconnect, reload, stop };
+    enum class OnUsr1 : std::uint8_t { reconnect, reload, stop };
 
     bool shuffle = false;                  ///< remote-random
     bool random_hostname = false;          ///< put a random label in front of each name
@@ -86,7 +86,7 @@ struct DialConfig {
     std::optional<Seconds> resolve_retry;  ///< how long to keep trying a name; unset is for ever
     int max_attempts = 0;                  ///< connect-retry-max, for each connection; 0 is no limit
     bool exit_on_tls_failure = false;      ///< tls-exit
-    Restart on_usr1 = Restart::reconnect;  ///< remap-usr1, which also covers restarts from within
+    OnUsr1 on_usr1 = OnUsr1::reconnect;    ///< remap-usr1, which also covers restarts from within
 };
 
 struct SocketConfig {

@@ -2,7 +2,7 @@
 
 #include "core/base/format.hpp"
 #include "core/config/resolve/resolve.hpp"
-#include "crypto/stages/cipher.hpp"
+#include "crypto/stages/stage.hpp"
 
 namespace vpn::options {
 namespace {

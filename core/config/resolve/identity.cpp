@@ -1,5 +1,5 @@
 #include "core/base/format.hpp"
-#include "core/config/ca_folder.hpp"
+#include "core/config/keys.hpp"
 #include "core/config/resolve/resolve.hpp"
 
 namespace vpn::options {

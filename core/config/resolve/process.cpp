@@ -1,6 +1,6 @@
+#include "core/config/config.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/table/arguments.hpp"
-#include "core/config/tunnel_name.hpp"
 
 namespace vpn::options {
 namespace {

@@ -1,7 +1,7 @@
 #include "core/base/format.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/table/table.hpp"
-#include "crypto/stages/cipher.hpp"
+#include "crypto/stages/stage.hpp"
 
 namespace vpn::options {
 namespace {

@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -74,5 +75,8 @@ private:
 bool has_control_character(std::string_view text);
 /// The text in quotes for a message: printable, and cut short if it is long.
 std::string in_quotes(std::string_view text);
+
+/// The candidate that the word is most likely a misspelling of, whatever the letter case.
+std::optional<std::string> nearest_word(std::string_view word, std::span<const std::string> candidates);
 
 }  // namespace vpn

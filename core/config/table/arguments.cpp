@@ -1,7 +1,7 @@
 #include "core/config/table/arguments.hpp"
 
 #include "core/base/format.hpp"
-#include "core/config/syntax/words.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 
 namespace vpn::options {
 

@@ -2,11 +2,11 @@
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/config/syntax/suggest.hpp"
+#include "core/config/syntax/directive.hpp"
 #include "core/config/table/table.hpp"
 #include "crypto/digest.hpp"
 #include "crypto/encoding.hpp"
-#include "crypto/stages/cipher.hpp"
+#include "crypto/stages/stage.hpp"
 
 namespace vpn::options {
 namespace {

@@ -82,8 +82,8 @@ void read_resolve_retry(Use use) {
 }
 
 void read_remap_usr1(Use use) {
-    using Restart = DialConfig::Restart;
-    use.config.dial.on_usr1 = use.line.choice<Restart>(0, {{"SIGHUP", Restart::reload}, {"SIGTERM", Restart::stop}});
+    using OnUsr1 = DialConfig::OnUsr1;
+    use.config.dial.on_usr1 = use.line.choice<OnUsr1>(0, {{"SIGHUP", OnUsr1::reload}, {"SIGTERM", OnUsr1::stop}});
 }
 
 void read_tun_mtu(Use use) {

@@ -1,9 +1,9 @@
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/config/syntax/words.hpp"
+#include "core/config/config.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
-#include "core/config/tunnel_name.hpp"
 
 namespace vpn::options {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/config/syntax/suggest.hpp"
+#include "core/config/syntax/directive.hpp"
 #include "core/config/syntax/tokenisers.hpp"
 
 namespace vpn::options {

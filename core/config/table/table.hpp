@@ -6,6 +6,8 @@
 #include "core/config/table/draft.hpp"
 
 /// The one table of directives. Files, flags, pushes, the help and the reference page all go by it.
+///   tokeniser -> Directive -> its row: place, arity, handler -> Draft -> resolve() -> Config
+/// A handler only notes what was said. Defaults, and checks that take several directives, wait for resolve().
 namespace vpn::options {
 
 /// One use of a directive, as its handler sees it.

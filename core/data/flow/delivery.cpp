@@ -1,7 +1,7 @@
 #include "core/data/flow/delivery.hpp"
 
-#include "core/data/messages.hpp"
-#include "core/packet/unreachable.hpp"
+#include "core/data/notice.hpp"
+#include "core/packet/rewriting.hpp"
 
 namespace vpn {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/data/flow/outbox.hpp"
 
-#include "core/data/tcp_framing.hpp"
+#include "core/data/path.hpp"
 
 namespace vpn {
 

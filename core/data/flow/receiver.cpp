@@ -1,6 +1,6 @@
 #include "core/data/flow/receiver.hpp"
 
-#include "core/data/tcp_framing.hpp"
+#include "core/data/path.hpp"
 
 namespace vpn {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/data/flow/outbox.hpp"
-#include "core/data/tables/tables.hpp"
+#include "core/data/tables.hpp"
 
 namespace vpn {
 

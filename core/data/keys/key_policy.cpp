@@ -3,6 +3,7 @@
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
+#include "crypto/kdf.hpp"
 
 namespace vpn {
 namespace {
@@ -34,6 +35,18 @@ std::optional<crypto::Digest> data_digest_of(const PeerOptions& options) {
     throw Error{fmt::format("digest '{}' is unknown", printable(options.digest)), "try SHA256", ExitCode::bad_config};
 }
 
+void expand_epoch_label(Bytes secret, std::string_view label, MutableBytes out) {
+    constexpr std::string_view prefix = "ovpn ";
+    Buffer info;
+    Writer{info}
+        .u16(static_cast<std::uint16_t>(out.size()))
+        .u8(static_cast<std::uint8_t>(prefix.size() + label.size()))
+        .text(prefix)
+        .text(label)
+        .u8(0);
+    crypto::hkdf_expand(secret, info, out);
+}
+
 }  // namespace
 
 KeyPolicy::KeyPolicy(const PeerOptions& options)
@@ -48,6 +61,29 @@ KeyPolicy::KeyPolicy(const PeerOptions& options)
     if (is_static || suite.cipher.mode == crypto::CipherMode::feedback) suite.id_format = crypto::IdFormat::timed;
     if (suite.cipher.mode == crypto::CipherMode::gcm) max_usage = gcm_usage_limit;
     if (rekey_bytes == 0 && suite.cipher.has_small_blocks()) rekey_bytes = small_block_rekey_bytes;
+}
+
+EpochSecret::EpochSecret(crypto::KeySlot slot) {
+    std::copy_n(slot.cipher.first(secret_.size()).begin(), secret_.size(), secret_.begin());
+}
+
+EpochSecret::~EpochSecret() {
+    crypto::wipe(secret_.data(), secret_.size());
+}
+
+void EpochSecret::advance_to(std::uint32_t epoch) {
+    for (; epoch_ < epoch; ++epoch_) {
+        const EpochSecret before = *this;
+        expand_epoch_label(before.secret_, "datakey upd", secret_);
+    }
+}
+
+std::unique_ptr<crypto::Stage> EpochSecret::make_stage(const crypto::Suite& suite, crypto::Direction direction) const {
+    crypto::SecretBuffer key(suite.cipher.key_size);
+    crypto::SecretBuffer iv(suite.cipher.iv_size);
+    expand_epoch_label(secret_, "data_key", key);
+    expand_epoch_label(secret_, "data_iv", iv);
+    return crypto::make_stage(suite, {key, iv}, direction);
 }
 
 }  // namespace vpn

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "platform/io/page_buffer.hpp"
+#include "platform/io/buffers.hpp"
 #include "platform/socket_address.hpp"
 
 namespace vpn::platform {

@@ -9,7 +9,7 @@
 #include "core/base/log.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
-#include "platform/io/udp/path_mtu.hpp"
+#include "platform/io/udp/path_limits.hpp"
 #include "platform/io/udp/udp_socket.hpp"
 #include "platform/socket_address.hpp"
 

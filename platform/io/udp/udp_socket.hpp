@@ -3,10 +3,8 @@
 #include <atomic>
 
 #include "platform/fd.hpp"
-#include "platform/io/first_failure.hpp"
 #include "platform/io/kernel.hpp"
-#include "platform/io/offloads.hpp"
-#include "platform/io/udp/segment_limits.hpp"
+#include "platform/io/udp/path_limits.hpp"
 #include "platform/io/udp/send_backlog.hpp"
 
 namespace vpn::platform {

@@ -17,7 +17,7 @@ import pytest
     ("platform/a.cpp", '#include "core/data/peer.hpp"', False),
     ("app/a.cpp", "#include <openssl/ssl.h>", False),
     ("app/cli/a.cpp", '#include "app/tunnel/setup.hpp"', True),
-    ("app/tunnel/a.cpp", '#include "app/cli/check.hpp"', False),
+    ("app/tunnel/a.cpp", '#include "app/cli/actions.hpp"', False),
 ])
 def test_layers(tmp_path, path, line, allowed):
     (tmp_path / path).parent.mkdir(parents=True)

@@ -3,7 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "app/tunnel/setup.hpp"
-#include "core/config/syntax/words.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 
 using namespace vpn;
 using namespace vpn::app;

@@ -1,7 +1,7 @@
 #include "tests/unit/support/config_files.hpp"
 
 #include "core/base/error.hpp"
-#include "core/config/syntax/words.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 
 namespace vpn::test {
 

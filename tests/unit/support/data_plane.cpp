@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "core/data/tcp_framing.hpp"
+#include "core/data/path.hpp"
 
 namespace vpn::test {
 

@@ -7,8 +7,8 @@
 #include <asio/io_context.hpp>
 #include <atomic>
 
+#include "core/data/path.hpp"
 #include "core/data/switchboard.hpp"
-#include "core/data/tcp_framing.hpp"
 #include "platform/clock.hpp"
 #include "platform/io/tun.hpp"
 #include "tests/unit/support/private_network.hpp"

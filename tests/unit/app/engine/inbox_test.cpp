@@ -54,7 +54,7 @@ TEST_CASE_FIXTURE(InboxBench, "a flood from every port of one address leaves roo
         inbox.control_packet(from(static_cast<int>(host), 1194), packet);
     const auto events = take_all();
     const auto served_early = std::count_if(events.begin(), events.begin() + 300, [](const EngineEvent& event) {
-        return std::get<ControlPacket>(event).path.remote.address != from(0, 0).remote.address;
+        return std::get<QueuedPacket>(event).path.remote.address != from(0, 0).remote.address;
     });
     // The lanes are chosen by a random key: on average 88 of them miss the flood's.
     CHECK(served_early > 60);
@@ -65,7 +65,7 @@ TEST_CASE_FIXTURE(InboxBench, "a connection's end comes after its packets, which
     inbox.link_down(from(1, 1), "closed");
     const auto events = take_all();
     REQUIRE(events.size() == 51);
-    for (std::uint8_t i = 0; i < 50; ++i) CHECK(std::get<ControlPacket>(events[i]).bytes == Buffer{i});
+    for (std::uint8_t i = 0; i < 50; ++i) CHECK(std::get<QueuedPacket>(events[i]).bytes == Buffer{i});
     CHECK(std::get<LinkDown>(events[50]).reason == "closed");
 }
 

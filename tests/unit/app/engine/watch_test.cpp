@@ -1,4 +1,3 @@
-#include "app/engine/watch.hpp"
 
 #include <doctest/doctest.h>
 #include <sys/socket.h>
@@ -6,7 +5,7 @@
 #include <asio/io_context.hpp>
 #include <optional>
 
-#include "app/engine/timer.hpp"
+#include "app/engine/loop.hpp"
 #include "platform/clock.hpp"
 #include "platform/fd.hpp"
 

@@ -1,4 +1,4 @@
-#include "app/ops/log_output.hpp"
+#include "app/ops/logging.hpp"
 #include "core/base/format.hpp"
 
 #include <doctest/doctest.h>

@@ -4,7 +4,6 @@
 #include "core/config/summary.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "core/config/syntax/tokenisers.hpp"
-#include "core/config/syntax/words.hpp"
 #include "tests/unit/core/config/config_checks.hpp"
 
 using namespace vpn;

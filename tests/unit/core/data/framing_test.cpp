@@ -2,8 +2,8 @@
 
 #include "core/data/framing/compression.hpp"
 #include "core/data/framing/fragments.hpp"
-#include "core/data/messages.hpp"
-#include "core/data/tcp_framing.hpp"
+#include "core/data/notice.hpp"
+#include "core/data/path.hpp"
 #include "tests/unit/support/data_plane.hpp"
 
 namespace vpn::test {

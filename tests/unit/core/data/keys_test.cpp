@@ -1,8 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "core/base/error.hpp"
-#include "core/data/keys/opening_key.hpp"
-#include "core/data/keys/sealing_key.hpp"
+#include "core/data/keys/data_key.hpp"
 #include "tests/unit/support/data_plane.hpp"
 
 namespace vpn::test {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "core/data/flow/channel.hpp"
-#include "core/data/messages.hpp"
+#include "core/data/notice.hpp"
 #include "tests/unit/support/data_plane.hpp"
 
 namespace vpn::test {

@@ -5,7 +5,7 @@
 #include "core/base/text.hpp"
 #include "core/data/flow/channel.hpp"
 #include "core/data/framing/compression.hpp"
-#include "core/data/messages.hpp"
+#include "core/data/notice.hpp"
 #include "crypto/encoding.hpp"
 #include "tests/unit/support/data_files.hpp"
 #include "tests/unit/support/data_plane.hpp"

@@ -1,7 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "core/packet/client_nat.hpp"
-#include "core/packet/mss.hpp"
+#include "core/packet/rewriting.hpp"
 #include "tests/unit/support/packets.hpp"
 
 namespace vpn::test {

@@ -1,7 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "core/proxy/http_connect.hpp"
-#include "core/proxy/socks5.hpp"
+#include "core/proxy/proxy.hpp"
 
 using namespace vpn;
 using namespace std::string_literals;

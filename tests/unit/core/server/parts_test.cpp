@@ -3,7 +3,7 @@
 #include "core/client/server_messages.hpp"
 #include "core/peering/options_string.hpp"
 #include "core/server/client_push.hpp"
-#include "core/server/waiting_room.hpp"
+#include "core/server/gate.hpp"
 #include "tests/unit/support/simulation/nodes.hpp"
 
 using namespace vpn;

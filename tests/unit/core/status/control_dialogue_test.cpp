@@ -1,8 +1,8 @@
-#include "core/status/control_dialogue.hpp"
+#include "core/status/dialogue.hpp"
 
 #include <doctest/doctest.h>
 
-#include "core/status/status_json.hpp"
+#include "core/status/summary.hpp"
 #include "tests/unit/support/fake_process.hpp"
 
 namespace vpn::test {

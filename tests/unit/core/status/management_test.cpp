@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/status/management_dialogue.hpp"
+#include "core/status/management.hpp"
 #include "tests/unit/support/fake_process.hpp"
 
 namespace vpn::test {

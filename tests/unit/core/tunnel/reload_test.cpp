@@ -4,7 +4,7 @@
 
 #include "core/base/text.hpp"
 #include "core/config/table/table.hpp"
-#include "core/data/tables/tables.hpp"
+#include "core/data/tables.hpp"
 #include "tests/unit/support/simulation/nodes.hpp"
 
 using namespace vpn;

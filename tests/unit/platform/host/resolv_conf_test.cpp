@@ -1,8 +1,8 @@
-#include "platform/host/changes/resolv_conf.hpp"
+#include "platform/host/resolv_conf.hpp"
 
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
-#include "platform/host/changes/dns.hpp"
+#include "platform/host/dns.hpp"
 #include "tests/unit/platform/host/support.hpp"
 
 namespace vpn::platform {

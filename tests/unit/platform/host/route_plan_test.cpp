@@ -1,4 +1,4 @@
-#include "platform/host/changes/route_plan.hpp"
+#include "platform/host/route_plan.hpp"
 
 #include "tests/unit/platform/host/support.hpp"
 

@@ -3,8 +3,8 @@
 
 #include <netinet/udp.h>
 
-#include "platform/io/socket_buffers.hpp"
-#include "platform/io/udp/path_mtu.hpp"
+#include "platform/io/buffers.hpp"
+#include "platform/io/udp/path_limits.hpp"
 #include "platform/io/udp/udp_batch.hpp"
 #include "tests/unit/support/private_network.hpp"
 

@@ -1,6 +1,6 @@
 #include "tests/unit/support/simulation/nodes.hpp"
 
-#include "core/base/overloaded.hpp"
+#include "core/base/events.hpp"
 #include "core/peering/options_string.hpp"
 
 namespace vpn::test {
@@ -49,7 +49,7 @@ void TunnelNode::carry_out(const Effect& effect) {
                                return feed(input::HostDone{order.ticket, Error{"the host refuses", ""}});
                            }
                            change(each);
-                           if (std::holds_alternative<effect::OpenDevice>(each)) done.device = "tun0";
+                           if (std::holds_alternative<effect::AttachDevice>(each)) done.device = "tun0";
                        }
                        feed(done);
                    },
@@ -84,11 +84,11 @@ void TunnelNode::carry_out(const Effect& effect) {
 
 void TunnelNode::change(const effect::HostChange& change) {
     std::visit(Overloaded{
-                   [&](const effect::OpenDevice&) {
+                   [&](const effect::AttachDevice&) {
                        story += "open ";
                        host.has_device = true;
                    },
-                   [&](const effect::CloseDevice&) {
+                   [&](const effect::DetachDevice&) {
                        story += "close ";
                        host = {.has_kill_switch = host.has_kill_switch};
                    },
@@ -121,7 +121,7 @@ void TunnelNode::change(const effect::HostChange& change) {
 std::string TunnelNode::reload(const std::string& flags) {
     flags_on_disk = flags;
     const std::size_t before = effects.count<effect::Outcome>();
-    feed(input::Reload{});
+    feed(input::ReloadOrder{});
     if (effects.count<effect::Outcome>() == before) return "no outcome";
     const std::optional<Error> error = effects.last<effect::Outcome>().error;
     return error ? error->what() : "";

@@ -1,7 +1,7 @@
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/load.hpp"
-#include "core/config/syntax/words.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 #include "crypto/key_file.hpp"
 #include "tests/unit/support/simulation/network.hpp"
 #include "tests/unit/support/test_pki.hpp"

@@ -1,0 +1,75 @@
+#include "core/client/probes.hpp"
+
+#include "core/base/log.hpp"
+#include "core/data/notice.hpp"
+
+namespace vpn {
+namespace {
+
+constexpr Duration silence_before_asking = 1s;
+constexpr Duration shortest_probe_interval = 250ms;
+/// At 30% loss each way, this many probes all fail one time in sixty.
+constexpr int probes_before_alarm = 6;
+/// TCP reports a dead peer by itself, and a probe may wait behind much data.
+constexpr Duration patience_on_tcp = 4s;
+
+/// Outer packet sizes, in the order tried. The first is what the default mssfix allows. Repeats allow for loss.
+constexpr std::array<std::size_t, 11> probe_sizes{1492, 1492, 1492, 1420, 1420, 1360, 1360, 1280, 1280, 1200, 1000};
+constexpr Duration longest_probe_wait = 1s;
+
+}  // namespace
+
+void StallDetector::suspect(Instant now) {
+    asking_since_ = std::min(asking_since_, now);
+    next_check_ = now;
+}
+
+void StallDetector::handle_timeout(Transmitter& transmitter, Instant now) {
+    if (asking_since_ == never && now < next_check_) return;
+    const PeerStats stats = peer_.stats();
+    const Instant heard = std::max(stats.last_received, session_.last_heard());
+    if (heard > asking_since_) {
+        asking_since_ = never;
+        stalled_ = false;
+    }
+    if (asking_since_ == never) {
+        const bool awaits_answer = stats.unanswered_since && stats.last_traffic > heard;
+        next_check_ = (awaits_answer ? std::max(*stats.unanswered_since, heard) : now) + silence_before_asking;
+        if (now < next_check_) return;
+        asking_since_ = now;
+    }
+    if (now < next_check_) return;
+
+    const bool on_tcp = session_.path().transport == Transport::tcp;
+    const Duration interval = on_tcp ? patience_on_tcp : std::max(shortest_probe_interval, session_.retransmit_wait());
+    stalled_ = now - asking_since_ >= (on_tcp ? interval : probes_before_alarm * interval);
+    // Only data moves us to a new address, and until then the server ignores our control packets.
+    peer_.send_message(ping_message, transmitter, now);
+    session_.send_probe(transmitter);
+    next_check_ = now + (stalled_ ? std::max(interval, silence_before_asking) : interval);
+}
+
+MtuSearch::MtuSearch(Session& session, Peer& peer, Instant now)
+    : session_{session}, peer_{peer}, next_probe_{session.path().transport == Transport::udp ? now : never} {}
+
+void MtuSearch::handle_timeout(Transmitter& transmitter, Instant now) {
+    if (finished()) return;
+    if (session_.last_ack() > last_probe_) {
+        const std::size_t answered = probe_sizes.at(probes_sent_ - 1);
+        const bool narrow = answered < probe_sizes.front();
+        if (narrow) log::info("larger packets get no answer on this path; TCP is clamped to {} bytes", answered);
+        peer_.set_path_mtu(narrow ? answered : 0);
+        next_probe_ = never;
+    }
+    if (now < next_probe_) return;
+    // A message in flight would draw an ack that says nothing about size. If no size is answered, nothing is learnt.
+    if (!session_.all_acknowledged() || probes_sent_ == probe_sizes.size()) {
+        next_probe_ = probes_sent_ == 0 && session_.key_accepted() ? now + session_.retransmit_wait() : never;
+        return;
+    }
+    session_.send_probe(transmitter, probe_sizes.at(probes_sent_++));
+    last_probe_ = now;
+    next_probe_ = now + std::min(session_.retransmit_wait(), longest_probe_wait);
+}
+
+}  // namespace vpn

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "core/control/session.hpp"
+#include "core/data/peer.hpp"
+
+namespace vpn {
+
+/// Finds a dead connection within seconds. When traffic goes out and nothing returns, it asks on the control channel,
+/// which a live peer always answers; so a one-way stream raises no alarm.
+class StallDetector {
+public:
+    /// The session and the peer must outlive this.
+    StallDetector(Session& session, Peer& peer, Instant now) : session_{session}, peer_{peer}, next_check_{now} {}
+
+    /// Asks at once, whether or not there is traffic.
+    void suspect(Instant now);
+    /// Call it after each packet too.
+    void handle_timeout(Transmitter& transmitter, Instant now);
+    [[nodiscard]] Instant next_timeout() const { return next_check_; }
+    [[nodiscard]] bool asking() const { return asking_since_ != never; }
+    [[nodiscard]] bool stalled() const { return stalled_; }
+
+private:
+    Session& session_;
+    Peer& peer_;
+    Instant next_check_;
+    Instant asking_since_ = never;
+    bool stalled_ = false;
+};
+
+/// Finds a UDP path that drops large packets in silence, by sending padded probes of falling size, and clamps TCP to
+/// the first size that is answered. On a sound path it costs one round trip.
+class MtuSearch {
+public:
+    /// The session and the peer must outlive this.
+    MtuSearch(Session& session, Peer& peer, Instant now);
+
+    /// Call it after each packet too.
+    void handle_timeout(Transmitter& transmitter, Instant now);
+    [[nodiscard]] Instant next_timeout() const { return next_probe_; }
+    [[nodiscard]] bool finished() const { return next_probe_ == never; }
+
+private:
+    Session& session_;
+    Peer& peer_;
+    std::size_t probes_sent_ = 0;
+    Instant last_probe_ = never;
+    Instant next_probe_;
+};
+
+}  // namespace vpn

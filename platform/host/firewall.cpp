@@ -1,0 +1,104 @@
+#include "platform/host/firewall.hpp"
+
+#include <netinet/icmp6.h>
+
+#include "core/base/format.hpp"
+#include "core/base/log.hpp"
+#include "platform/files.hpp"
+#include "platform/net/links.hpp"
+
+namespace vpn::platform {
+namespace {
+
+constexpr std::uint8_t multicast_report_v2 = 143;
+
+std::string forwarding_advice(const nft::ForwardChain& chain, const std::string& device) {
+    if (chain.table == "firewalld") return fmt::format("firewall-cmd --zone=trusted --add-interface={}", device);
+    if (chain.name == "FORWARD") {
+        return fmt::format("iptables -I FORWARD -i {0} -j ACCEPT; iptables -I FORWARD -o {0} -j ACCEPT", device);
+    }
+    return fmt::format("'iifname {0} accept' and 'oifname {0} accept' in that chain", device);
+}
+
+}  // namespace
+
+std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks) {
+    nft::Chain output{nft::Chain::Hook::output, true};
+    const auto allow = [&](nft::Match match) { output.rules.push_back({{std::move(match)}}); };
+    allow(nft::output_group(tunnel_device_group, tunnel_group_mask));
+    for (const std::uint32_t mark : marks) allow(nft::mark(mark));
+    allow(nft::output_device(loopback_index));
+    allow(nft::udp_ports(68, 67));    // DHCP
+    allow(nft::udp_ports(546, 547));  // DHCPv6
+    for (const std::uint8_t type : std::initializer_list<std::uint8_t>{
+             ND_ROUTER_SOLICIT, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, MLD_LISTENER_REPORT, multicast_report_v2}) {
+        allow(nft::icmpv6_type(type));
+    }
+    // Containers and virtual machines are routed through the host, and must not get around it.
+    const nft::Chain forward{nft::Chain::Hook::forward,
+                             true,
+                             {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}},
+                              {{nft::input_group(tunnel_device_group, tunnel_group_mask)}}}};
+    return {output, forward};
+}
+
+std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int device,
+                                       const std::set<Family>& guarded) {
+    nft::Chain chain{nft::Chain::Hook::postrouting};
+    for (const Network& network : networks) {
+        chain.rules.push_back({{nft::source(network), nft::other_than(nft::output_device(device)),
+                                nft::other_than(nft::output_device(loopback_index))},
+                               nft::Action::masquerade});
+    }
+    nft::Chain forward{nft::Chain::Hook::forward,
+                       false,
+                       {{{nft::input_group(gateway_device_group)}},
+                        {{nft::output_group(gateway_device_group), nft::known_connection()}}}};
+    // With br_netfilter loaded, frames that only cross a bridge come this way too.
+    for (const int bridge : list_bridges())
+        forward.rules.push_back({{nft::input_device(bridge), nft::output_device(bridge)}});
+    for (const Family family : guarded) forward.rules.push_back({{nft::family(family)}, nft::Action::drop});
+    return guarded.empty() ? std::vector{chain} : std::vector{chain, forward};
+}
+
+std::vector<nft::Chain> address_guard_chains(const std::vector<IpAddress>& addresses, int device) {
+    nft::Chain chain{nft::Chain::Hook::prerouting};
+    for (const IpAddress& address : addresses) {
+        chain.rules.push_back(
+            {{nft::other_than(nft::input_device(device)), nft::other_than(nft::input_device(loopback_index)),
+              nft::destination(Network::host(address))},
+             nft::Action::drop});
+    }
+    return {chain};
+}
+
+void warn_of_forwarding_firewalls(const std::string& device) {
+    for (const nft::ForwardChain& chain : nft::list_forward_chains()) {
+        // firewalld accepts by default, and rejects in its last rule.
+        const bool strict = chain.drop_by_default || (chain.table == "firewalld" && chain.name == "filter_FORWARD");
+        if (!strict || chain.table.starts_with("vpn-")) continue;
+        log::warning(
+            "--nat: another firewall (table {}, chain {}) drops forwarded traffic by default; allow it with {}",
+            chain.table, chain.name, forwarding_advice(chain, device));
+    }
+}
+
+int KeptTables::put(const std::string& name, std::vector<nft::Chain> chains) {
+    if (!watch_) watch_ = nft::watch_changes();
+    const int error = nft::replace_table(name, chains);
+    if (error == 0) tables_[name] = std::move(chains);
+    return error;
+}
+
+void KeptTables::restore() {
+    if (!nft::reports_deleted_table(watch_)) return;
+    const std::vector<std::string> present = nft::list_tables();
+    for (const auto& [name, chains] : tables_) {
+        if (std::ranges::count(present, name) > 0) continue;
+        const int error = nft::replace_table(name, chains);
+        log::limited(log::Level::warning, "another program deleted the nftables table {}; {}", name,
+                     error == 0 ? "it is back" : "it cannot be put back: " + describe_errno(error));
+    }
+}
+
+}  // namespace vpn::platform

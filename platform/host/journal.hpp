@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "platform/fd.hpp"
+#include "platform/host/dns.hpp"
+#include "platform/net/links.hpp"
+#include "platform/net/routing.hpp"
+
+namespace vpn::platform {
+
+struct FirewallTable {
+    std::string name;
+
+    friend bool operator==(const FirewallTable&, const FirewallTable&) = default;
+};
+
+/// Why a kernel setting is held.
+enum class Purpose : std::uint8_t { routing, nat };
+
+struct HeldSetting {
+    Purpose purpose = Purpose::routing;
+    std::string path;
+    std::string original;
+
+    friend bool operator==(const HeldSetting&, const HeldSetting&) = default;
+};
+
+/// Enough to undo one change to the host. A LinkState is what a persistent device was like before.
+using Change = std::variant<LinkState, LinkAddress, KernelRoute, RoutingRule, FirewallTable, HeldSetting, DnsEntry>;
+
+/// A tunnel's place among those of its network namespace, and the list of what it has changed. Each change is on disk
+/// before it is made, in a file whose lock the kernel releases when this process dies, so whoever finds an unlocked
+/// list can undo it.
+class Journal {
+public:
+    /// Each tunnel has this many rule priorities and routing tables, from its id upwards.
+    static constexpr std::uint32_t id_step = 10;
+
+    /// Repairs, then takes an id below that of every running tunnel, so that the newest one's rules come first.
+    explicit Journal(std::string folder);
+    Journal(const Journal&) = delete;
+    Journal& operator=(const Journal&) = delete;
+    /// Undoes everything.
+    ~Journal();
+
+    /// Undoes what dead tunnels left in a folder that is known to be ours.
+    static void repair(const std::string& folder);
+
+    [[nodiscard]] std::uint32_t id() const { return id_; }
+    /// The file whose lock shows that this tunnel lives.
+    [[nodiscard]] std::string lock_path() const;
+    /// Keeps the other tunnels from changing what is shared. Do not call the journal while holding it.
+    [[nodiscard]] Fd exclude_others() const;
+
+    /// 0 stands for the id.
+    void set_mark(std::uint32_t mark);
+    [[nodiscard]] std::uint32_t mark() const { return mark_; }
+    /// Our mark and those of the tunnels that ran before us: packets that carry us, or may.
+    [[nodiscard]] std::vector<std::uint32_t> outer_marks() const;
+
+    /// Call before making the changes.
+    void record(const std::vector<Change>& changes);
+    /// Newest first.
+    void undo_if(const std::function<bool(const Change&)>& unwanted);
+    /// Undoes the changes that `in_question` picks, unless they are `wanted`. Says whether there were any.
+    bool undo_all_but(const std::vector<Change>& wanted, const std::function<bool(const Change&)>& in_question);
+    /// Sets a file under /proc/sys until the last tunnel that wants it so has gone. Unless `always`, one that has the
+    /// value already is left alone.
+    void hold_setting(Purpose purpose, const std::string& path, const std::string& value, bool always = false);
+    /// What such a file would hold if no tunnel ran.
+    [[nodiscard]] std::string host_setting(const std::string& path) const;
+
+private:
+    void save() const;
+
+    std::string folder_;
+    std::uint32_t id_ = 0;
+    std::uint32_t mark_ = 0;
+    std::vector<std::uint32_t> earlier_marks_;
+    std::vector<Change> changes_;
+    Fd lock_;
+};
+
+}  // namespace vpn::platform

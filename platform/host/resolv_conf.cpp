@@ -1,0 +1,110 @@
+#include "platform/host/resolv_conf.hpp"
+
+#include "core/base/format.hpp"
+#include "core/base/text.hpp"
+
+namespace vpn::platform {
+namespace {
+
+constexpr std::string_view block_begin = "# vpn: begin ";
+constexpr std::string_view block_end = "# vpn: end\n";
+constexpr std::string_view line_off = "# vpn: off ";
+
+struct ResolverBlock {
+    std::string owner;
+    std::vector<std::string> lines;
+};
+
+/// Lines keep their line ends and have lost our marks.
+struct ResolverFile {
+    std::vector<ResolverBlock> blocks;
+    std::vector<std::string> host_lines;
+};
+
+std::vector<std::string> resolver_words(std::string line) {
+    std::replace(line.begin(), line.end(), '\t', ' ');
+    const std::vector<std::string_view> words = split(trim(line), ' ');
+    return {words.begin(), words.end()};
+}
+
+bool is_overridden_line(const std::string& line) {
+    const std::vector<std::string> words = resolver_words(line);
+    return !words.empty() && (words[0] == "nameserver" || words[0] == "search" || words[0] == "domain");
+}
+
+ResolverFile parse_resolver_file(std::string_view text) {
+    ResolverFile file;
+    for (bool in_block = false; !text.empty();) {
+        std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+        text.remove_prefix(line.size());
+        if (line.starts_with(block_begin)) {
+            file.blocks.push_back({std::string{trim(line.substr(block_begin.size()))}});
+            in_block = true;
+        } else if (in_block && line == block_end) {
+            in_block = false;
+        } else {
+            if (line.starts_with(line_off)) line.remove_prefix(line_off.size());
+            (in_block ? file.blocks.back().lines : file.host_lines).emplace_back(line);
+        }
+    }
+    return file;
+}
+
+std::string format_resolver_file(const ResolverFile& file) {
+    std::string text;
+    const auto put = [&](const std::vector<std::string>& lines, bool in_force) {
+        for (const std::string& line : lines) {
+            if (!in_force && is_overridden_line(line)) text += line_off;
+            text += line;
+        }
+    };
+    for (const ResolverBlock& block : file.blocks) {
+        text += fmt::format("{}{}\n", block_begin, block.owner);
+        put(block.lines, &block == &file.blocks.front());
+        text += block_end;
+    }
+    put(file.host_lines, file.blocks.empty());
+    return text;
+}
+
+}  // namespace
+
+std::string resolver_lines(const DnsSettings& settings) {
+    std::string text;
+    for (const Endpoint& server : settings.servers) text += fmt::format("nameserver {}\n", server.address);
+    if (!settings.search_domains.empty()) text += fmt::format("search {}\n", join(settings.search_domains, " "));
+    return text;
+}
+
+bool names_remote_server(std::string_view text) {
+    return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
+        const std::vector<std::string> words = resolver_words(std::string{line});
+        return words.size() > 1 && words[0] == "nameserver" && !words[1].starts_with("127.") && words[1] != "::1";
+    });
+}
+
+std::string add_resolver_block(std::string_view text, const std::string& owner, const DnsSettings& settings) {
+    ResolverFile file = parse_resolver_file(text);
+    std::erase_if(file.blocks, [&](const ResolverBlock& block) { return block.owner == owner; });
+
+    DnsSettings merged = settings;
+    for (const std::string& line : file.host_lines) {
+        const std::vector<std::string> words = resolver_words(line);
+        if (words.size() < 2 || !is_overridden_line(line)) continue;
+        if (words[0] != "nameserver") {
+            merged.search_domains.insert(merged.search_domains.end(), words.begin() + 1, words.end());
+        } else if (const auto address = IpAddress::parse(words[1]); address && !settings.routed_domains.empty()) {
+            merged.servers.push_back({*address});
+        }
+    }
+    file.blocks.insert(file.blocks.begin(), {owner, {resolver_lines(merged)}});
+    return format_resolver_file(file);
+}
+
+std::string remove_resolver_blocks(std::string_view text, const std::function<bool(const std::string&)>& unwanted) {
+    ResolverFile file = parse_resolver_file(text);
+    std::erase_if(file.blocks, [&](const ResolverBlock& block) { return unwanted(block.owner); });
+    return format_resolver_file(file);
+}
+
+}  // namespace vpn::platform
