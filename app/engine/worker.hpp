@@ -62,7 +62,6 @@ private:
     Watch::Next read_device();
     Watch::Next read_udp(LinkId link, platform::UdpSocket& socket);
 
-    // In worker_tcp.cpp.
     Watch::Next read_tcp(TcpReader& connection);
     void flush(TcpReader& connection);
     void end(TcpReader& connection, std::string reason);

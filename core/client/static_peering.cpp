@@ -36,14 +36,15 @@ StaticPeering::~StaticPeering() {
 void StaticPeering::install_peer(Instant now) {
     UnixTime start_time = unix_time_at(now, wiring_.unix_time_at_boot);
     if (peer_) {
-        // Packet ids begin again, so the time in them must be later than the last, which may have been renumbered.
-        start_time = std::max(start_time, peer_->options().start_time + 2);
+        // Packet ids begin again, so the time in them must be later than the last.
+        start_time = std::max(start_time, id_time_ + 1);
         wiring_.switchboard.remove_peer(*peer_);
     }
     peer_ = wiring_.switchboard.add_peer(peer_options_for(*config_, {.cipher = config_->data.cipher}, start_time));
     const KeyDirection direction = config_->data.secret_direction;
     peer_->install_key(0, *wiring_.keys.static_key, send_slot(direction), receive_slot(direction));
     peer_->send_with(0);
+    id_time_ = start_time;
     renumber_at_ = Instant{Seconds{start_time + 1 - wiring_.unix_time_at_boot}};
     wiring_.switchboard.set_default_peer(peer_);
 }
@@ -113,7 +114,7 @@ void StaticPeering::handle_notice(const Notice& notice, Instant now) {
         unproven_links_.remove(notice.path.link);
         use_path(notice.path);
     }
-    if (notice.kind == Notice::Kind::earlier_clock && probe_at_ == never) {
+    if (notice.kind == Notice::Kind::stale && probe_at_ == never) {
         probe_at_ = doubted_since_ = now;
         probes_ = 0;
     }
@@ -127,7 +128,9 @@ void StaticPeering::handle_notice(const Notice& notice, Instant now) {
     } else {
         log_traffic_fault(notice, who);
     }
-    watch_for_peer(now);
+    // A peer that asks may be refusing our packets. One that hears us answers our greeting.
+    if (config_->dials() && is_occ_notice(notice, OccType::options_request)) ++packets_before_start_;
+    if (!config_->dials() || notice.kind != Notice::Kind::first_packet) watch_for_peer(now);
     handle_occ(notice, now);
 }
 
@@ -135,6 +138,7 @@ void StaticPeering::handle_occ(const Notice& notice, Instant now) {
     if (is_occ_notice(notice, OccType::exit)) {
         end({peering::Ended::Cause::restart, "the peer is leaving"}, now);
     } else if (is_occ_notice(notice, OccType::options_request)) {
+        renumber(now);
         const std::string options =
             options_string(*config_, notice.path.transport, config_->data.cipher, config_->data.framing) + '\0';
         peer_->send_message(occ_message(OccType::options_reply, bytes_of(options)), wiring_.transmitter, now);
@@ -161,6 +165,7 @@ void StaticPeering::watch_for_peer(Instant now) {
         return end({peering::Ended::Cause::no_answer, fmt::format("no answer from {}", path_->remote)}, now);
     }
     if (now >= greet_at_) {
+        renumber(now);
         // Unlike a ping, this is answered.
         peer_->send_message(occ_message(OccType::options_request), wiring_.transmitter, now);
         greet_at_ = now + greeting_interval_;
@@ -168,7 +173,15 @@ void StaticPeering::watch_for_peer(Instant now) {
     }
 }
 
-/// Packets with an earlier time are a replay, or the peer has started anew with its clock set back. They are taken only
+/// A peer that does not hear us may know these ids from a run whose clock read the same. Their time never passes our
+/// clock.
+void StaticPeering::renumber(Instant now) {
+    if (unix_time_at(now, wiring_.unix_time_at_boot) <= id_time_) return;
+    ++id_time_;
+    peer_->renumber();
+}
+
+/// Stale packets are a replay, or the peer has started anew with its clock set back. They are taken only
 /// once the run that we know has failed to answer.
 void StaticPeering::probe_old_run(Instant now) {
     probe_at_ = never;
@@ -185,7 +198,7 @@ void StaticPeering::handle_timeout(Instant now) {
     if (now >= probe_at_) probe_old_run(now);
     if (now >= renumber_at_) {
         renumber_at_ = never;
-        peer_->renumber();
+        renumber(now);
     }
     if (keepalive_) watch_for_peer(now);
     if (!keepalive_) return;

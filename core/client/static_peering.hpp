@@ -37,6 +37,7 @@ private:
     void use_path(const std::optional<Path>& path);
     void handle_occ(const Notice& notice, Instant now);
     void watch_for_peer(Instant now);
+    void renumber(Instant now);
     void probe_old_run(Instant now);
 
     Wiring wiring_;
@@ -56,7 +57,8 @@ private:
     Instant give_up_at_ = never;
     /// To a peer that heard an earlier run of ours in the second that this one began, our packets are replays.
     Instant renumber_at_ = never;
-    Instant doubted_since_{};  ///< when a packet with an earlier time came
+    UnixTime id_time_ = 0;
+    Instant doubted_since_{};  ///< when a stale packet came
     Instant probe_at_ = never;
     int probes_ = 0;
 };

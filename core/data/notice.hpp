@@ -34,8 +34,8 @@ struct Notice {
         spoofed_source,
         /// A packet for the peer's own endpoint, `path`, came out of the device.
         routing_loop,
-        /// An authentic packet was refused for the time in its id. At most one a second.
-        earlier_clock,
+        /// An authentic packet under a static key was refused as a replay. At most one a second.
+        stale,
         /// tap: `bytes` is a MAC address first seen behind this peer.
         mac_learnt,
     };

@@ -180,6 +180,7 @@ void Server::handle_dialled(const Path& path, std::size_t /*entry*/, Instant now
         handle_link_down(former->link, now);
         if (former->link != path.link) state_.link_events.push(peering::LinkUnused{former->link});
     }
+    dialled_has_worked_ = false;
     dialled_in_use_ = path.transport == Transport::tcp;
     auto setup = gate_.invitation(path, unix_time_at(now, state_.unix_time_at_boot));
     if (!setup) return path.transport == Transport::tcp ? handle_accepted(path, now) : void();
@@ -317,6 +318,7 @@ std::optional<server::Event> Server::poll_client_event() {
     if (!event || !state_.point_to_point()) return event;
     if (const auto* joined = std::get_if<server::Joined>(&*event)) {
         const ClientInfo& peer = *joined->client;
+        dialled_has_worked_ = true;
         state_.link_events.push(
             peering::Connected{state_.config, peer.path, peer.cipher, {joined->client, &peer.identity}});
     } else if (const auto* left = std::get_if<server::Left>(&*event)) {
@@ -333,7 +335,8 @@ std::optional<peering::Event> Server::poll_event() {
         const Path path = *std::exchange(dialled_, std::nullopt);
         state_.link_events.push(peering::LinkUnused{path.link});
         state_.link_events.push(
-            peering::Ended{peering::Ended::Cause::no_answer, fmt::format("{} has no session with us", path.remote)});
+            peering::Ended{dialled_has_worked_ ? peering::Ended::Cause::restart : peering::Ended::Cause::no_answer,
+                           fmt::format("{} has no session with us", path.remote)});
     }
     return state_.link_events.pop();
 }

@@ -97,6 +97,7 @@ private:
     Gate gate_;
     std::optional<Throttle> new_sessions_;
     std::optional<Path> dialled_;
+    bool dialled_has_worked_ = false;
     bool dialled_in_use_ = false;        ///< else we can only wait for the peer to open a session there
     crypto::KeyBlock own_token_secret_;  ///< for want of a configured one; it outlasts reloads, as tokens must
     bool stopping_ = false;

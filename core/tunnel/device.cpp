@@ -141,14 +141,15 @@ DevicePlan Device::make_plan(const Config& config) const {
 }
 
 void Device::follow_plan() {
+    is_stale_ = false;  // also if this throws
     DevicePlan plan = make_plan(*config_);
     if (plan_ && (plan.settings != plan_->settings || plan.route_variables != plan_->route_variables)) {
         log::info("the tunnel's settings have changed");
         // Scripts expect a fresh device. Without them it is changed in place, and nothing can slip past meanwhile.
         const bool has_scripts = has_device_script(plan_->scripts) || plan.scripts.has(Hook::dns_up);
-        if (has_scripts && !config_->is_tls_server()) return take_down("sigusr1");
+        is_stale_ = has_scripts && !config_->is_tls_server();
+        if (is_stale_) return take_down("sigusr1");
     }
-    is_stale_ = false;
     const std::optional<DevicePlan> former = std::exchange(plan_, std::move(plan));
     if (!former) return open();
     if (is_real() && former->link.mtu != plan_->link.mtu) then_apply({request::SetLink{plan_->link}});

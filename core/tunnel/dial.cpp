@@ -272,6 +272,7 @@ void Dial::handle(const input::Packet& packet) {
 }
 
 void Dial::handle(const peering::Delayed& delayed) {
+    delayed_ = attempt_ ? attempt_->destination : destination_;
     attempt_.reset();
     verdict_due_ = delayed.until;
     complain(delayed.reason);
@@ -280,7 +281,9 @@ void Dial::handle(const peering::Delayed& delayed) {
 
 void Dial::handle(const peering::Resumed& resumed) {
     cancel();
-    attempt_ = Attempt{resumed.path, links_[resumed.path.link], Attempt::Heard::answer};
+    attempt_ = Attempt{resumed.path, delayed_, Attempt::Heard::answer};
+    links_[resumed.path.link] = delayed_;  // a fixed port has served others since
+    failover_.return_to(delayed_.entry, delayed_.first_hop.address);
     complaint_.clear();
 }
 

@@ -105,6 +105,7 @@ private:
     Instant step_ends_ = never;
     Destination destination_;
     std::optional<Attempt> attempt_;
+    Destination delayed_;
     std::map<LinkId, Destination> links_;
     std::map<std::string, Login> proxy_logins_;  ///< by proxy_name(): those that are to be sent
 

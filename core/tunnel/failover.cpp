@@ -74,9 +74,13 @@ Duration Failover::next_pause() {
     return std::min(pause, longest);
 }
 
-void Failover::succeeded(std::size_t entry, const IpAddress& address) {
+void Failover::return_to(std::size_t entry, const IpAddress& address) {
     position_ = static_cast<std::size_t>(std::ranges::find(order_, entry) - order_.begin());
     current_ = address;
+}
+
+void Failover::succeeded(std::size_t entry, const IpAddress& address) {
+    return_to(entry, address);
     current_has_worked_ = true;
     tried_.clear();
     failed_remotes_ = 0;

@@ -25,6 +25,8 @@ public:
     std::optional<Duration> advance(Advance how);
     /// This address works: it is tried first from now on, and the counts start afresh.
     void succeeded(std::size_t entry, const IpAddress& address);
+    /// The same, but it has only answered, so the counts stay.
+    void return_to(std::size_t entry, const IpAddress& address);
     /// Earlier failures say nothing about a new network.
     void forget_backoff() { pauses_ = 0; }
 

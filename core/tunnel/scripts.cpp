@@ -9,11 +9,15 @@ namespace {
 /// A client that reconnects faster than its scripts run is refused beyond this.
 constexpr std::size_t max_lane_length = 16;
 /// The helper's queue is bounded, and a stop brings the clean-ups of all clients at once.
-constexpr std::size_t max_scripts_handed_over = 256;
+constexpr std::size_t max_cleanups_handed_over = 256;
 
 bool is_cleanup(const Script& script) {
     return has_trait(script.hook, HookTraits::undoes) &&
            (script.hook != Hook::learn_address || script.arguments.front() == "delete");
+}
+
+bool may_be_parked(const Script& script) {
+    return is_cleanup(script) && !has_trait(script.hook, HookTraits::of_device);
 }
 
 std::size_t weight_of(const Script& script) {
@@ -54,8 +58,10 @@ void Scripts::verify_from(std::size_t unverified, const std::string& lane,
 
 void Scripts::start(const std::string& lane) {
     Job& job = lanes_.at(lane).front();
-    const bool may_wait = is_cleanup(job.script) && !has_trait(job.script.hook, HookTraits::of_device);
-    if (may_wait && running_.size() >= max_scripts_handed_over) return parked_.push_back(lane);
+    if (may_be_parked(job.script)) {
+        if (cleanups_ == max_cleanups_handed_over) return parked_.push_back(lane);
+        ++cleanups_;
+    }
     job.ticket = desk_.new_ticket();
     running_.emplace(job.ticket, lane);
     desk_.effects.push(request::RunScript{job.ticket, job.script});
@@ -69,7 +75,8 @@ void Scripts::handle(const input::ScriptDone& done) {
     const Job job = std::move(jobs.front());
     jobs.pop_front();
     unfinished_ -= weight_of(job.script);
-    if (!parked_.empty() && running_.size() < max_scripts_handed_over) {
+    if (may_be_parked(job.script)) --cleanups_;
+    if (!parked_.empty() && cleanups_ < max_cleanups_handed_over) {
         start(parked_.front());
         parked_.pop_front();
     }

@@ -31,6 +31,7 @@ public:
 
     void handle(const input::ScriptDone& done);
 
+    [[nodiscard]] bool is_idle(const std::string& lane) const { return !lanes_.contains(lane); }
     /// How many have yet to end that set something up or undo it. Verdicts leave nothing behind, and one may be
     /// deferred for as long as a person takes.
     [[nodiscard]] std::size_t unfinished() const { return unfinished_; }
@@ -51,6 +52,7 @@ private:
     std::map<std::string, std::list<Job>> lanes_;
     std::map<Ticket, std::string> running_;
     std::deque<std::string> parked_;  ///< lanes whose clean-up waits for room in the helper's queue
+    std::size_t cleanups_ = 0;        ///< of those that run
     std::size_t unfinished_ = 0;
 };
 

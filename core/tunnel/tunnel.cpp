@@ -24,9 +24,12 @@ constexpr Duration outage_before_withdrawal = 10s;
 constexpr Duration time_to_recover = 20s;
 /// Joining a network is an address and then some routes, all within a moment.
 constexpr Duration network_settling_time = 50ms;
-/// How long a stopping server waits for its clients to acknowledge that they must reconnect. A second signal counts
-/// only from then too, since one that is sent to a process and to its group comes twice.
+/// How long a stopping server waits for its clients to acknowledge that they must reconnect.
 constexpr Duration parting_time = 1s;
+/// One that is sent to a process and to its group, as by timeout(1), comes twice.
+constexpr Duration same_signal_within = 100ms;
+/// A stop that fails as often is left to the helper.
+constexpr int most_faults_in_a_row = 16;
 
 }  // namespace
 
@@ -80,6 +83,7 @@ private:
     [[nodiscard]] const Config& config() const { return *desk_.config; }
     [[nodiscard]] Instant now() const { return desk_.now; }
     [[nodiscard]] bool is_active() const { return peering_ && phase_ < Phase::stopping; }
+    [[nodiscard]] bool has_clients() const { return config().role == Role::server && is_listening_; }
     void emit(Effect effect) { desk_.effects.push(std::move(effect)); }
 
     // Starting.
@@ -88,7 +92,7 @@ private:
     void log_in();
     void prepare();
     void run();
-    void open_device_early(std::shared_ptr<const Config> config);
+    void open_device_early(std::shared_ptr<const Config> in_force);
     void log_remarks() const;
 
     // Inputs.
@@ -134,6 +138,7 @@ private:
     void come_back(const Ended& ended, Duration lasted);
     void reconnect();
     void end_stall();
+    void end_challenge();
     void follow_network();
     void withdraw_dns();
     void apply_revocations();
@@ -193,7 +198,7 @@ private:
 
     std::optional<Stop> stop_;
     std::optional<Error> fault_;
-    bool was_asked_to_end_ = false;
+    Instant asked_to_end_at_ = never;
 
     Standing published_;
     UnixTime published_since_ = desk_.unix_now();
@@ -347,13 +352,15 @@ void Tunnel::Parts::on(Signal signal) {
         signal = remap == OnUsr1::reload ? Signal::hup : Signal::term;
     }
     if (signal == Signal::interrupt || signal == Signal::term) {
-        const bool is_again = std::exchange(was_asked_to_end_, true);
+        const bool is_again = asked_to_end_at_ != never;
+        if (is_again && now() < asked_to_end_at_ + same_signal_within) return;
+        asked_to_end_at_ = now();
         log::info("{} received: stopping{}", signal == Signal::interrupt ? "SIGINT" : "SIGTERM",
                   is_again ? " without waiting for scripts" : "");
         stop(signal == Signal::interrupt ? "sigint" : "sigterm");
         if (!is_again) return;
         stop_.value().is_hurried = true;
-        stop_->scripts_due = std::max(now(), stop_->parted_by);
+        stop_->scripts_due = now();
     } else if (signal == Signal::hup) {
         if (is_active() || reload_.plans_restart()) reload_.begin(Reload::Cause::signal);
     } else if (is_active() && signal == Signal::usr2) {
@@ -420,10 +427,12 @@ void Tunnel::Parts::apply_revocations() {
 void Tunnel::Parts::on(const peering::Connected& connected) {
     const bool is_same = connection_ && connection_->terms.path == connected.path;
     if (connection_ && !is_same) device_.interrupt("ping-restart");
+    if (!is_same) logins_.stop_asking();  // on behalf of an attempt that has lost
+    awaits_login_ = awaits_login_ && is_same;
     connection_ = {connected, outer_endpoint(connected.path), is_same && connection_->is_announced && !is_stalled_};
     end_stall();
     doubt_.clear();
-    challenge_.reset();
+    end_challenge();
     if (server_ == nullptr) apply_revocations();  // since its handshake
     if (!connection_) return;
     changed_at_ = now();
@@ -455,8 +464,13 @@ void Tunnel::Parts::on(const peering::Stalled& /*stalled*/) {
 void Tunnel::Parts::on(const peering::Recovered& /*recovered*/) {
     log::info("the peer answers again");
     end_stall();
-    challenge_.reset();
+    end_challenge();
     if (dial_) connection_ ? dial_->succeeded(connection_->terms.path) : dial_->cancel();  // or it is still in doubt
+}
+
+/// Its answer must not go to another session.
+void Tunnel::Parts::end_challenge() {
+    if (std::exchange(challenge_, std::nullopt)) logins_.stop_asking();
 }
 
 void Tunnel::Parts::end_stall() {
@@ -486,7 +500,7 @@ void Tunnel::Parts::on(const peering::VerifyServer& request) {
 }
 
 void Tunnel::Parts::on(const peering::NeedLogin& /*request*/) {
-    seek_login(connection_ && dial_ && dial_->attempted_path(),
+    seek_login(dial_ && ((connection_ && dial_->attempted_path()) || dial_->awaits_verdict()),
                [this] { logins_.obtain([this] { peering_->handle_timeout(now()); }); });
 }
 
@@ -514,7 +528,7 @@ void Tunnel::Parts::on(const peering::Challenge& challenge) {
 void Tunnel::Parts::on(Ended ended) {
     using Cause = Ended::Cause;
     if (dial_) ended.reason = dial_->handle(ended);
-    challenge_.reset();
+    end_challenge();
     Duration lasted{};
     if (!ended.still_connected) {
         if (connection_) lasted = std::max(now() - std::exchange(changed_at_, now()), Duration{1});
@@ -558,8 +572,9 @@ void Tunnel::Parts::come_back(const Ended& ended, Duration lasted) {
     const OnUsr1 remap = config().dial.on_usr1;
     if (remap == OnUsr1::stop) throw Error{ended.reason, "giving up, as remap-usr1 says", ExitCode::unreachable};
     if (reload_.plans_restart()) return;
-    if (lasted > Duration::zero()) {
-        if (remap == OnUsr1::reload) reload_.begin(Reload::Cause::signal);
+    if (lasted > Duration::zero() && remap == OnUsr1::reload) {
+        reload_.begin(Reload::Cause::signal);
+    } else if (lasted > Duration::zero()) {
         device_.interrupt(ended.cause == Ended::Cause::link_lost ? "connection-reset" : "ping-restart");
     }
     if (!dial_) {
@@ -587,7 +602,7 @@ void Tunnel::Parts::reconnect() {
     peering_->disconnect(now());
     connection_.reset();
     doubt_.clear();
-    challenge_.reset();
+    end_challenge();
     end_stall();
     changed_at_ = now();
     desk_.memory.has_run = true;
@@ -634,14 +649,14 @@ void Tunnel::Parts::stop(std::string_view cause, bool restarts) {
     stop_ = {std::string{cause}, restarts, now() + parting_time, now() + script_time_limit()};
     if (dial_) dial_->cancel();
     logins_.stop_asking();
-    // A server's device stays for its client-disconnect scripts, but is set up no further.
-    if (!is_serving_) device_.close(cause);
+    // A server's device stays for its client-disconnect scripts, and any other is set up no further.
+    if (!has_clients()) device_.close(cause);
     if (peering_) peering_->disconnect(now());
 }
 
 void Tunnel::Parts::go_on_stopping() {
     Stop& stop = stop_.value();
-    const bool awaits_clients = is_serving_ && !stop.closes_device;  // the device's few scripts each have their time
+    const bool awaits_clients = has_clients() && !stop.closes_device;  // the device's few scripts each have their time
     if (desk_.is_due(stop.scripts_due) && scripts_.unfinished() > 0 && (awaits_clients || stop.is_hurried)) {
         log::warning("giving up {} scripts that have not ended", scripts_.unfinished());
         scripts_.abandon_all();
@@ -663,7 +678,7 @@ void Tunnel::Parts::exit() {
     phase_ = Phase::ended;
     if (config().routing.kill_switch) {
         // A start that never worked leaves the host as it found it.
-        if (was_asked_to_end_ || !desk_.memory.kill_switch_guards) {
+        if (asked_to_end_at_ != never || !desk_.memory.kill_switch_guards) {
             desk_.apply({request::LiftKillSwitch{}});
         } else {
             log::warning("the kill switch stays on; 'vpn down' lifts it");
@@ -703,7 +718,8 @@ void Tunnel::Parts::announce() {
     if (!connection_) return;
     if (!std::exchange(connection_->is_announced, true)) emit(effect::Announce{connection_->terms.cipher});
     const Endpoint& remote = connection_->remote;
-    if (!config().scripts.has(Hook::ipchange) || std::exchange(told_ipchange_, remote) == remote) return;
+    if (!config().scripts.has(Hook::ipchange) || !scripts_.is_idle("ipchange")) return;
+    if (std::exchange(told_ipchange_, remote) == remote) return;
     Environment environment = device_.environment(Hook::ipchange);
     std::erase_if(environment, [](const auto& variable) { return variable.first.starts_with("trusted_"); });
     describe_endpoint(environment, "trusted", remote);
@@ -754,19 +770,19 @@ void Tunnel::handle(const Input& input, Instant now) {
     if (parts.phase_ == Parts::Phase::ended) return;
     parts.desk_.now = now;
     const auto succeeds = [&](const auto& step) {
-        const bool had_failed = parts.fault_.has_value();
         try {
             step();
             return true;
         } catch (const std::exception& fault) {
-            // What throws by surprise while a fault is being cleared up might do so for ever.
-            parts.on(input::Fault{error_of(fault), had_failed && dynamic_cast<const Error*>(&fault) == nullptr});
+            parts.fail(error_of(fault));
             return false;
         }
     };
     if (parts.server_ != nullptr) parts.server_->follow_wall_clock(parts.desk_.machine.unix_time({}));
     succeeds([&] { std::visit([&](const auto& each) { parts.on(each); }, input); });
-    while (!succeeds([&] { parts.advance(); })) continue;
+    for (int faults = 1; !succeeds([&] { parts.advance(); }); ++faults) {
+        if (faults == most_faults_in_a_row) parts.exit();
+    }
 }
 
 std::optional<Effect> Tunnel::poll() {

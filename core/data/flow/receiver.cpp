@@ -123,8 +123,8 @@ void Receiver::open_under(Channel& channel, DataKey& key) {
 void Receiver::refuse(Channel& channel, const crypto::Parcel& parcel, Verdict verdict) {
     if (verdict != Verdict::forged) {
         channel.receiving.traffic.count(verdict == Verdict::no_key ? Drop::no_key : Drop::replayed);
-        if (verdict == Verdict::outdated && channel.may_notify(Notice::Kind::earlier_clock, now_)) {
-            notify(channel, Notice::Kind::earlier_clock);
+        if (channel.policy.is_static && channel.may_notify(Notice::Kind::stale, now_)) {
+            notify(channel, Notice::Kind::stale);
         }
         return;
     }

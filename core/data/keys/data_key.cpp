@@ -134,7 +134,7 @@ bool OpeningKey::open_with(Generation* generation, std::span<crypto::Parcel> par
         verdicts[index] = verdict;
         if (verdict == Verdict::forged) {
             ++forgeries_;
-        } else if (verdict == Verdict::newest || verdict == Verdict::late) {
+        } else if (verdict != Verdict::replayed) {
             generation->usage += usage_of(parcel);
             bytes += parcel.body.size();
             ++accepted;
@@ -155,26 +155,25 @@ Verdict OpeningKey::check_replay(Generation& generation, std::uint64_t id) {
 }
 
 Verdict OpeningKey::check_timed_replay(ReplayWindow& window, std::uint32_t counter, std::uint32_t time) {
-    if (counter == 0) return Verdict::replayed;
-    if (earlier_time_ && time == earlier_time_->time()) {
-        return earlier_time_->accept(counter) ? Verdict::late : Verdict::replayed;
+    constexpr std::size_t max_left_windows = 32;
+    if (time == window.time()) {
+        if (!window.accept(counter)) return Verdict::replayed;
+    } else {
+        const auto left = std::ranges::find(left_windows_, time, &ReplayWindow::time);
+        const bool is_known = left != left_windows_.end();
+        // A longer step is a new run of the peer, which has no stragglers worth the risk of a replay.
+        if (is_known && time + 1 == window.time()) return left->accept(counter) ? Verdict::late : Verdict::replayed;
+        const bool moves_on = !is_known && (time > latest_time_ || time - 1 == window.time());
+        if (!moves_on && !follows_earlier_clock_) return Verdict::replayed;
+
+        ReplayWindow next = is_known ? *left : ReplayWindow{policy_.replay_window};
+        if (!next.accept(counter, time)) return Verdict::replayed;
+        if (is_known || left_windows_.size() == max_left_windows) {
+            left_windows_.erase(is_known ? left : left_windows_.begin());
+        }
+        left_windows_.push_back(std::exchange(window, next));
+        latest_time_ = std::max(latest_time_, time);
     }
-    if (former_run_ && time == former_run_->time()) {
-        if (!former_run_->accept(counter)) return Verdict::replayed;
-        // That run is alive after all.
-        window = *std::exchange(former_run_, nullptr);
-        earlier_time_.reset();
-        return Verdict::newest;
-    }
-    if (time < window.time() || (former_run_ && time - window.time() > 1 && time < former_run_->time())) {
-        if (!follows_earlier_clock_) return Verdict::outdated;
-        const ReplayWindow left = std::exchange(window, ReplayWindow{policy_.replay_window});
-        if (!former_run_ || former_run_->time() < left.time()) former_run_ = std::make_unique<ReplayWindow>(left);
-    }
-    // A longer step is a new run of the peer, which has no stragglers worth the risk of a replay.
-    if (time > window.time())
-        earlier_time_ = time - window.time() == 1 ? std::make_unique<ReplayWindow>(window) : nullptr;
-    if (!window.accept(counter, time)) return Verdict::replayed;
     follows_earlier_clock_ = false;
     return counter == window.highest() ? Verdict::newest : Verdict::late;
 }

@@ -40,8 +40,7 @@ enum class Verdict : std::uint8_t {
     late,    ///< accepted out of order
     forged,
     replayed,
-    outdated,  ///< authentic, but its time is before that of the peer's present run
-    no_key,    ///< of an epoch that is out of reach, or the key has seen too many forgeries
+    no_key,  ///< of an epoch that is out of reach, or the key has seen too many forgeries
 };
 
 /// The receiving half of a data key, with its replay windows.
@@ -85,8 +84,9 @@ private:
     std::unique_ptr<Generation> previous_;
     /// Derived when first asked for, and kept so that forgeries cannot make us derive them over and over.
     std::array<std::unique_ptr<Generation>, epochs_ahead> ahead_;
-    std::unique_ptr<ReplayWindow> earlier_time_;  ///< for stragglers from before the peer renumbered
-    std::unique_ptr<ReplayWindow> former_run_;    ///< from before the time was set back, so that it cannot be replayed
+    /// Of other times in the ids, the last left last: for stragglers, and against replays once the clock has gone back.
+    std::vector<ReplayWindow> left_windows_;
+    std::uint32_t latest_time_ = 0;
     bool follows_earlier_clock_ = false;
     std::uint64_t forgeries_ = 0;
     KeyMileage mileage_;

@@ -38,9 +38,8 @@ def test_a_slow_script_stalls_neither_status_nor_traffic_and_a_second_signal_end
     dialer = client.start(f"vpn {client_flags()} --script-security 2 --script-timeout 600 --route-up hold")
     waiting()
     assert tunnels(client)[0]["device"] == "tun0" and ping(client, INNER_IP) and READY not in dialer.log
-    dialer.signal(signal.SIGTERM)
-    dialer.wait_for_log("stopping")
-    assert dialer.stop() == 0 and client.state() == before and not client.pids()
+    wait_until(lambda: dialer.signal(signal.SIGTERM) or "without waiting" in dialer.log, "a second signal to count")
+    assert dialer.wait() == 0 and client.state() == before and not client.pids()
 
 
 def test_both_ends_follow_a_new_gateway(server, client):
@@ -89,7 +88,8 @@ def test_scripts_run_however_many_routes_there_are(lab, server, client, count):
     write_config(lab, "office.conf", SERVER, "script-security 2", "client-connect note", *routes("100.64.0.0"))
     write_config(lab, "routes.conf", "", *routes("100.128.0.0"))
     server.start("vpn office.conf").wait_ready()
-    dialer = connect(client, flags="--config routes.conf --script-security 2 --up note --down note --route-pre-down note")
+    dialer = connect(client, flags="--config routes.conf --script-security 2 --up note --down note"
+                     " --route-pre-down note")
     wait_for_ping(client, INNER_IP)
     assert dialer.stop() == 0
     told = {hook: int((lab.dir / f"{hook}.count").read_text()) for hook in ("up", "down", "client-connect")}

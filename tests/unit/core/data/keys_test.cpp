@@ -93,6 +93,29 @@ TEST_CASE("a static key's counter starts again under a later time") {
     CHECK(key.open_all({last, next, last}) == std::vector{Verdict::newest, Verdict::newest, Verdict::replayed});
 }
 
+TEST_CASE("an earlier clock is followed only when that is allowed, and no run that was heard can be replayed") {
+    using enum Verdict;
+    const auto run_at = [](UnixTime time) {
+        return KeyPolicy{{.format = WireFormat::static_key, .cipher = "none", .digest = "none", .start_time = time}};
+    };
+    KeyHalves key{run_at(500)};
+    const Packets present = key.seal(3);
+    const Packets older = KeyHalves{run_at(100)}.seal(2);
+    const Packets later = KeyHalves{run_at(900)}.seal(2);
+    CHECK(key.open_all({present[0], older[0]}) == std::vector{newest, replayed});
+    key.opening.follow_earlier_clock();
+    CHECK(key.open_all({present[1], older[0]}) == std::vector{newest, replayed});
+    key.opening.follow_earlier_clock();
+    CHECK(key.open_all({present[0], older[0], present[1]}) == std::vector{replayed, newest, replayed});
+
+    // A packet that was held back opens no run to replay, the one that it displaces included.
+    CHECK(key.open_all({later[0], present[2]}) == std::vector{newest, replayed});
+    key.opening.follow_earlier_clock();
+    CHECK(key.open_all({present[2], later[0], older[0]}) == std::vector{newest, replayed, replayed});
+    key.opening.follow_earlier_clock();
+    CHECK(key.open_all({later[0], older[0], later[1]}) == std::vector{replayed, replayed, newest});
+}
+
 TEST_CASE("packets that a renumbering overtakes are accepted once, and only from the time before") {
     using enum Verdict;
     KeyHalves key{KeyPolicy{{.format = WireFormat::static_key, .cipher = "none", .digest = "none", .start_time = 77}}};
@@ -103,11 +126,11 @@ TEST_CASE("packets that a renumbering overtakes are accepted once, and only from
     const Packets third = key.seal(1);
     CHECK(key.open_all({first[0], second[0], first[1], first[1], first[0]}) ==
           std::vector{newest, newest, late, replayed, replayed});
-    CHECK(key.open_all({third[0], first[2], second[0]}) == std::vector{newest, outdated, replayed});
+    CHECK(key.open_all({third[0], first[2], second[0]}) == std::vector{newest, replayed, replayed});
 
     const Packets unheard = key.seal(1);
     REQUIRE((key.sealing.renumber() && key.sealing.renumber()));
-    CHECK(key.open_all({key.seal(1)[0], unheard[0]}) == std::vector{newest, outdated});
+    CHECK(key.open_all({key.seal(1)[0], unheard[0]}) == std::vector{newest, replayed});
 }
 
 TEST_CASE("AES-GCM is worn at seven eighths of its usage limit, and stops short of the limit") {

@@ -170,18 +170,48 @@ TEST_CASE("scripts that hang hold up a stop for one script-timeout, or until a s
     Crowded crowded{internet, 300, where_slow(Hook::client_disconnect, 1h)};
     ServerNode& server = crowded.server;
     server.feed(Signal::term);
-    SUBCASE("one signal") {
+    SUBCASE("one signal, which comes twice") {
+        server.feed(Signal::term);
         internet.run_for(29s);
     }
     SUBCASE("two") {
+        internet.run_for(200ms);
         server.feed(Signal::term);
-        internet.run_for(500ms);
     }
     CHECK_FALSE(server.exit_code());
     internet.run_for(1100ms);
     CHECK(server.exit_code() == ExitCode::success);
     CHECK(server.story.ends_with("close down "));
     CHECK(internet.logged("giving up"));
+}
+
+TEST_CASE("logins that wait for a verdict hold up no clean-up") {
+    Internet internet;
+    const ServerNode server{
+        internet,
+        tls_server + "--script-security 2 --auth-user-pass-verify /s via-file --client-disconnect /s",
+        {.script = [first = true](const Script&) mutable {
+            return std::pair{std::exchange(first, false) ? 0s : 50s, ScriptResult{true}};
+        }}};
+    const Profile profile{tls_client() + "--auth-user-pass login --explicit-exit-notify"};
+    std::list<ClientNode> clients;
+    for (int number = 1; number <= 258; ++number) {
+        clients.emplace_back(internet, profile, number);
+        internet.run_for(number == 1 ? 1s : 0s);
+    }
+    REQUIRE(internet.run_until([&] { return server.count<server::CheckIdentity>() == 258; }, 10s));
+    clients.front().feed(Signal::term);
+    internet.run_for(1s);
+    CHECK(server.runs_of(Hook::client_disconnect).size() == 1);
+}
+
+TEST_CASE("a server that cannot ask for the gateway when it remakes its device ends, and does not spin") {
+    Internet internet;
+    ServerNode server{internet, tls_server};
+    server.circumstances.gateway = {};
+    server.feed(input::DeviceLost{});
+    internet.run_for(2s);
+    CHECK(server.exit_code() == ExitCode::failure);
 }
 
 TEST_CASE("a tunnel whose helper has died waits for no script") {

@@ -66,6 +66,39 @@ TEST_CASE("a server that is deaf while it checks the password is waited for, and
     }
 }
 
+TEST_CASE("a slow server's challenge is answered there, though the dialling has moved on") {
+    const Duration login = time_to_login();
+    Internet internet;
+    const ServerNode server{
+        internet, tls_server + "--script-security 2 --auth-user-pass-verify /s via-file", {.script = [](const Script&) {
+            return std::pair{0s, ScriptResult{false, "asks", "CRV1:R:id:Y2Fyb2w=:Your code"}};
+        }}};
+    ClientNode client{
+        internet, tls_client() + "--remote 192.0.2.77 --auth-user-pass login", 1, {.asker = Machine::Asker::terminal}};
+    BusyServer busy{internet, login};
+    internet.run_for(12s);
+    REQUIRE(client.effects.last<effect::OpenLink>().entry == 1);
+    busy.finish();
+    internet.run_for(1s);
+    client.feed(input::Answer{{{}, "123"}});
+    internet.run_for(10ms);
+    CHECK(client.effects.last<effect::OpenLink>().entry == 0);
+}
+
+TEST_CASE("tls-exit does not end a dialling TLS server whose peer has merely left") {
+    Internet internet;
+    ClientNode far{internet,
+                   "--tls-client --ifconfig 10.8.0.2 10.8.0.1 --ca ca.crt --cert bob.crt --key bob.key "
+                   "--explicit-exit-notify",
+                   server_endpoint};
+    const ClientNode near{internet,
+                          "--tls-server --ifconfig 10.8.0.1 10.8.0.2 --ca ca.crt --cert server.crt "
+                          "--key server.key --remote 192.0.2.1 --tls-exit"};
+    internet.run_for(5s);
+    far.feed(Signal::usr1);
+    CHECK(internet.run_until([&] { return near.count<peering::Connected>() == 2; }, 15s));
+}
+
 TEST_CASE("the wait for a deaf server ends with hand-window") {
     const Duration login = time_to_login();
     Internet internet;
@@ -197,6 +230,7 @@ TEST_CASE("a static-key tunnel comes back when either end restarts with an earli
         REQUIRE(works());
         internet.tap = nullptr;
 
+        const Instant woke = internet.now();
         const Circumstances no_clock{.boot_time = 0};
         if (dialler_restarts) dialler.emplace(internet, dials, 1, no_clock);
         if (!dialler_restarts) listener.emplace(internet, listens, server_endpoint, no_clock);
@@ -208,6 +242,15 @@ TEST_CASE("a static-key tunnel comes back when either end restarts with an earli
             if (datagram.to == survivor) internet.inject(datagram);
         }
         CHECK(listener->delivered + dialler->delivered == 2);
+        CHECK(works());
+
+        // Such a box wakes with the same clock each time.
+        for (int i = 0; i < 500; ++i) works();
+        const Circumstances same_clock{.boot_time = -whole_seconds(internet.now() - woke)};
+        if (dialler_restarts) dialler.emplace(internet, dials, 1, same_clock);
+        if (!dialler_restarts) listener.emplace(internet, listens, server_endpoint, same_clock);
+        for (int i = 0; i < 40; ++i) works();
+        listener->delivered = dialler->delivered = 0;
         CHECK(works());
     }
 }

@@ -167,6 +167,7 @@ std::optional<Machine::File> TunnelNode::read(const std::string& path, const std
 }
 
 std::optional<Gateway> TunnelNode::default_gateway(Family family) {
+    if (circumstances.gateway.is_unspecified()) throw Error{"the helper does not answer", ""};
     return family == Family::v4 ? std::optional{Gateway{circumstances.gateway}} : std::nullopt;
 }
 

@@ -37,7 +37,7 @@ struct Circumstances {
     std::map<std::string, std::string> files;
     std::map<std::string, std::vector<IpAddress>> names;
     Duration dns_delay = 5ms;
-    IpAddress gateway = ip("192.168.1.1");
+    IpAddress gateway = ip("192.168.1.1");  ///< asking for an unspecified one fails
     Machine::Asker asker = Machine::Asker::nobody;
     UnixTime boot_time = simulated_boot_time;
     /// How long a script takes, and what comes of it. Without this it succeeds at once.
