@@ -18,8 +18,11 @@ foreach(layer crypto core platform app)
     if(NOT layer STREQUAL platform)
         target_link_libraries(test_${layer} PRIVATE test_support)
     endif()
-    add_test(NAME ${layer} COMMAND test_${layer})
+    add_test(NAME ${layer} COMMAND test_${layer} --source-file-exclude=*/core/tunnel/*)
 endforeach()
+# Apart, so that it runs beside the rest of its layer.
+add_test(NAME life_cycle COMMAND test_core --source-file=*/core/tunnel/*)
+set_tests_properties(core life_cycle PROPERTIES COST 100)
 
 add_executable(load_generator load/load_generator.cpp)
 target_link_libraries(load_generator PRIVATE vpn_core vpn_platform)
