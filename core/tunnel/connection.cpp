@@ -66,6 +66,12 @@ void Tunnel::Parts::end_challenge() {
     if (std::exchange(challenge_, std::nullopt)) logins_.stop_asking();
 }
 
+void Tunnel::Parts::forget_connection() {
+    connection_.reset();
+    doubt_.clear();
+    end_stall();
+}
+
 void Tunnel::Parts::end_stall() {
     is_stalled_ = false;
     login_fault_due_ = never;
@@ -125,9 +131,7 @@ void Tunnel::Parts::on(Ended ended) {
     Duration lasted{};
     if (!ended.still_connected) {
         if (connection_) lasted = std::max(now() - std::exchange(changed_at_, now()), Duration{1});
-        connection_.reset();
-        doubt_.clear();
-        end_stall();
+        forget_connection();
     }
 
     if (ended.cause == Cause::halt) throw Error{ended.reason, ""};
@@ -193,10 +197,8 @@ void Tunnel::Parts::reconnect() {
     if (phase_ < Phase::preparing) return;
     if (dial_) dial_->cancel();
     peering_->disconnect(now());
-    connection_.reset();
-    doubt_.clear();
+    forget_connection();
     end_challenge();
-    end_stall();
     changed_at_ = now();
     desk_.memory.has_run = true;
     config().device.persist ? device_.interrupt("sigusr1") : device_.close("sigusr1");

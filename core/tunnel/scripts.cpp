@@ -40,19 +40,14 @@ void Scripts::run(const std::string& lane, Script script, Handler done) {
     if (jobs.size() == 1) start(lane);
 }
 
-void Scripts::verify_chain(const std::string& lane, std::shared_ptr<const crypto::PeerIdentity> identity,
-                           const Environment& environment, const Handler& done) {
-    verify_from(identity->chain.size(), lane, identity, environment, done);
-}
-
-void Scripts::verify_from(std::size_t unverified, const std::string& lane,
-                          const std::shared_ptr<const crypto::PeerIdentity>& identity, const Environment& environment,
-                          const Handler& done) {
-    if (unverified == 0 || !desk_.config->scripts.has(Hook::tls_verify)) return done({.success = true});
-    const std::size_t depth = unverified - 1;
+void Scripts::verify_chain(const std::string& lane, const std::shared_ptr<const crypto::PeerIdentity>& identity,
+                           const Environment& environment, const Handler& done, std::size_t verified) {
+    if (verified == identity->chain.size() || !desk_.config->scripts.has(Hook::tls_verify))
+        return done({.success = true});
+    const std::size_t depth = identity->chain.size() - 1 - verified;
     run(lane, {Hook::tls_verify, {std::to_string(depth), identity->chain.at(depth).subject}, environment},
         [=, this](const ScriptResult& result) {
-            result.success ? verify_from(depth, lane, identity, environment, done) : done(result);
+            result.success ? verify_chain(lane, identity, environment, done, verified + 1) : done(result);
         });
 }
 

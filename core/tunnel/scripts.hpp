@@ -22,8 +22,8 @@ public:
     /// Without a handler, a failure is a warning.
     void run(const std::string& lane, Script script, Handler done = {});
     /// Runs tls-verify for each certificate from the root down, as OpenVPN does, until one fails.
-    void verify_chain(const std::string& lane, std::shared_ptr<const crypto::PeerIdentity> identity,
-                      const Environment& environment, const Handler& done);
+    void verify_chain(const std::string& lane, const std::shared_ptr<const crypto::PeerIdentity>& identity,
+                      const Environment& environment, const Handler& done, std::size_t verified = 0);
     /// The lane's next script fails instead of running, unless it has started or undoes something.
     void abandon(const std::string& lane);
     /// Kills those that run, and drops those that wait.
@@ -43,9 +43,6 @@ private:
         Ticket ticket = 0;  ///< once it has been handed over
     };
 
-    void verify_from(std::size_t unverified, const std::string& lane,
-                     const std::shared_ptr<const crypto::PeerIdentity>& identity, const Environment& environment,
-                     const Handler& done);
     void start(const std::string& lane);
 
     Desk& desk_;

@@ -71,12 +71,21 @@ void Tunnel::Parts::bind(std::size_t resolved) {
         socket.dual_stack = !address.is_v4() && address.is_unspecified() && !listener.ipv6_only;
         socket.listen = listener.transport == Transport::tcp;
         changes.emplace_back(effect::Bind{index++, socket});
-        for (const std::string& caller : listener.callers) book_.look_up({caller});
+        look_up_callers(listener);
     }
     desk_.apply(std::move(changes), [this](const input::HostDone& done) {
         Desk::require_success(done);
         if (phase_ == Phase::starting) log_in();
     });
+}
+
+void Tunnel::Parts::look_up_callers(const ListenerConfig& listener) {
+    for (const std::string& host : listener.callers) {
+        book_.look_up({.name = host, .done = [host](const std::string& problem) {
+                           if (problem.empty()) return;
+                           log::limited(log::Level::warning, "cannot resolve '{}': {}", host, problem);
+                       }});
+    }
 }
 
 /// Asked before dialling, so that the server does not time out while the user types.
@@ -91,13 +100,14 @@ void Tunnel::Parts::prepare() {
     // A full tunnel or its DNS would swallow the lookup of the peer's name; such a device waits for the link.
     const RoutingConfig& routing = config().routing;
     const bool takes_dns = routing.redirect_ipv4 || routing.redirect_ipv6 || !config().dns.effective().servers.empty();
-    if (!dial_ || !takes_dns) open_device_early(desk_.config);
+    if (!dial_ || !takes_dns) open_device_early(std::nullopt);
 }
 
 /// With nothing to pull, the device need not wait for the peer.
-void Tunnel::Parts::open_device_early(std::shared_ptr<const Config> in_force) {
+void Tunnel::Parts::open_device_early(std::optional<std::size_t> entry) {
     const bool waits = config().role == Role::client || (config().scripts.delay_up && config().role != Role::server);
-    if (!waits && !device_.is_wanted()) device_.want(std::move(in_force));
+    if (waits || device_.is_wanted()) return;
+    device_.want(entry ? std::make_shared<const Config>(select_connection(config(), *entry)) : desk_.config);
 }
 
 void Tunnel::Parts::run() {

@@ -63,7 +63,7 @@ void Tunnel::Parts::on(const Notice& notice) {
 void Tunnel::Parts::on(const input::LinkUp& up) {
     const std::optional<std::size_t> entry = dial_.value().handle(up);
     if (!entry) return;
-    if (!device_.is_wanted()) open_device_early(std::make_shared<const Config>(select_connection(config(), *entry)));
+    open_device_early(entry);
     if (config().mode == Mode::static_key && device_.is_ready()) emit(effect::Announce{config().data.cipher});
     peering_->handle_dialled(up.path, *entry, now());
 }
@@ -273,20 +273,14 @@ Server* Tunnel::server() {
 
 /// A name is looked up again whenever a stranger calls, as that may be the peer at a new address.
 bool Tunnel::admits(std::size_t listener, const Endpoint& caller) {
-    AddressBook& book = parts_->book_;
+    const AddressBook& book = parts_->book_;
     const std::vector<std::string>& hosts = config().listeners.at(listener).callers;
     const auto is_caller = [&](const std::string& host) {
         return std::ranges::count(book.addresses(host), caller.address) > 0;
     };
     if (hosts.empty() || std::ranges::any_of(hosts, is_caller)) return true;
     log::limited(log::Level::warning, "{}: turned away, since `remote` names another host", caller);
-    if (!book.is_idle()) return false;
-    for (const std::string& host : hosts) {
-        book.look_up({.name = host, .done = [host](const std::string& problem) {
-                          if (problem.empty()) return;
-                          log::limited(log::Level::warning, "cannot resolve '{}': {}", host, problem);
-                      }});
-    }
+    if (book.is_idle()) parts_->look_up_callers(config().listeners[listener]);
     return false;
 }
 

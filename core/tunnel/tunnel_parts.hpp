@@ -57,7 +57,8 @@ private:
     void log_in();
     void prepare();
     void run();
-    void open_device_early(std::shared_ptr<const Config> in_force);
+    void open_device_early(std::optional<std::size_t> entry);
+    void look_up_callers(const ListenerConfig& listener);
     void log_remarks() const;
 
     // Inputs.
@@ -104,6 +105,7 @@ private:
     void seek_login(bool beside_old_session, const std::function<void()>& step);
     void come_back(const peering::Ended& ended, Duration lasted);
     void reconnect();
+    void forget_connection();
     void end_stall();
     void end_challenge();
     void follow_network();
