@@ -98,8 +98,12 @@ void ClientSession::handle_notice(const Notice& notice, Instant now) {
     }
 }
 
-void ClientSession::handle_network_change(Instant now) {
+void ClientSession::check_path(Instant now) {
     if (keyed_) keyed_->stall_detector.suspect(now);
+}
+
+void ClientSession::handle_network_change(Instant now) {
+    check_path(now);
     if (keyed_ && keyed_->announced) keyed_->mtu_search.reset();
 }
 

@@ -23,6 +23,7 @@ public:
     bool handle_packet(const Path& path, Bytes packet, Instant now);
     void handle_notice(const Notice& notice, Instant now);
     void handle_network_change(Instant now);
+    void check_path(Instant now);
     void approve_server(const crypto::PeerIdentity& identity, bool approved);
     void answer_challenge(std::string_view answer);
     void say_goodbye(Instant now);
@@ -43,6 +44,7 @@ public:
     [[nodiscard]] bool silent() const { return silent_; }
     [[nodiscard]] bool has_same_server(const ClientSession& other) const;
     [[nodiscard]] bool stalled() const { return keyed_ && keyed_->stall_detector.stalled(); }
+    [[nodiscard]] bool is_path_checked() const { return keyed_ && keyed_->stall_detector.heard_since_suspected(); }
     [[nodiscard]] std::shared_ptr<Peer> peer() const { return keyed_ ? keyed_->peer : nullptr; }
     [[nodiscard]] const std::optional<peering::Ended>& ended() const { return ended_; }
 

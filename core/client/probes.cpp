@@ -19,8 +19,14 @@ constexpr Duration longest_probe_wait = 1s;
 
 }  // namespace
 
+std::uint64_t StallDetector::packets_heard() const {
+    return session_.packets_heard() + peer_.stats().traffic.packets_in;
+}
+
 void StallDetector::suspect(Instant now) {
-    asking_since_ = std::min(asking_since_, now);
+    heard_when_suspected_ = packets_heard();
+    if (!asking() || heard_when_suspected_ > heard_when_asked_) asking_since_ = now;
+    heard_when_asked_ = heard_when_suspected_;
     next_check_ = now;
 }
 
@@ -28,7 +34,7 @@ void StallDetector::handle_timeout(Transmitter& transmitter, Instant now) {
     if (asking_since_ == never && now < next_check_) return;
     const PeerStats stats = peer_.stats();
     const Instant heard = std::max(stats.last_received, session_.last_heard());
-    if (heard > asking_since_) {
+    if (packets_heard() > heard_when_asked_) {
         asking_since_ = never;
         stalled_ = false;
     }
@@ -37,6 +43,7 @@ void StallDetector::handle_timeout(Transmitter& transmitter, Instant now) {
         next_check_ = (awaits_answer ? std::max(*stats.unanswered_since, heard) : now) + silence_before_asking;
         if (now < next_check_) return;
         asking_since_ = now;
+        heard_when_asked_ = packets_heard();
     }
     if (now < next_check_) return;
 

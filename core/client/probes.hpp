@@ -14,6 +14,7 @@ public:
 
     /// Asks at once, whether or not there is traffic.
     void suspect(Instant now);
+    [[nodiscard]] bool heard_since_suspected() const { return packets_heard() > heard_when_suspected_; }
     /// Call it after each packet too.
     void handle_timeout(Transmitter& transmitter, Instant now);
     [[nodiscard]] Instant next_timeout() const { return next_check_; }
@@ -21,10 +22,15 @@ public:
     [[nodiscard]] bool stalled() const { return stalled_; }
 
 private:
+    /// Counted, since the time of a packet cannot tell an instant answer from what came just before the question.
+    [[nodiscard]] std::uint64_t packets_heard() const;
+
     Session& session_;
     Peer& peer_;
     Instant next_check_;
     Instant asking_since_ = never;
+    std::uint64_t heard_when_asked_ = 0;
+    std::uint64_t heard_when_suspected_ = 0;
     bool stalled_ = false;
 };
 

@@ -59,6 +59,7 @@ void StaticPeering::start(const std::optional<Path>& path, Instant now) {
     stop();
     use_path(path);
     keepalive_.emplace(config_->liveness, now);
+    options_compared_ = false;
     packets_before_start_ = peer_->stats().traffic.packets_understood();
     if (!config_->dials()) return;
     greeting_interval_ = first_greeting_interval;
@@ -69,6 +70,7 @@ void StaticPeering::start(const std::optional<Path>& path, Instant now) {
 void StaticPeering::stop() {
     connected_ = false;
     keepalive_.reset();
+    packets_before_check_.reset();
     greet_at_ = give_up_at_ = never;
 }
 
@@ -144,6 +146,7 @@ void StaticPeering::handle_occ(const Notice& notice, Instant now) {
         peer_->send_message(occ_message(OccType::options_reply, bytes_of(options)), wiring_.transmitter, now);
     } else if (is_occ_notice(notice, OccType::options_reply)) {
         renumber_at_ = never;  // it hears us
+        if (std::exchange(options_compared_, true)) return;
         const std::string_view options = cut(text_of(notice.bytes).substr(1), '\0').first;
         warn_of_differences(notice.path.remote.to_string(), options, *config_, peer_->options(), false);
     }
@@ -153,8 +156,24 @@ void StaticPeering::handle_network_change(Instant now) {
     peer_->send_message(ping_message, wiring_.transmitter, now);
 }
 
+void StaticPeering::check_path(Instant now) {
+    if (!config_->dials() || !connected_) return;
+    packets_before_check_ = peer_->stats().traffic.packets_in;
+    greeting_interval_ = first_greeting_interval;
+    greet(now);
+}
+
+bool StaticPeering::is_path_checked() const {
+    if (!config_->dials()) return true;
+    return connected_ && (!packets_before_check_ || peer_->stats().traffic.packets_in > *packets_before_check_);
+}
+
 void StaticPeering::watch_for_peer(Instant now) {
-    if (connected_) return;
+    if (connected_) {
+        if (is_path_checked()) greet_at_ = never;
+        if (now >= greet_at_) greet(now);
+        return;
+    }
     if (path_ && peer_->stats().traffic.packets_understood() > packets_before_start_) {
         connected_ = true;
         greet_at_ = give_up_at_ = never;
@@ -166,11 +185,15 @@ void StaticPeering::watch_for_peer(Instant now) {
     }
     if (now >= greet_at_) {
         renumber(now);
-        // Unlike a ping, this is answered.
-        peer_->send_message(occ_message(OccType::options_request), wiring_.transmitter, now);
-        greet_at_ = now + greeting_interval_;
-        greeting_interval_ = std::min(2 * greeting_interval_, longest_greeting_interval);
+        greet(now);
     }
+}
+
+void StaticPeering::greet(Instant now) {
+    // Unlike a ping, this is answered.
+    peer_->send_message(occ_message(OccType::options_request), wiring_.transmitter, now);
+    greet_at_ = now + greeting_interval_;
+    greeting_interval_ = std::min(2 * greeting_interval_, longest_greeting_interval);
 }
 
 /// A peer that does not hear us may know these ids from a run whose clock read the same. Their time never passes our

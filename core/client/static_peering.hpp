@@ -23,6 +23,8 @@ public:
     void handle_notice(const Notice& notice, Instant now) override;
     void handle_network_change(Instant now) override;
     void handle_timeout(Instant now) override;
+    void check_path(Instant now) override;
+    [[nodiscard]] bool is_path_checked() const override;
     void disconnect(Instant now) override;
 
     std::optional<peering::Event> poll_event() override { return events_.pop(); }
@@ -37,6 +39,7 @@ private:
     void use_path(const std::optional<Path>& path);
     void handle_occ(const Notice& notice, Instant now);
     void watch_for_peer(Instant now);
+    void greet(Instant now);
     void renumber(Instant now);
     void probe_old_run(Instant now);
 
@@ -52,6 +55,8 @@ private:
 
     bool connected_ = false;
     std::uint64_t packets_before_start_ = 0;
+    std::optional<std::uint64_t> packets_before_check_;
+    bool options_compared_ = false;
     Duration greeting_interval_{};
     Instant greet_at_ = never;
     Instant give_up_at_ = never;

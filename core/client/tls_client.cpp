@@ -78,6 +78,11 @@ void TlsClient::handle_network_change(Instant now) {
     advance(now);
 }
 
+void TlsClient::check_path(Instant now) {
+    if (active_) active_->check_path(now);
+    advance(now);
+}
+
 void TlsClient::approve_server(const crypto::PeerIdentity& identity, bool approved, Instant now) {
     if (attempt_) attempt_->approve_server(identity, approved);
     if (active_) active_->approve_server(identity, approved);

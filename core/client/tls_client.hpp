@@ -19,6 +19,8 @@ public:
     void handle_notice(const Notice& notice, Instant now) override;
     void handle_network_change(Instant now) override;
     void handle_timeout(Instant now) override { advance(now); }
+    void check_path(Instant now) override;
+    [[nodiscard]] bool is_path_checked() const override { return active_ && active_->is_path_checked(); }
 
     void approve_server(const crypto::PeerIdentity& identity, bool approved, Instant now) override;
     void answer_challenge(std::string_view answer, Instant now) override;

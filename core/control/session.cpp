@@ -100,6 +100,7 @@ bool Session::handle_packet(Bytes wire, Instant now) {
 
     remote_id_ = head->sender;
     last_heard_ = now;
+    ++packets_heard_;
     peer_knows_us_ = peer_knows_us_ || !packet->acks.empty();
     if (head->key_id != key_->id) {
         renegotiate(now);

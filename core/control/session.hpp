@@ -107,6 +107,7 @@ public:
     [[nodiscard]] Instant last_queued() const { return last_queued_; }
     [[nodiscard]] Instant last_ack() const { return last_ack_; }
     [[nodiscard]] Instant last_heard() const { return last_heard_; }
+    [[nodiscard]] std::uint64_t packets_heard() const { return packets_heard_; }
     [[nodiscard]] Duration retransmit_wait() const { return timer_.wait(); }
 
 private:
@@ -155,6 +156,7 @@ private:
     std::list<crypto::SecretText> held_texts_;
     EventQueue<session::Event> events_;
     Instant last_heard_{};
+    std::uint64_t packets_heard_ = 0;
     Instant last_queued_{};  ///< when a message was last sent with none before it outstanding
     Instant last_ack_{};     ///< a bare one, which is how a probe is answered
     bool client_key_wanted_ = false;

@@ -141,6 +141,11 @@ public:
     virtual void handle_network_change(Instant /*now*/) {}
     virtual void handle_timeout(Instant now) = 0;
 
+    /// Asks the peer for an answer, and goes on asking until one comes.
+    virtual void check_path(Instant /*now*/) {}
+    /// Whether the peer has been heard since check_path().
+    [[nodiscard]] virtual bool is_path_checked() const { return true; }
+
     /// The verdict counts only for a handshake that waits with this very identity.
     virtual void approve_server(const crypto::PeerIdentity& /*identity*/, bool /*approved*/, Instant /*now*/) {}
     virtual void answer_challenge(std::string_view /*answer*/, Instant /*now*/) {}
