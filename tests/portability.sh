@@ -126,7 +126,7 @@ END
 
 check_portable() {
     build portable portable
-    if readelf --dynamic "$work/portable/vpn" | grep NEEDED | grep -vE '\[(libc|libm|ld-linux[-_a-z0-9]*)\.so'; then
+    if readelf --dynamic "$work/portable/vpn" | grep NEEDED | grep -vE '\[(libc|libm|libresolv|ld-linux[-_a-z0-9]*)\.so'; then
         echo "The portable program needs more than the C library." >&2
         return 1
     fi

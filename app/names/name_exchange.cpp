@@ -1,0 +1,90 @@
+#include "app/names/name_exchange.hpp"
+
+#include <arpa/nameser.h>
+
+#include "core/base/log.hpp"
+#include "crypto/random.hpp"
+#include "platform/clock.hpp"
+#include "platform/socket_address.hpp"
+
+namespace vpn::app {
+namespace {
+
+/// The codes after which the C library, too, asks its next server.
+bool name_server_declined(Bytes answer) {
+    const int code = answer[3] & 0x0f;
+    return code == ns_r_servfail || code == ns_r_notimpl || code == ns_r_refused;
+}
+
+/// The body stays, because resolvers ignore an answer that does not repeat their question.
+Buffer turn_into_servfail(Buffer query) {
+    constexpr int response = 0x80, opcode_and_recursion_desired = 0x79, recursion_available = 0x80;
+    query[2] = response | (query[2] & opcode_and_recursion_desired);
+    query[3] = recursion_available | ns_r_servfail;
+    return query;
+}
+
+}  // namespace
+
+NameExchange::NameExchange(asio::io_context& io, Buffer query, std::vector<Endpoint> servers, OpenSocket open_socket,
+                           NamePatience patience, std::function<void(Bytes)> done)
+    : io_{io},
+      query_{std::move(query)},
+      own_id_{load16(query_.data())},
+      servers_{std::move(servers)},
+      open_socket_{std::move(open_socket)},
+      patience_for_each_{patience.each},
+      deadline_{platform::now() + patience.in_all},
+      done_{std::move(done)},
+      timer_{io, [this] { ask_next(); }} {
+    timer_.set_after(0s);
+}
+
+void NameExchange::ask_next() {
+    while (asked_ < servers_.size() && platform::now() < deadline_) {
+        if (!send_to(servers_[asked_++])) continue;
+        const bool is_last = asked_ == servers_.size();
+        return timer_.set(is_last ? deadline_ : std::min(deadline_, platform::now() + patience_for_each_));
+    }
+    Buffer failure = turn_into_servfail(std::move(query_));
+    finish(failure);
+}
+
+bool NameExchange::send_to(const Endpoint& server) try {
+    watch_.reset();
+    socket_ = {};
+    socket_ = open_socket_(server.address.family);
+    crypto::fill_random(MutableBytes{query_}.first(2));
+    if (!socket_ || !platform::connect_udp(socket_.get(), server)) return false;
+    if (::send(socket_.get(), query_.data(), query_.size(), 0) < 0) return false;
+    watch_.emplace(io_, socket_.get(), [this] { return read_answer(); });
+    return true;
+} catch (const std::runtime_error& error) {
+    log::limited(log::Level::detail, "cannot ask the name server {}: {}", server, error.what());
+    return false;
+}
+
+Watch::Next NameExchange::read_answer() {
+    std::array<std::uint8_t, 65536> room;
+    const ssize_t size = ::recv(socket_.get(), room.data(), room.size(), 0);
+    if (size < 0 && errno == EAGAIN) return Watch::Next::wait;
+    const MutableBytes answer{room.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+    const bool matches =
+        answer.size() >= dns_header_size && is_dns_response(answer) && load16(answer.data()) == load16(query_.data());
+    if (size < 0 || (matches && name_server_declined(answer) && asked_ < servers_.size())) {
+        ask_next();
+    } else if (matches) {
+        finish(answer);
+    }
+    return Watch::Next::again;
+}
+
+void NameExchange::finish(MutableBytes answer) {
+    timer_.cancel();
+    watch_.reset();
+    socket_ = {};
+    store16(answer.data(), own_id_);
+    std::exchange(done_, {})(answer);
+}
+
+}  // namespace vpn::app

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+
+#include "app/engine/listener.hpp"
+#include "app/names/name_exchange.hpp"
+#include "app/names/name_relay.hpp"
+#include "platform/socket_address.hpp"
+
+namespace vpn::app {
+
+struct NameLimits {
+    std::size_t queries = 512;
+    std::size_t queries_per_client = 64;
+    std::size_t connections = 64;
+    std::size_t connections_per_client = 8;
+    NamePatience patience;
+    Duration idle = 10s;    ///< of a TCP connection
+    Duration refresh = 5s;  ///< of the list of servers
+};
+
+/// Answers a server's clients by passing their DNS queries to the host's own name servers: each datagram through a
+/// NameExchange, each connection through a NameRelay. It reads only headers and keeps no answers. Beyond a limit, a
+/// query is dropped, so that the client asks again, and a connection is closed.
+class NameForwarder {
+public:
+    /// `udp` is bound and `tcp` listens, both non-blocking. `upstream` gives the host's name servers as they are now
+    /// (with ports). While it throws Error, the last list stays in use.
+    NameForwarder(asio::io_context& io, platform::Fd udp, platform::Fd tcp,
+                  std::function<std::vector<Endpoint>()> upstream, NameLimits limits = {});
+    ~NameForwarder();
+
+private:
+    Watch::Next read_query();
+    void handle_query(Bytes query, const platform::SocketAddress& client);
+    void reply(Bytes answer, const platform::SocketAddress& client);
+    void handle_connection(platform::Fd socket);
+    const std::vector<Endpoint>& servers();
+    platform::Fd open_socket(Family family, int type);
+
+    asio::io_context& io_;
+    platform::Fd udp_;
+    std::function<std::vector<Endpoint>()> upstream_;
+    NameLimits limits_;
+    Throttle refresh_;
+    std::vector<Endpoint> servers_;
+    // By client. Optional, because each is told its own place when it is made.
+    std::multimap<IpAddress, std::optional<NameExchange>> queries_;
+    std::multimap<IpAddress, std::optional<NameRelay>> connections_;
+    Watch watch_;
+    std::optional<Listener> listener_;
+};
+
+}  // namespace vpn::app

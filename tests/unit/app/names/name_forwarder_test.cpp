@@ -1,0 +1,339 @@
+#include "app/names/name_forwarder.hpp"
+
+#include <set>
+
+#include "core/base/error.hpp"
+#include "tests/unit/app/names/support.hpp"
+
+using namespace vpn;
+using namespace vpn::app;
+using namespace vpn::test;
+using platform::Fd;
+
+namespace {
+
+struct ForwardedNames : NameServers {
+    static constexpr std::string_view address = "127.0.0.1:53";
+    Fd first_tcp = bound_socket("127.0.1.1:53", SOCK_STREAM);
+    Fd second_tcp = bound_socket("[::1]:53", SOCK_STREAM);
+    Fd client = bound_socket("127.0.2.1:0");
+    NameLimits limits{.patience = endless_patience, .idle = 1h, .refresh = 1h};
+    int lists_asked_for = 0;
+    bool helper_fails = false;
+    std::optional<NameForwarder> forwarder;
+
+    void start() {
+        const auto upstream = [this] {
+            ++lists_asked_for;
+            if (helper_fails) throw Error{"the helper is gone", ""};
+            return servers;
+        };
+        forwarder.emplace(io, bound_socket(address, SOCK_DGRAM | SOCK_NONBLOCK), bound_socket(address, SOCK_STREAM),
+                          upstream, limits);
+    }
+    static void ask(const Fd& from, const Buffer& query = dns_query()) { send_to(from.get(), address, query); }
+    void check_answered_by(const Fd& server) {
+        answer(server, take(server));
+        CHECK(take(client).data == dns_response(dns_query()));
+    }
+    void check_servfail() { CHECK(take(client).data == dns_response(dns_query(), 2)); }
+
+    static Fd dial(std::string_view from = "127.0.2.1:0") {
+        Fd socket{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+        const platform::SocketAddress local{endpoint_of(from)};
+        const platform::SocketAddress remote{endpoint_of(address)};
+        REQUIRE(::bind(socket.get(), local.get(), local.size()) == 0);
+        REQUIRE(::connect(socket.get(), remote.get(), remote.size()) == 0);
+        return socket;
+    }
+    Fd accept(const Fd& listener) {
+        await(listener);
+        return Fd{::accept(listener.get(), nullptr, nullptr)};
+    }
+    void check_passes(const Fd& from, const Fd& to) {
+        REQUIRE(::send(from.get(), "bytes", 5, MSG_NOSIGNAL) == 5);
+        await(to);
+        CHECK(text_of(receive(to.get())) == "bytes");
+    }
+    void check_ends(const Fd& socket) {
+        await(socket);
+        CHECK(receive(socket.get()).empty());
+    }
+};
+
+}  // namespace
+
+TEST_SUITE("forwarding names" * doctest::skip(lacks_network_privilege())) {
+    TEST_CASE_FIXTURE(ForwardedNames,
+                      "each query goes out with a port and an id of its own, and returns with the client's") {
+        start();
+        std::vector<Datagram> queries;
+        std::set<std::uint16_t> ports;
+        std::set<std::uint16_t> ids;
+        for (int count = 0; count < 4; ++count) {
+            ask(client);
+            queries.push_back(take(first));
+            ports.insert(queries.back().from.port);
+            ids.insert(load16(queries.back().data.data()));
+        }
+        CHECK(ports.size() == 4);
+        CHECK(ids.size() > 1);
+        for (const Datagram& query : queries) {
+            answer(first, query, 3);
+            CHECK(take(client).data == dns_response(dns_query(), 3));
+        }
+        CHECK(stays_quiet(second));
+        CHECK(lists_asked_for == 1);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "runts, responses and oversized queries are neither forwarded nor answered") {
+        start();
+        for (const Buffer& bad : {Buffer{}, Buffer(11), dns_response(dns_query()), Buffer(4097)}) ask(client, bad);
+        CHECK(stays_quiet(first));
+        CHECK(stays_quiet(client));
+        ask(client, Buffer(4096));
+        CHECK(take(first).data.size() == 4096);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames,
+                      "only a response with the right id from the right server is passed back, and whole") {
+        start();
+        ask(client);
+        const Datagram query = take(first);
+        Buffer right = dns_response(query.data);
+        Buffer wrong_id = right;
+        wrong_id[1] ^= 1;
+        for (const Buffer& bad : {Buffer{}, to_buffer(Bytes{right}.first(11)), wrong_id, query.data}) {
+            send_to(first.get(), query.from.to_string(), bad);
+        }
+        answer(bound_socket("127.0.1.9:53"), query);
+        CHECK(stays_quiet(client));
+        right.resize(60000);
+        send_to(first.get(), query.from.to_string(), right);
+        CHECK(take(client).data.size() == 60000);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a query passes over a closed port, a missing route and the forwarder itself") {
+        servers = {closed_port, no_route, endpoint_of(address), servers[1]};
+        limits.queries = 1;
+        start();
+        ask(client);
+        check_answered_by(second);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "silence leads to the next server, and the last one may be slow") {
+        limits.patience.each = 10ms;
+        start();
+        ask(client);
+        take(first);
+        CHECK(stays_quiet(client));
+        CHECK(stays_quiet(client));
+        check_answered_by(second);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a refusal leads to the next server, and the last one's is passed back") {
+        start();
+        ask(client);
+        answer(first, take(first), 5);
+        answer(second, take(second), 5);
+        CHECK(take(client).data == dns_response(dns_query(), 5));
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a query that no server answers gets SERVFAIL, and its name is not logged") {
+        LoggedLines logged;
+        SUBCASE("no servers") {
+            servers.clear();
+        }
+        SUBCASE("a closed port") {
+            servers = {closed_port};
+        }
+        SUBCASE("no list") {
+            helper_fails = true;
+        }
+        SUBCASE("the time is up before the second") {
+            limits.patience.in_all = 20ms;
+        }
+        start();
+        ask(client);
+        check_servfail();
+        CHECK(stays_quiet(second));
+        CHECK(logged.count("secret") == 0);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "waiting queries are limited for each client and in all") {
+        limits.queries = 3;
+        limits.queries_per_client = 2;
+        start();
+        ask(client);
+        ask(client);
+        const Datagram oldest = take(first);
+        take(first);
+        ask(bound_socket("127.0.2.1:0"));
+        CHECK(stays_quiet(first));
+        ask(bound_socket("127.0.2.2:0"));
+        take(first);
+        ask(bound_socket("127.0.2.3:0"));
+        CHECK(stays_quiet(first));
+
+        answer(first, oldest);
+        take(client);
+        ask(client);
+        check_answered_by(first);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "the list of servers is renewed, and outlasts a helper that fails") {
+        limits.refresh = 0s;
+        start();
+        ask(client);
+        check_answered_by(first);
+        servers.erase(servers.begin());
+        ask(client);
+        check_answered_by(second);
+        helper_fails = true;
+        ask(client);
+        check_answered_by(second);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a helper that fails is not asked again for each query") {
+        helper_fails = true;
+        start();
+        for (int count = 0; count < 3; ++count) {
+            ask(client);
+            check_servfail();
+        }
+        CHECK(lists_asked_for == 1);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "short of descriptors, queries fail and connections wait, and nothing spins") {
+        start();
+        const Fd caller = dial();
+        {
+            // UBSan needs two for its own checks.
+            const FewDescriptors few{2};
+            ask(client);
+            check_servfail();
+            CHECK(run_for(50ms) < 10);
+            CHECK(stays_quiet(first_tcp));
+        }
+        check_passes(caller, accept(first_tcp));
+        ask(client);
+        check_answered_by(first);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a connection is relayed both ways, and either end may finish first") {
+        limits.connections = 1;
+        start();
+        Fd early = dial();
+        Fd late = accept(first_tcp);
+        SUBCASE("the client") {}
+        SUBCASE("the server") {
+            std::swap(early, late);
+        }
+        check_passes(early, late);
+        ::shutdown(early.get(), SHUT_WR);
+        check_ends(late);
+        CHECK(run_for(20ms) < 10);
+        check_passes(late, early);
+        late = {};
+        check_ends(early);
+        const Fd next = dial();
+        check_passes(next, accept(first_tcp));
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a reset at one end of a relay closes the other") {
+        start();
+        Fd caller = dial();
+        const Fd server = accept(first_tcp);
+        const linger reset{1, 0};
+        ::setsockopt(caller.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+        caller = {};
+        check_ends(server);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a client that does not read holds the server back, and loses nothing") {
+        start();
+        const Fd caller = dial();
+        const Fd server = accept(first_tcp);
+        shrink_relay_buffers(server.get());
+        const Buffer data = numbered_bytes(1 << 20);
+        Bytes rest{data};
+        const auto send_more = [&] {
+            const ssize_t sent = ::send(server.get(), rest.data(), rest.size(), MSG_DONTWAIT);
+            if (sent > 0) rest = rest.subspan(static_cast<std::size_t>(sent));
+            return sent > 0;
+        };
+        while (send_more()) run_for(20ms);
+        CHECK_FALSE(rest.empty());
+        CHECK(run_for(20ms) < 50);
+        Buffer received;
+        run_until([&] {
+            send_more();
+            while (readable(caller.get(), 0)) Writer{received}.bytes(receive(caller.get()));
+            return received.size() >= data.size();
+        });
+        CHECK((received == data));
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a connection passes over a server that it cannot reach") {
+        Fd backlog;
+        SUBCASE("a closed port") {
+            servers[0] = closed_port;
+        }
+        SUBCASE("no route") {
+            servers[0] = no_route;
+        }
+        SUBCASE("silence") {
+            ::listen(first_tcp.get(), 0);
+            backlog = connected_socket("127.0.1.1:53");
+            limits.patience.each = 20ms;
+        }
+        start();
+        const Fd caller = dial();
+        check_passes(caller, accept(second_tcp));
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a connection that no server accepts is closed") {
+        servers = {closed_port};
+        start();
+        check_ends(dial());
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a relay lasts while bytes move, and is closed when idle") {
+        limits.idle = 300ms;
+        start();
+        const Fd caller = dial();
+        const Fd server = accept(first_tcp);
+        for (int count = 0; count < 10; ++count) {
+            check_passes(caller, server);
+            run_for(40ms);
+        }
+        check_ends(caller);
+        check_ends(server);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "connections are limited for each client and in all") {
+        limits.connections = 2;
+        limits.connections_per_client = 1;
+        start();
+        const Fd one = dial();
+        const Fd one_served = accept(first_tcp);
+        check_ends(dial());
+        const Fd two = dial("127.0.2.2:0");
+        const Fd two_served = accept(first_tcp);
+        check_ends(dial("127.0.2.3:0"));
+        CHECK(stays_quiet(first_tcp));
+        check_passes(one, one_served);
+        check_passes(two, two_served);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames, "a forwarder may go while it has work in hand") {
+        start();
+        const Fd caller = dial();
+        const Fd server = accept(first_tcp);
+        ask(client);
+        answer(first, take(first));
+        forwarder.reset();
+        CHECK(stays_quiet(client));
+        check_ends(caller);
+    }
+}
