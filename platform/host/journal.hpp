@@ -32,6 +32,11 @@ struct HeldSetting {
 /// Enough to undo one change to the host. A LinkState is what a persistent device was like before.
 using Change = std::variant<LinkState, LinkAddress, KernelRoute, RoutingRule, FirewallTable, HeldSetting, DnsEntry>;
 
+template <typename... Kinds>
+bool is_change_of(const Change& change) {
+    return (std::holds_alternative<Kinds>(change) || ...);
+}
+
 /// A tunnel's place among those of its network namespace, and the list of what it has changed. Each change is on disk
 /// before it is made, in a file whose lock the kernel releases when this process dies, so whoever finds an unlocked
 /// list can undo it.

@@ -16,11 +16,6 @@ namespace {
 constexpr std::string_view guard_job = "guard";
 constexpr std::string_view nat_job = "nat";
 
-template <typename... Kinds>
-bool is_change_of(const Change& change) {
-    return (std::holds_alternative<Kinds>(change) || ...);
-}
-
 bool is_setting_for(Purpose purpose, const Change& change) {
     return is_change_of<HeldSetting>(change) && std::get<HeldSetting>(change).purpose == purpose;
 }
@@ -36,13 +31,6 @@ std::vector<KernelRoute> host_routes_for(const Routes& wanted) {
     std::vector<KernelRoute> routes = list_host_routes(Family::v4);
     for (const KernelRoute& route : list_host_routes(Family::v6)) routes.push_back(route);
     return routes;
-}
-
-void drop_bad_domains(std::vector<std::string>& domains) {
-    std::erase_if(domains, [](const std::string& domain) {
-        if (!is_domain_name(domain)) log::warning("DNS domain '{}' is left out: it is not a domain name", domain);
-        return !is_domain_name(domain);
-    });
 }
 
 std::string repaired_runtime_directory() {
@@ -65,8 +53,8 @@ std::optional<Gateway> find_default_gateway(Family family) {
 }
 
 NetworkSetup::NetworkSetup(const std::optional<std::string>& private_folder)
-    : isolated_{private_folder.has_value()},
-      resolv_conf_{private_folder ? *private_folder + "/resolv.conf" : system_resolv_conf},
+    : private_folder_{private_folder},
+      isolated_{private_folder.has_value()},
       journal_{private_folder ? *private_folder : repaired_runtime_directory()} {}
 
 OpenedDevice NetworkSetup::open_device(const Policy& policy, int queues, const LinkSettings& settings,
@@ -85,6 +73,7 @@ OpenedDevice NetworkSetup::open_device(const Policy& policy, int queues, const L
     device_name_ = tun.name;
     device_ = link->state.index;
     tap_ = policy.tap;
+    dns_.emplace(journal_, device_name_, device_, private_folder_);
     LinkSettings first = settings;
     if (first.gso_max_segments == 0) first.gso_max_segments = tun_gso_max_segments;
     set_link(first);
@@ -97,11 +86,11 @@ void NetworkSetup::release_device() {
     for (const std::string_view job : {guard_job, nat_job}) tables_.release(own_table(job).name);
     device_ = 0;
     routes_.reset();
-    dns_ = {};
-    dns_watch_ = {};
+    dns_.reset();
+    dns_servers_.clear();
     nat_.clear();
     guarded_.clear();
-    said_.clear();
+    remarks_ = {};
 }
 
 void NetworkSetup::require_device() const {
@@ -137,8 +126,9 @@ void NetworkSetup::set_addresses(const std::vector<InterfaceAddress>& addresses)
         const int error = add_address(link);
         // An MTU under 1280 switches IPv6 off too, and shows as EINVAL.
         if (means_no_ipv6(address.local.address, error == EINVAL ? EAFNOSUPPORT : error)) {
-            say_once(fmt::format("IPv6 is off on {}, so the address {} is left out", device_name_, address.local),
-                     log::Level::info);
+            remarks_.say_once(
+                fmt::format("IPv6 is off on {}, so the address {} is left out", device_name_, address.local),
+                log::Level::info);
         } else if (error != 0 && error != EEXIST) {
             throw os_error(fmt::format("give {} the address {}", device_name_, address.local), error);
         }
@@ -157,9 +147,9 @@ void NetworkSetup::apply_routes() {
     if (!routes_) return;
     RoutingFacts facts{journal_.id(),    journal_.outer_marks(),   device_, tap_, isolated_,
                        list_addresses(), host_routes_for(*routes_)};
-    for (const Endpoint& server : dns_.servers) facts.dns_servers.push_back(server.address);
+    for (const Endpoint& server : dns_servers_) facts.dns_servers.push_back(server.address);
     const RoutePlan plan = plan_routes(*routes_, facts);
-    for (const std::string& problem : plan.problems) say_once(problem);
+    for (const std::string& problem : plan.problems) remarks_.say_once(problem);
 
     std::vector<Change> wanted{plan.routes.begin(), plan.routes.end()};
     wanted.insert(wanted.end(), plan.rules.begin(), plan.rules.end());
@@ -180,7 +170,7 @@ void NetworkSetup::install(const RoutePlan& plan) {
         // With the last resort in place, a missing route loses traffic but leaks none.
         const bool last_resort = route.kind == KernelRoute::Kind::unreachable && route.destination.prefix == 0;
         if (last_resort) throw os_error("set up the full tunnel", error);
-        say_once(fmt::format("no route to {}: {}", route.destination, describe_errno(error)));
+        remarks_.say_once(fmt::format("no route to {}: {}", route.destination, describe_errno(error)));
     }
     for (const RoutingRule& rule : plan.rules) {
         const int error = add_rule(rule);
@@ -200,57 +190,15 @@ void NetworkSetup::guard_addresses(const std::vector<LinkAddress>& addresses) {
     guarded_ = own;
     if (own.empty()) return remove_table(guard_job);
     if (const int error = put_table(guard_job, address_guard_chains(own, device_))) {
-        say_once("the tunnel's addresses can be reached from the LAN: nftables says " + describe_errno(error));
+        remarks_.say_once("the tunnel's addresses can be reached from the LAN: nftables says " + describe_errno(error));
     }
 }
 
-void NetworkSetup::set_dns(DnsSettings settings) {
+void NetworkSetup::set_dns(const DnsSettings& settings) {
     require_device();
-    drop_bad_domains(settings.search_domains);
-    drop_bad_domains(settings.routed_domains);
-    if (settings == dns_) return;
-    dns_ = std::move(settings);
-    dns_watch_ = {};
+    dns_servers_ = settings.servers;
     apply_routes();
-    if (dns_.servers.empty()) {
-        if (dns_ != DnsSettings{})
-            say_once("the tunnel has no DNS server, so its domains are not used", log::Level::info);
-        return journal_.undo_if(is_change_of<DnsEntry>);
-    }
-
-    const DnsBackEnd back_end = isolated_ ? DnsBackEnd::file : find_dns_back_end();
-    if (!try_dns(back_end) && back_end != DnsBackEnd::file) try_dns(DnsBackEnd::file);
-}
-
-DnsEntry NetworkSetup::dns_entry(DnsBackEnd back_end) const {
-    return {back_end, device_name_, device_, resolv_conf_, journal_.lock_path()};
-}
-
-bool NetworkSetup::try_dns(DnsBackEnd back_end) {
-    journal_.record({dns_entry(back_end)});
-    try {
-        const Fd alone = journal_.exclude_others();
-        if (back_end == DnsBackEnd::file && !isolated_) dns_watch_ = watch_resolv_conf(resolv_conf_);
-        apply_dns(dns_entry(back_end), dns_);
-    } catch (const Error& error) {
-        dns_watch_ = {};
-        log::warning("the tunnel's DNS settings are not in force through {}: {}", name_of(back_end), error.what());
-        return false;
-    }
-    std::vector<std::string> servers;
-    for (const Endpoint& server : dns_.servers) servers.push_back(server.address.to_string());
-    log::info("DNS set to {} through {}", join(servers, ", "), name_of(back_end));
-    return true;
-}
-
-void NetworkSetup::keep_dns() try {
-    std::array<char, 4096> events{};
-    while (::read(dns_watch_.get(), events.data(), events.size()) > 0) continue;
-    const Fd alone = journal_.exclude_others();
-    restore_dns(dns_entry(DnsBackEnd::file), dns_);
-} catch (const Error& error) {
-    dns_watch_ = {};  // a failed write would wake us for another
-    say_once(fmt::format("the tunnel's DNS settings have been overwritten: {}", error.what()));
+    dns_->set(settings);
 }
 
 void NetworkSetup::set_nat(const std::vector<Network>& networks) {
@@ -289,12 +237,6 @@ void NetworkSetup::remove_table(std::string_view job) {
     const FirewallTable table = own_table(job);
     tables_.release(table.name);
     journal_.undo_if([&](const Change& old) { return old == Change{table}; });
-}
-
-void NetworkSetup::say_once(const std::string& problem, log::Level level) {
-    constexpr std::size_t most_remembered = 1024;
-    if (said_.size() >= most_remembered) said_.clear();
-    if (said_.insert(problem).second) log::write(level, "{}", fmt::make_format_args(problem), false);
 }
 
 }  // namespace vpn::platform

@@ -9,6 +9,7 @@
 #include "platform/host/firewall.hpp"
 #include "platform/host/journal.hpp"
 #include "platform/host/route_plan.hpp"
+#include "platform/host/tunnel_dns.hpp"
 
 namespace vpn::platform {
 
@@ -30,27 +31,24 @@ public:
 
     void set_addresses(const std::vector<InterfaceAddress>& addresses);
     void set_routes(const Routes& routes);
-    void set_dns(DnsSettings settings);
+    void set_dns(const DnsSettings& settings);
     void set_nat(const std::vector<Network>& networks);
 
     /// Becomes readable when keep_dns() should be called. -1 unless resolv.conf has been edited.
-    [[nodiscard]] int dns_watch() const { return dns_watch_.get(); }
-    void keep_dns();
+    [[nodiscard]] int dns_watch() const { return dns_ ? dns_->watch() : -1; }
+    void keep_dns() { dns_.value().keep(); }
 
 private:
     void require_device() const;
     void apply_routes();
     void install(const RoutePlan& plan);
     void guard_addresses(const std::vector<LinkAddress>& addresses);
-    bool try_dns(DnsBackEnd back_end);
-    [[nodiscard]] DnsEntry dns_entry(DnsBackEnd back_end) const;
     [[nodiscard]] FirewallTable own_table(std::string_view job) const;
     [[nodiscard]] int put_table(std::string_view job, std::vector<nft::Chain> chains);
     void remove_table(std::string_view job);
-    void say_once(const std::string& problem, log::Level level = log::Level::warning);
 
+    std::optional<std::string> private_folder_;
     bool isolated_;
-    std::string resolv_conf_;
     Journal journal_;
     KeptTables tables_;
 
@@ -59,11 +57,11 @@ private:
     bool tap_ = false;
 
     std::optional<Routes> routes_;
-    DnsSettings dns_;
-    Fd dns_watch_;
+    std::optional<TunnelDns> dns_;
+    std::vector<Endpoint> dns_servers_;
     std::vector<Network> nat_;
     std::vector<IpAddress> guarded_;
-    std::set<std::string> said_;
+    Remarks remarks_;
 };
 
 std::optional<Gateway> find_default_gateway(Family family);
