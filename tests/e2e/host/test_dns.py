@@ -1,78 +1,25 @@
-"""Pushed DNS, through each back end. The real programs are laid over the laptop's own /usr."""
+"""Pushed DNS, through each back end."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
 from harness import SERVER_IP, Capture, wait_until
+from host.resolvers import BACK_ENDS, DNS, HOME, HOME_ANSWER, TUNNEL_ANSWER, serve_with_dns, use_back_end, use_resolved
 from host.world import CLIENT, FULL, ROUTER_IP, in_clear, kill_and_await_helper, kill_with_helper, look_up, start_dns
 
-UNPACKED = Path(__file__).parents[3] / "build/unpacked"
-HOME_ANSWER, TUNNEL_ANSWER = "203.0.113.1", "203.0.113.2"
-HOME = f"nameserver {ROUTER_IP}\n"
-DNS = "dhcp-option DNS 10.8.0.1"
 
-
-def lay_over(host, package):
-    if not (UNPACKED / package).is_dir():
-        pytest.skip(f"{package} has not been unpacked: run tests/unpack.sh")
-    host.run(f"""set -e
-        mkdir /run/.usr /run/.usr-work
-        mount -t overlay -o lowerdir=/usr,upperdir=/run/.usr,workdir=/run/.usr-work overlay /usr
-        cd {UNPACKED / package}
-        cp -r etc usr /
-        for folder in lib sbin; do [ ! -d $folder ] || cp -r $folder /usr; done""")
-
-
-def use_plain_file(host):
-    host.path("/etc/resolv.conf").write_text(HOME)
-
-
-def use_resolvconf(host):
-    lay_over(host, "resolvconf")
-    host.run("mkdir -p /run/resolvconf/interface && ln -sf ../run/resolvconf/resolv.conf /etc/resolv.conf && "
-             "resolvconf --enable-updates && resolvconf -a eth0.dhcp", stdin=HOME)
-
-
-def use_openresolv(host):
-    lay_over(host, "openresolv")
-    host.run("rm /etc/resolv.conf && resolvconf -a eth0.dhcp", stdin=HOME)
-
-
-def use_resolved(host):
-    if not shutil.which("dbus-daemon"):
-        pytest.skip("systemd-resolved needs dbus-daemon")
-    lay_over(host, "systemd-resolved")
-    host.run("""set -e
-        id systemd-resolve || echo systemd-resolve:x:4243:4243::/:/bin/false >>/etc/passwd
-        printf '[Resolve]\\nLLMNR=no\\nMulticastDNS=no\\nFallbackDNS=\\nCache=no\\n' >/etc/systemd/resolved.conf
-        [ -s /etc/machine-id ] || echo 0123456789abcdef0123456789abcdef >/etc/machine-id
-        mkdir -p /run/dbus /run/systemd
-        ln -sf ../run/systemd/resolve/stub-resolv.conf /etc/resolv.conf""")
-    host.start("dbus-daemon --system --nofork --nopidfile --print-address").wait_for_log("unix:")
-    host.start("/usr/lib/systemd/systemd-resolved", env={"SYSTEMD_LOG_TARGET": "console"})
-    wait_until(lambda: host.run(f"resolvectl dns eth0 {ROUTER_IP}", check=False).status == 0, "systemd-resolved")
-
-
-def serve_with_dns(world, *pushes):
-    world.serve(*pushes)
-    start_dns(world.server, "10.8.0.1", TUNNEL_ANSWER)
-    start_dns(world.router, ROUTER_IP, HOME_ANSWER)
-
-
-@pytest.mark.parametrize("set_up, back_end", [(use_plain_file, "resolv.conf"), (use_resolvconf, "resolvconf"),
-                                              (use_openresolv, "resolvconf"), (use_resolved, "systemd-resolved")])
-def test_names_resolve_in_the_tunnel_until_it_stops_or_is_killed(world, set_up, back_end):
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_names_resolve_in_the_tunnel_until_it_stops_or_is_killed(world, back_end):
     laptop = world.laptop
-    set_up(laptop)
+    use_back_end(laptop, back_end)
     serve_with_dns(world, FULL, DNS, "dhcp-option DOMAIN corp.example")
     assert look_up(laptop, "www.example") == HOME_ANSWER
     before = laptop.state()
 
     for end in (lambda tunnel: tunnel.stop(), lambda tunnel: kill_and_await_helper(laptop, tunnel)):
         tunnel = world.connect()
-        assert f"DNS set to 10.8.0.1 through {back_end}\n" in tunnel.log
+        assert f"DNS set to 10.8.0.1 through {BACK_ENDS[back_end]}\n" in tunnel.log
         with Capture(laptop) as capture:
             assert look_up(laptop, "www.example") == TUNNEL_ANSWER
         assert not in_clear(capture)
@@ -102,7 +49,7 @@ def test_a_rewritten_file_is_taken_over_again_and_left_as_its_writer_wanted(worl
 
 
 def test_the_file_is_repaired_even_when_a_reboot_has_emptied_run(world):
-    use_plain_file(world.laptop)
+    use_back_end(world.laptop, "file")
     world.serve(DNS)
     kill_with_helper(world.laptop, world.connect())
     shutil.rmtree(world.laptop.runtime_dir)
