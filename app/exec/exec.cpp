@@ -13,6 +13,7 @@
 #include "core/config/config.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
+#include "platform/host/dns.hpp"
 #include "platform/host/resolv_conf.hpp"
 #include "platform/net/namespaces.hpp"
 #include "platform/process/child.hpp"
@@ -72,16 +73,6 @@ constexpr int signal_status_base = 128;
 
 int status_as_a_shell_gives_it(int status) {
     return WIFSIGNALED(status) ? signal_status_base + WTERMSIG(status) : WEXITSTATUS(status);
-}
-
-/// A stub on the host's loopback cannot be reached from the namespace, but the servers behind it can.
-std::string host_resolver_settings() {
-    for (const char* path :
-         {"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf", "/run/NetworkManager/no-stub-resolv.conf"}) {
-        std::string text = platform::try_read_file(path).value_or("");
-        if (platform::names_remote_server(text)) return text;
-    }
-    return platform::try_read_file("/etc/resolv.conf").value_or("");
 }
 
 /// Nothing once the tunnel is up; otherwise the status to exit with.
@@ -194,7 +185,7 @@ int run_exec(const ExecOptions& options) {
     const platform::TemporaryFolder folder;
     // If the server pushes no DNS, the host's servers are asked, through the tunnel.
     const std::string resolv_conf = folder.file("resolv.conf");
-    platform::create_file(resolv_conf, host_resolver_settings(), platform::public_file);
+    platform::create_file(resolv_conf, platform::host_resolver_settings(), platform::public_file);
 
     PrivateTunnel tunnel{options.tunnel_arguments, network, folder.path()};
     if (const std::optional<int> failure = await_private_tunnel(tunnel, signals)) return *failure;

@@ -90,6 +90,33 @@ DnsBackEnd find_dns_back_end() {
     return DnsBackEnd::file;
 }
 
+std::string host_resolver_settings() {
+    const auto text_at = [](const std::string& path) { return try_read_file(path).value_or(""); };
+    std::string records;
+    bool has_tunnel_record = false;
+    // Debian's resolvconf, then openresolv before and after it renamed the folder.
+    for (const std::string folder :
+         {"/run/resolvconf/interface/", "/run/resolvconf/interfaces/", "/run/resolvconf/keys/"}) {
+        if (::access(folder.c_str(), R_OK) != 0) continue;
+        for (const std::string& name : list_directory(folder)) {
+            has_tunnel_record |= name.ends_with(".vpn");
+            if (!name.ends_with(".vpn")) records += text_at(folder + name) + "\n";
+        }
+    }
+    std::string own = remove_resolver_blocks(text_at(system_resolv_conf), [](const std::string&) { return true; });
+    for (const std::string& text : {has_tunnel_record ? records : own, text_at("/run/systemd/resolve/resolv.conf"),
+                                    text_at("/run/NetworkManager/no-stub-resolv.conf"), records}) {
+        if (names_remote_server(text)) return text;
+    }
+    return own;
+}
+
+std::vector<Endpoint> host_name_servers() {
+    std::vector<Endpoint> servers = name_servers_in(host_resolver_settings());
+    if (!std::ranges::all_of(servers, is_local_stub)) std::erase_if(servers, is_local_stub);
+    return servers;
+}
+
 void apply_dns(const DnsEntry& entry, const DnsSettings& settings) {
     if (entry.back_end == DnsBackEnd::resolved) return tell_resolved(entry, settings);
     const DnsSettings plain = without_odd_ports(settings);

@@ -15,6 +15,12 @@ std::string_view name_of(DnsBackEnd back_end);
 /// Whatever is in charge of /etc/resolv.conf.
 DnsBackEnd find_dns_back_end();
 
+/// The resolv.conf that the host would have if no tunnel ran. If that names only a stub on the loopback, the one that
+/// names the servers behind the stub, where it can be found.
+std::string host_resolver_settings();
+/// Those servers, or else the stub. systemd-resolved lists a tunnel's servers among the host's.
+std::vector<Endpoint> host_name_servers();
+
 /// Where one tunnel's DNS settings have been put.
 struct DnsEntry {
     DnsBackEnd back_end = DnsBackEnd::file;

@@ -1,5 +1,7 @@
 #include "platform/host/resolv_conf.hpp"
 
+#include <net/if.h>
+
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
@@ -76,11 +78,27 @@ std::string resolver_lines(const DnsSettings& settings) {
     return text;
 }
 
-bool names_remote_server(std::string_view text) {
-    return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
+std::vector<Endpoint> name_servers_in(std::string_view text) {
+    std::vector<Endpoint> servers;
+    for (const std::string_view line : split(text, '\n')) {
         const std::vector<std::string> words = resolver_words(std::string{line});
-        return words.size() > 1 && words[0] == "nameserver" && !words[1].starts_with("127.") && words[1] != "::1";
-    });
+        if (words.size() < 2 || words[0] != "nameserver") continue;
+        const auto [host, zone] = cut(words[1], '%');
+        const std::optional<IpAddress> address = IpAddress::parse(host);
+        const unsigned scope =
+            zone.empty() ? 0 : parse_number<unsigned>(zone).value_or(::if_nametoindex(std::string{zone}.c_str()));
+        if (address && std::ranges::count(servers, *address, &Endpoint::address) == 0)
+            servers.push_back({*address, 53, scope});
+    }
+    return servers;
+}
+
+bool is_local_stub(const Endpoint& server) {
+    return server.address.is_v4() ? server.address.octets[0] == 127 : server.address == IpAddress{Family::v6}.plus(1);
+}
+
+bool names_remote_server(std::string_view text) {
+    return !std::ranges::all_of(name_servers_in(text), is_local_stub);
 }
 
 std::string add_resolver_block(std::string_view text, const std::string& owner, const DnsSettings& settings) {

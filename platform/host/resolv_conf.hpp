@@ -14,6 +14,9 @@ namespace vpn::platform {
 /// `nameserver` and `search` lines for these settings alone.
 std::string resolver_lines(const DnsSettings& settings);
 
+/// Each once, with port 53.
+std::vector<Endpoint> name_servers_in(std::string_view text);
+bool is_local_stub(const Endpoint& server);
 /// Whether the text has a `nameserver` line for anything but the loopback.
 bool names_remote_server(std::string_view text);
 
