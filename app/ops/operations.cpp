@@ -178,7 +178,6 @@ void Operations::show_state(TunnelState state, std::string_view reason) {
     if (state == TunnelState::connected) {
         ready_ ? write_status_file() : ready();
         log::info("Initialization Sequence Completed");
-        startup_.connected();
     }
     if (service_) management()->state_changed();
 }

@@ -135,9 +135,9 @@ std::string DataPlane::open_device(const LinkSettings& settings) {
     return device.name;
 }
 
-void DataPlane::close_device() {
+void DataPlane::close_device(bool hold) {
     if (std::exchange(device_index_, 0) == 0) return;
-    host_.call(request::ReleaseDevice{});
+    host_.call(request::ReleaseDevice{hold});
     engine_.detach_device();
 }
 

@@ -29,7 +29,7 @@ public:
     void bind(const effect::Bind& order);
     /// Returns its name.
     std::string open_device(const LinkSettings& settings);
-    void close_device();
+    void close_device(bool hold);
 
     void listen(const std::function<bool(std::size_t listener, const Endpoint& caller)>& admits);
     void open_link(const effect::OpenLink& order);

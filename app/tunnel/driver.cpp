@@ -178,7 +178,6 @@ private:
         const platform::NetworkWatcher::Changes changes = network_.read();
         if (changes.resumed) log::info("the machine has been asleep");
         if (changes.network || changes.resumed) feed(input::NetworkChanged{});
-        if (changes.setup_undone) feed(input::SetupUndone{});
         return Watch::Next::wait;
     }
 
@@ -190,7 +189,7 @@ private:
                     Overloaded{
                         [&](const effect::Bind& bind) { plane_->bind(bind); },
                         [&](const effect::AttachDevice& open) { done.device = plane_->open_device(open.settings); },
-                        [&](const effect::DetachDevice&) { plane_->close_device(); },
+                        [&](const effect::DetachDevice& close) { plane_->close_device(close.hold); },
                         [&](const auto& request) { host_.call(request); },
                     },
                     change);
@@ -284,6 +283,7 @@ private:
     void carry_out(const effect::Announce& order) { plane_->announce(order.cipher); }
     void carry_out(const effect::ShedMemory& /*order*/) { plane_->engine().shed_memory(); }
     void carry_out(const effect::Ready& /*news*/) { operations_->ready(); }
+    void carry_out(const effect::Proven& /*news*/) { surroundings_.startup.connected(); }
     void carry_out(const effect::LogStatus& /*order*/) { operations_->log_status(); }
 
     const Surroundings& surroundings_;
@@ -293,7 +293,7 @@ private:
     Terminal terminal_{io_, surroundings_.startup.terminal()};
     LocalMachine machine_;
     std::string name_;
-    Resolver resolver_{io_, [this](const input::Resolved& found) { feed(found); }};
+    Resolver resolver_{io_, host_, [this](const input::Resolved& found) { feed(found); }};
     platform::NetworkWatcher network_;
     Watch network_watch_{io_, network_.fd(), [this] { return read_network_changes(); }};
     Watch doorbell_{io_, host_.doorbell(), [this] { return collect_scripts(); }};

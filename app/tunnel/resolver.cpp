@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "core/base/text.hpp"
+#include "platform/helper/host.hpp"
 #include "platform/socket_address.hpp"
 
 namespace vpn::app {
@@ -37,15 +38,29 @@ struct Resolver::Mailbox {
     std::mutex mutex;
 };
 
-Resolver::Resolver(asio::io_context& io, std::function<void(const input::Resolved&)> deliver)
-    : mailbox_{new Mailbox{&io, std::move(deliver)}} {}
+Resolver::Resolver(asio::io_context& io, platform::Host& host, std::function<void(const input::Resolved&)> deliver)
+    : host_{host}, mailbox_{new Mailbox{&io, std::move(deliver)}} {}
 
 Resolver::~Resolver() {
     const std::lock_guard lock{mailbox_->mutex};
     mailbox_->io = nullptr;
 }
 
+void Resolver::ask_around(const effect::Resolve& order) {
+    const auto open_socket = [this](Family family) { return host_.open(request::OpenSockets{{.local = {{family}}}}); };
+    const auto report = [this, ticket = order.ticket](const std::vector<IpAddress>& found) {
+        const input::Resolved answer{ticket, found,
+                                     found.empty() ? "DNS finds no address, in the tunnel or around it" : ""};
+        const std::shared_ptr<Mailbox> mailbox = mailbox_;
+        around_.erase(answer.ticket);
+        mailbox->deliver(answer);
+    };
+    around_.try_emplace(order.ticket, *mailbox_->io, order.name, host_.call(request::SpareNameServers{}), open_socket,
+                        report);
+}
+
 void Resolver::start(const effect::Resolve& order) {
+    if (order.around) return ask_around(order);
     const auto report = [mailbox = mailbox_](const input::Resolved& found) {
         const std::lock_guard lock{mailbox->mutex};
         if (mailbox->io != nullptr) asio::post(*mailbox->io, [mailbox, found] { mailbox->deliver(found); });

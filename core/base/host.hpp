@@ -23,8 +23,8 @@ struct LinkSettings {
 
 struct Route {
     enum class Via : std::uint8_t {
-        tunnel,       ///< the device; `gateway` matters only to tap
-        net_gateway,  ///< around the tunnel, by whatever the host's default gateway is at the time of the call
+        tunnel,       ///< the device, by `gateway` if that is on its link
+        net_gateway,  ///< around the tunnel, by whatever the host's default gateway is
         gateway,      ///< by `gateway`, on whichever interface reaches it
     };
 
@@ -39,13 +39,12 @@ struct Routes {
     /// The full tunnel, by policy routing. Redirecting IPv4 but not IPv6 blocks IPv6.
     bool redirect_ipv4 = false;
     bool redirect_ipv6 = false;
-    /// The next hops of the full tunnel on a tap device.
+    /// The next hops of routes that name none. Else that of a default route which DHCP has put on the device.
     std::optional<IpAddress> gateway_ipv4;
     std::optional<IpAddress> gateway_ipv6;
     bool block_local = false;  ///< the full tunnel takes the private LAN too
     bool block_ipv6 = false;   ///< IPv6 that would enter the tunnel is refused at once instead
-    /// Where the tunnel's own packets go (servers, or the proxy). A route that covers one does not catch them.
-    std::vector<IpAddress> servers;
+    bool bypass_dns = false;   ///< queries may go around the full tunnel
 };
 
 struct DnsSettings {
@@ -93,21 +92,22 @@ struct FileStamp {
 };
 
 /// The requests to the root helper that a Tunnel makes; platform/helper/protocol.hpp has the others. Each Set request
-/// makes the host match it, undoing what is no longer wanted, and is cheap when nothing has changed.
+/// makes the host match it, undoing what is no longer wanted, and the helper keeps it so whatever else changes.
 namespace request {
 
 // clang-format off
 struct SetLink { LinkSettings settings; static constexpr bool on_device = true; };
-/// IPv6 on a host that has it switched off is left out with a note, here and in routes. The routes are then set
-/// again, since the kernel removes them along with an address.
+/// IPv6 on a host that has it switched off is left out with a note, here and in routes.
 struct SetAddresses { std::vector<InterfaceAddress> addresses; static constexpr bool on_device = true; };
-/// To be repeated when the network has changed. One route that the kernel refuses is a warning.
+/// One route that the kernel refuses is a warning.
 struct SetRoutes { Routes routes; static constexpr bool on_device = true; };
+/// The tunnel's own packets are about to go there, to a server or proxy, and none of its routes may catch them.
+struct SpareServer { Endpoint server; static constexpr bool on_device = true; };
 struct SetDns { DnsSettings settings; static constexpr bool on_device = true; };
 /// Forwards and masquerades what comes from these networks. None switches that off.
 struct SetNat { std::vector<Network> networks; static constexpr bool on_device = true; };
-/// From now on only tunnels and their own sockets reach the network, so names no longer resolve outside the tunnel:
-/// `servers` is kept for a start after a crash. May be repeated with more.
+/// From now on only tunnels and their own sockets reach the network. `servers` is kept for a start after a
+/// crash. May be repeated with more.
 struct EngageKillSwitch { std::vector<KnownServer> servers; };
 /// Part of a clean stop. Nothing else lifts it but `vpn down`.
 struct LiftKillSwitch {};

@@ -59,6 +59,21 @@ void finish_link(const options::Draft& draft, const LinkConfig& own, LinkConfig&
     link.exit_notify = draft.link.exit_notify.value_or(own.exit_notify);
 }
 
+/// A server may add to the user's own full tunnel, and take nothing away.
+void keep_full_tunnel(options::Draft& draft, const RoutingConfig& own) {
+    RoutingConfig& routing = draft.config.routing;
+    if (own.redirect_ipv4 && !std::exchange(routing.redirect_ipv4, true)) {
+        draft.warn("redirect-gateway", "the server's !ipv4 gives way to your own redirect-gateway");
+    }
+    if ((own.redirect_ipv4 || own.redirect_ipv6) && routing.delay > own.delay) {
+        draft.note("route-delay", "your own redirect-gateway does not wait for the server's delay");
+        routing.delay = own.delay;
+    }
+    for (RouteConfig& route : std::span{routing.routes}.subspan(own.routes.size())) {
+        route.may_bypass = !own.redirect_ipv4 && !(own.redirect_ipv6 && route.family == Family::v6);
+    }
+}
+
 }  // namespace
 
 Config apply_push(const Config& own, std::span<const std::string> options) {
@@ -74,6 +89,7 @@ Config apply_push(const Config& own, std::span<const std::string> options) {
 
     for (const std::string& option : options) apply_pushed(draft, trim(option));
 
+    keep_full_tunnel(draft, own.routing);
     finish_link(draft, own.link, config.link);
     if (config.data.framing != own.data.framing) options::check_framing(draft);
     if (config.device.type == DeviceType::tap && config.device.ipv4 && config.device.ipv4->peer) {

@@ -72,18 +72,26 @@ void AddressBook::look_ahead(const Config& config, std::string_view except) {
     }
 }
 
+void AddressBook::look_around(const Query& query) {
+    ask(query, true);
+}
+
 void AddressBook::start_queries() {
     for (; !waiting_.empty() && running_ < (waiting_.front().urgent ? max_concurrent_lookups : 1); ++running_) {
-        const Query query = std::move(waiting_.front());
+        ask(waiting_.front(), false);
         waiting_.pop_front();
-        const std::string label = query.random_label ? crypto::to_hex(crypto::random_bytes<6>()) + "." : "";
-        desk_.resolve(label + query.name, [this, query](const input::Resolved& found) {
-            --running_;
-            if (!found.addresses.empty()) desk_.memory.addresses[query.name] = found.addresses;
-            start_queries();
-            if (query.done) query.done(found.problem);
-        });
     }
+}
+
+void AddressBook::ask(const Query& query, bool around) {
+    const std::string label = query.random_label ? crypto::to_hex(crypto::random_bytes<6>()) + "." : "";
+    const auto note = [this, query, around](const input::Resolved& found) {
+        if (!around) --running_;
+        if (!found.addresses.empty()) desk_.memory.addresses[query.name] = found.addresses;
+        start_queries();
+        if (query.done) query.done(found.problem);
+    };
+    desk_.resolve(label + query.name, note, around);
 }
 
 }  // namespace vpn

@@ -6,7 +6,7 @@
 
 namespace vpn {
 
-/// How long the kill switch waits for names, which will not resolve behind it.
+/// How long the kill switch waits for names, which the host's resolver cannot find behind it.
 inline constexpr Duration look_ahead_patience = 3s;
 
 inline const std::string& first_hop_name(const ConnectionConfig& connection) {
@@ -44,12 +44,15 @@ public:
 
     /// Takes the place of a query for the same name that has not started yet. Does nothing for an address.
     void look_up(Query query);
+    /// Asks around the tunnel, at once.
+    void look_around(const Query& query);
     /// Looks up, one at a time, the remotes and proxies of `config` other than `except`.
     void look_ahead(const Config& config, std::string_view except = {});
     [[nodiscard]] bool is_idle() const { return running_ == 0; }
 
 private:
     void start_queries();
+    void ask(const Query& query, bool around);
 
     Desk& desk_;
     std::deque<Query> waiting_;

@@ -10,8 +10,6 @@ using peering::Ended;
 
 /// A connection that ends sooner than this counts as a failure, so that a server that drops us is not hammered.
 constexpr Duration shortest_good_connection = 3s;
-/// A server that is only restarting is back by then.
-constexpr Duration outage_before_withdrawal = 10s;
 /// Once the path is back, TCP may wait about as long again as it was down before it tries the old connection.
 constexpr Duration time_to_recover = 20s;
 
@@ -35,6 +33,7 @@ void Tunnel::Parts::on(const peering::Connected& connected) {
     const std::string_view name = connected.identity ? connected.identity->common_name() : "";
     const std::string who = name.empty() ? "" : fmt::format("'{}' at ", name);
     if (server_ == nullptr) log::info("connected to {}{}", who, connection_->remote);
+    if (!dial_) device_.spare_server(connection_->remote);
     device_.want(connected.config, {connection_->remote, connected.identity});
 }
 
@@ -207,21 +206,8 @@ void Tunnel::Parts::reconnect() {
 
 void Tunnel::Parts::follow_network() {
     log::detail("the network has changed");
-    device_.refresh_routes();
     peering_->handle_network_change(now());
     if (dial_) dial_->handle_network_change(connection_ ? std::optional{connection_->terms.path} : std::nullopt);
-}
-
-/// The server may have moved, and its new address cannot be learnt while DNS leads into the dead tunnel.
-void Tunnel::Parts::withdraw_dns() {
-    const bool must_hold = config().device.persist || config().routing.kill_switch;
-    if (must_hold || !device_.is_wanted() || config().role != Role::client) return;
-    if (connection_ || now() - changed_at_ < outage_before_withdrawal) return;
-    if (!desk_.machine.default_gateway(Family::v4) && !desk_.machine.default_gateway(Family::v6)) return;
-    log::warning(
-        "no server answers and names do not resolve, so the tunnel's routes and DNS are withdrawn until one does; "
-        "persist-tun or --kill-switch would keep them");
-    device_.close("ping-restart");
 }
 
 }  // namespace vpn

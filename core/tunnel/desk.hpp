@@ -48,9 +48,9 @@ struct Desk {
         effects.push(effect::ApplyHost{memory.last_ticket, std::move(changes)});
     }
 
-    void resolve(std::string name, Awaited<input::Resolved>::Handler done) {
+    void resolve(std::string name, Awaited<input::Resolved>::Handler done, bool around = false) {
         lookups.add(new_ticket(), std::move(done));
-        effects.push(effect::Resolve{memory.last_ticket, std::move(name)});
+        effects.push(effect::Resolve{memory.last_ticket, std::move(name), around});
     }
 
     /// Whether the deadline has come, which switches it off.

@@ -11,7 +11,6 @@ namespace {
 /// Whoever deletes the device this often means it.
 constexpr int max_device_recreations = 3;
 constexpr Duration device_recreation_window = 10s;
-constexpr std::size_t max_remembered_servers = 64;
 /// Scripts that run for each client or address would otherwise cost as many times more as there are routes.
 constexpr std::size_t max_routes_for_other_scripts = 64;
 
@@ -55,15 +54,8 @@ void Device::recreate() {
     want(std::move(config), peer_);
 }
 
-void Device::refresh_routes() {
-    if (is_routed_ && is_real()) desk_.apply({routes_of(plan_.value())}, warn_of_failure);
-}
-
-void Device::add_server(const IpAddress& address) {
-    if (std::ranges::count(servers_, address) > 0) return;
-    if (servers_.size() == max_remembered_servers) servers_.erase(servers_.begin());
-    servers_.push_back(address);
-    refresh_routes();
+void Device::spare_server(const Endpoint& server) {
+    if (is_real()) desk_.apply({request::SpareServer{server}}, warn_of_failure);
 }
 
 void Device::change_in_place(const std::shared_ptr<const Config>& config,
@@ -100,11 +92,7 @@ void Device::advance() {
         } else if (desk_.is_due(routes_due_)) {
             add_routes();
         } else {
-            if (!std::exchange(needs_repair_, false) || !is_routed_ || !is_real()) return;
-            // An empty SetLink only brings it up, and setting the addresses sets the routes again too.
-            const Changes addresses = addressing();
-            return desk_.apply({request::SetLink{}, addresses.empty() ? routes_of(plan_.value()) : addresses.front()},
-                               warn_of_failure);
+            return;
         }
     }
 }
@@ -179,7 +167,7 @@ void Device::open() {
 void Device::add_routes() {
     then_apply(routing_of(plan_.value()));
     then([this] {
-        is_routed_ = true;
+        is_routed_ = desk_.memory.has_routed = true;
         leave_parting_scripts();
     });
     then_run(Hook::dns_up);
@@ -198,7 +186,8 @@ void Device::take_down(const std::string& cause) {
         for (const Hook hook : {Hook::route_pre_down, Hook::dns_down}) then_run(hook, "init", cause);
     }
     if (owes_down && down_first) then_run(Hook::down, "init", cause);
-    if (is_real()) then_apply({effect::DetachDevice{}});
+    const bool comes_back = cause == "sigusr1" || cause == "sighup" || cause == "device-deleted";
+    if (is_real()) then_apply({effect::DetachDevice{comes_back}});
     if (owes_down && !down_first) then_run(Hook::down, "init", cause);
     then([this] {
         plan_.reset();
@@ -243,15 +232,9 @@ void Device::then_run(Hook hook, const std::string& stage, const std::string& ca
     });
 }
 
-request::SetRoutes Device::routes_of(const DevicePlan& plan) const {
-    request::SetRoutes request{plan.routes};
-    request.routes.servers = servers_;
-    if (!desk_.config->dials() && peer_.remote) request.routes.servers = {peer_.remote->address};
-    return request;
-}
-
 Device::Changes Device::routing_of(const DevicePlan& plan) const {
-    return is_real() ? Changes{routes_of(plan), request::SetDns{plan.dns}, request::SetNat{plan.nat}} : Changes{};
+    return is_real() ? Changes{request::SetRoutes{plan.routes}, request::SetDns{plan.dns}, request::SetNat{plan.nat}}
+                     : Changes{};
 }
 
 Device::Changes Device::addressing() const {

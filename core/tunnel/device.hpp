@@ -25,16 +25,12 @@ public:
                          const std::function<void(const std::optional<Error>&)>& done);
     /// The connection is lost but the device stays. Under `up-restart` this runs down, and the next want() runs up.
     void interrupt(std::string_view cause) { interruption_ = cause; }
-    /// To be undone altogether. `cause` is the scripts' $signal.
+    /// To be undone altogether. `cause` is the scripts' $signal. If it is to come back, its traffic stays in meanwhile.
     void close(std::string_view cause);
     /// Someone deleted the device. Throws Error if that keeps happening.
     void recreate();
-    /// Another program may have removed addresses, routes or rules, or taken the device down.
-    void repair() { needs_repair_ = true; }
-    /// The host's gateway may have changed.
-    void refresh_routes();
     /// The tunnel's own packets are about to go there, and no route into the tunnel may catch them.
-    void add_server(const IpAddress& address);
+    void spare_server(const Endpoint& server);
 
     void advance();
     [[nodiscard]] Instant next_timeout() const { return waiting_ || is_stale_ ? never : routes_due_; }
@@ -53,7 +49,6 @@ private:
 
     [[nodiscard]] DevicePlan make_plan(const Config& config) const;
     [[nodiscard]] bool is_real() const { return desk_.config->device.type != DeviceType::null; }
-    [[nodiscard]] request::SetRoutes routes_of(const DevicePlan& plan) const;
     [[nodiscard]] Changes routing_of(const DevicePlan& plan) const;
     [[nodiscard]] Changes addressing() const;
     [[nodiscard]] Script script(Hook hook, std::string_view stage, std::string_view cause) const;
@@ -77,11 +72,9 @@ private:
     // What is wanted.
     std::shared_ptr<const Config> config_;
     DevicePeer peer_;
-    std::vector<IpAddress> servers_;
     bool is_stale_ = false;  ///< the plan has yet to follow it
     std::optional<std::string> closing_;
     std::optional<std::string> interruption_;
-    bool needs_repair_ = false;
 
     // What is so, or under way.
     std::optional<DevicePlan> plan_;

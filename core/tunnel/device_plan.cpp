@@ -52,6 +52,13 @@ public:
 
         for (const IpAddress& destination : look_up(line.destination, line.family)) {
             route.destination = Network{destination, line.prefix}.base();
+            if (route.via != Route::Via::tunnel && !line.may_bypass) {
+                log::limited(log::Level::warning,
+                             "the server's route to {} would go around your own redirect-gateway, and is left out; to "
+                             "have it, put it in the profile",
+                             route.destination);
+                continue;
+            }
             plan_.routes.routes.push_back(route);
             describe(route);
         }
@@ -133,7 +140,8 @@ void plan_routes(DevicePlan& plan, const Config& config, const DevicePeer& peer,
                    .gateway_ipv4 = tunnel_gateway(config, Family::v4),
                    .gateway_ipv6 = tunnel_gateway(config, Family::v6),
                    .block_local = routing.block_local,
-                   .block_ipv6 = routing.block_ipv6 && config.role != Role::server};
+                   .block_ipv6 = routing.block_ipv6 && config.role != Role::server,
+                   .bypass_dns = routing.bypass_dns};
     RoutePlanner planner{plan, config, peer, facts};
     for (const RouteConfig& line : routing.routes) planner.add(line);
 

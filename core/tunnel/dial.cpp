@@ -69,7 +69,6 @@ void Dial::succeeded(const Path& path) {
     cancel();
     complaint_.clear();
     complaints_.clear();
-    names_failed_ = false;
     ping_exit_at_ = never;
     if (const auto link = links_.find(path.link); link != links_.end()) {
         failover_.succeeded(link->second.entry, link->second.first_hop.address);
@@ -100,28 +99,42 @@ void Dial::resolve() {
     complaint_.clear();
     lookup_problem_ = literal_address(name) ? "" : "DNS does not answer";
     kill_switch_due_ = desk_.now + look_ahead_patience;
-    book_.look_up({name, desk_.config->dial.random_hostname && !connection().proxy, true,
-                   [this, step = steps_](const std::string& problem) {
-                       if (step != steps_) return;
-                       lookup_problem_ = problem;
-                       choose_address();
-                   }});
+    looked_around_ = false;
+    book_.look_up(query_for_this_step());
     // By the time that the other remotes are needed, DNS may lie behind a dead tunnel.
     if (!std::exchange(looked_ahead_, true)) book_.look_ahead(*desk_.config, name);
     if (literal_address(name)) choose_address();
 }
 
+AddressBook::Query Dial::query_for_this_step() {
+    return {first_hop_name(connection()), desk_.config->dial.random_hostname && !connection().proxy, true,
+            [this, step = steps_](const std::string& problem) {
+                if (step != steps_) return;
+                lookup_problem_ = problem;
+                choose_address();
+            }};
+}
+
+/// The host's resolver may lead into the dead tunnel, and the server may have moved. The local network learns the name
+/// by this, and may lie, so the addresses at hand get their turn first.
+bool Dial::look_around() {
+    const bool is_shut_in = desk_.memory.has_routed || desk_.memory.kill_switch_guards || kill_switch_on_;
+    const bool has_hope = failover_.failed_rounds() == 0 && !book_.addresses(first_hop_name(connection())).empty();
+    if (lookup_problem_.empty() || !is_shut_in || has_hope || std::exchange(looked_around_, true)) return false;
+    enter(Step::resolving, slow_lookup);
+    book_.look_around(query_for_this_step());
+    return true;
+}
+
 void Dial::choose_address() {
+    if (look_around()) return;
     const ConnectionConfig& remote = connection();
     const std::string& name = first_hop_name(remote);
     const std::vector<IpAddress> known = book_.addresses(name);
     const std::optional<IpAddress> address = failover_.choose(known);
-    names_failed_ = names_failed_ || !lookup_problem_.empty();
     if (!address) {
-        complain(fmt::format("cannot resolve '{}': {}; {}", name,
-                             known.empty() ? lookup_problem_ : "it has no address that is left to try",
-                             kill_switch_on_ ? "the kill switch blocks DNS, so stop the tunnel and start it again"
-                                             : "check the name and this machine's DNS"));
+        complain(fmt::format("cannot resolve '{}': {}; check the name and this machine's DNS", name,
+                             known.empty() ? lookup_problem_ : "it has no address that is left to try"));
         return move_on(Advance::next_address, complaint_);
     }
     unresolved_since_.reset();
@@ -132,7 +145,7 @@ void Dial::choose_address() {
                                          remote.transport == Transport::udp ? "UDP" : "TCP");
     failover_.failed_rounds() == 0 ? log::info("{}", news) : log::detail("{}", news);
     complaint_.clear();
-    device_.add_server(*address);
+    device_.spare_server(destination_.first_hop);
     std::string problem = "there is no route to it; check that this machine is on a network";
     try {
         if (desk_.machine.source_for(destination_.first_hop)) problem.clear();
@@ -195,7 +208,6 @@ std::optional<std::size_t> Dial::handle(const input::LinkUp& up) {
 
 void Dial::handle(const input::LinkFailed& failure) {
     using Cause = input::LinkFailed::Cause;
-    using Auth = ProxyConfig::Auth;
     if (step_ != Step::opening) return;
     // At the start this is a mistake to be mended. Later it is an address that has gone, and may come back.
     if (failure.cause == Cause::cannot_bind && !has_bound_) throw Error{failure.error};
@@ -203,6 +215,19 @@ void Dial::handle(const input::LinkFailed& failure) {
     if (failure.cause == Cause::cannot_bind || failure.cause == Cause::unreachable) {
         return fail_to_reach(failure.error.what());
     }
+    try {
+        handle_proxy_refusal(failure);
+    } catch (const Error& error) {
+        // Anyone on the way can forge one, and giving up would take the routes away.
+        if (!desk_.memory.has_connected) throw;
+        complain(error.what());
+        move_on(Advance::next_address, complaint_);
+    }
+}
+
+void Dial::handle_proxy_refusal(const input::LinkFailed& failure) {
+    using Cause = input::LinkFailed::Cause;
+    using Auth = ProxyConfig::Auth;
     const Auth auth = connection().proxy.value().auth;
     if (failure.cause == Cause::login_needed && auth == Auth::on_demand) return ask_proxy_login();
 
@@ -232,7 +257,6 @@ void Dial::move_on(Advance advance, const std::string& reason, std::optional<Sec
             throw Error{reason, "giving up, as resolv-retry says", ExitCode::unreachable};
         }
         if (!unresolved_since_) unresolved_since_ = desk_.now;
-        names_failing_ = std::exchange(names_failed_, false);
     }
     enter(ordered_pause ? Step::ordered_to_pause : Step::pausing, ordered_pause ? *ordered_pause : *delay);
 }
@@ -334,7 +358,7 @@ void Dial::handle_timeout() {
         } else if (step_ == Step::pausing || step_ == Step::ordered_to_pause) {
             resolve();
         } else if (book_.addresses(name).empty()) {
-            complain(fmt::format("cannot resolve '{}' yet: DNS does not answer", name));
+            if (!look_around()) complain(fmt::format("cannot resolve '{}' yet: DNS does not answer", name));
         } else {
             choose_address();
         }

@@ -54,8 +54,6 @@ public:
     [[nodiscard]] Endpoint outer_endpoint(const Path& path) const;
     /// A server may be checking our login, so it is too soon to give up.
     [[nodiscard]] bool awaits_verdict() const { return desk_.now < verdict_due_; }
-    /// True once after each round in which every remote failed and some name did not resolve.
-    bool take_names_failing() { return std::exchange(names_failing_, false); }
 
 private:
     enum class Step : std::uint8_t { idle, pausing, ordered_to_pause, resolving, awaiting_names, asking, opening };
@@ -86,9 +84,12 @@ private:
 
     void enter(Step step, std::optional<Duration> limit = std::nullopt);
     void resolve();
+    AddressBook::Query query_for_this_step();
+    bool look_around();
     void choose_address();
     bool engage_kill_switch();
     void ask_proxy_login();
+    void handle_proxy_refusal(const input::LinkFailed& failure);
     void open_link();
     void fail_to_reach(std::string_view problem);
     void move_on(Advance advance, const std::string& reason, std::optional<Seconds> ordered_pause = std::nullopt);
@@ -111,8 +112,7 @@ private:
 
     std::string lookup_problem_;
     bool looked_ahead_ = false;
-    bool names_failed_ = false;  ///< in this round
-    bool names_failing_ = false;
+    bool looked_around_ = false;               ///< in this attempt
     std::optional<Instant> unresolved_since_;  ///< since when no remote has had an address
     bool kill_switch_on_ = false;
     Instant kill_switch_due_{};

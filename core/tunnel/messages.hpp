@@ -26,7 +26,9 @@ struct Memory {
     decltype(Config::fixed) fixed_at_start;
     bool has_run = false;
     bool kill_switch_guards = false;  ///< a tunnel has carried traffic behind it: ours, or one that crashed
-    bool restart_again = false;       ///< another SIGHUP came meanwhile
+    bool has_connected = false;
+    bool has_routed = false;     ///< so the host's resolver may lead into the tunnel
+    bool restart_again = false;  ///< another SIGHUP came meanwhile
     Ticket last_ticket = 0;
 };
 
@@ -52,7 +54,6 @@ struct HostDone { Ticket ticket; std::optional<Error> error; std::string device;
 struct ScriptDone { Ticket ticket; ScriptResult result; };
 struct Answer { Login login; };  ///< a line from the terminal comes as the password
 struct NetworkChanged {};        ///< or the machine has woken
-struct SetupUndone {};           ///< another program may have removed one of our addresses, routes or rules
 struct DeviceLost {};
 struct Reloaded { std::variant<Config, Error> config; };  ///< answers Reread
 /// Something failed outside. With `host_lost`, no script or change to the host will ever finish.
@@ -64,8 +65,8 @@ struct CheckRevocations { std::string path; };
 // clang-format on
 
 using Input = std::variant<Start, Timeout, Packet, Notice, Accepted, LinkUp, LinkFailed, LinkDown, PortClosed, Resolved,
-                           HostDone, ScriptDone, Answer, NetworkChanged, SetupUndone, DeviceLost, Signal, Reloaded,
-                           Fault, Kick, ReloadOrder, CheckRevocations>;
+                           HostDone, ScriptDone, Answer, NetworkChanged, DeviceLost, Signal, Reloaded, Fault, Kick,
+                           ReloadOrder, CheckRevocations>;
 
 }  // namespace input
 
@@ -75,15 +76,16 @@ namespace effect {
 /// Binds config.listeners[index]. What comes to it waits in the kernel until Listen.
 struct Bind { std::size_t index; SocketRequest socket; };
 struct AttachDevice { LinkSettings settings; };
-struct DetachDevice {};
+struct DetachDevice { bool hold; };  ///< see request::ReleaseDevice
 
 using HostChange = std::variant<
     Bind, AttachDevice, DetachDevice, request::SetLink, request::SetAddresses, request::SetRoutes, request::SetDns,
     request::SetNat, request::EngageKillSwitch, request::LiftKillSwitch, request::WriteFile, request::SetPartingScripts,
-    request::CancelScript, request::SwapPolicy>;
+    request::CancelScript, request::SwapPolicy, request::SpareServer>;
 
 struct ApplyHost { Ticket ticket; std::vector<HostChange> changes; };  ///< in order, up to the first that fails
-struct Resolve { Ticket ticket; std::string name; };
+/// With `around`, the host's own name servers are asked from a socket that no route into the tunnel catches.
+struct Resolve { Ticket ticket; std::string name; bool around = false; };
 struct Listen {};
 /// To config.connections[entry], by way of the peer or proxy at `first_hop`.
 struct OpenLink { std::size_t entry; Endpoint first_hop; Endpoint local; std::optional<Login> proxy_login; };
@@ -97,6 +99,7 @@ struct StopAsking {};
 struct Rejected { PasswordRequest::Realm realm; std::string challenge; };
 struct ShowInfo { std::string text; };
 struct Ready {};  ///< the set-up is complete, though no peer may have answered yet
+struct Proven {};  ///< the peer has answered with the routes in place, as `wait` wants
 struct Announce { std::string cipher; };  ///< logs what protects the traffic; on a server each client has its own
 struct StateChanged { TunnelState state; std::string reason; };
 struct LogStatus {};
@@ -110,8 +113,8 @@ struct Exit { std::optional<Error> error; };
 // clang-format on
 
 using Effect = std::variant<ApplyHost, request::RunScript, Resolve, Listen, OpenLink, CancelLink, CloseLink,
-                            AskTerminal, AskFrontEnd, StopAsking, Rejected, ShowInfo, Ready, Announce, StateChanged,
-                            LogStatus, ShedMemory, Reread, Outcome, Restart, Exit>;
+                            AskTerminal, AskFrontEnd, StopAsking, Rejected, ShowInfo, Ready, Proven, Announce,
+                            StateChanged, LogStatus, ShedMemory, Reread, Outcome, Restart, Exit>;
 
 }  // namespace effect
 

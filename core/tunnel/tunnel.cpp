@@ -33,17 +33,12 @@ void Tunnel::Parts::on(const input::NetworkChanged& /*change*/) {
     network_due_ = std::min(network_due_, now() + network_settling_time);
 }
 
-void Tunnel::Parts::on(const input::SetupUndone& /*change*/) {
-    repair_due_ = std::min(repair_due_, now() + network_settling_time);
-}
-
 void Tunnel::Parts::on(const input::Timeout& /*timeout*/) {
     if (peering_ && now() >= peering_->next_timeout()) peering_->handle_timeout(now());
     if (admission_) admission_->handle_timeout();
     if (!is_active()) return;
     if (now() >= reload_.restart_due()) return stop("sighup", true);
     if (desk_.is_due(login_fault_due_)) throw Error{login_fault_.value()};
-    if (desk_.is_due(repair_due_)) device_.repair();
     if (desk_.is_due(network_due_)) follow_network();
     if (certificates_ && certificates_->handle_timeout()) apply_revocations();
     if (dial_) dial_->handle_timeout();
@@ -57,7 +52,9 @@ void Tunnel::Parts::on(const input::Packet& packet) {
 void Tunnel::Parts::on(const Notice& notice) {
     if (!peering_) return;
     peering_->handle_notice(notice, now());
-    if (notice.kind == Notice::Kind::moved && connection_) connection_->remote = notice.path.remote;
+    if (notice.kind != Notice::Kind::moved || !connection_) return;
+    connection_->remote = notice.path.remote;
+    device_.spare_server(notice.path.remote);
 }
 
 void Tunnel::Parts::on(const input::LinkUp& up) {
@@ -161,11 +158,14 @@ void Tunnel::Parts::apply_revocations() {
 void Tunnel::Parts::advance() {
     if (phase_ == Phase::ended) return;
     while (take_event()) continue;
-    if (dial_ && dial_->take_names_failing()) withdraw_dns();
     device_.advance();
     if (phase_ == Phase::preparing && !device_.is_busy()) run();
     if (phase_ == Phase::running && device_.is_ready()) announce();
     publish();
+    if (awaits_proof_ && published_.state == TunnelState::connected && peering_->is_path_checked()) {
+        awaits_proof_ = false;
+        emit(effect::Proven{});
+    }
     if (phase_ == Phase::stopping) go_on_stopping();
 }
 
@@ -186,7 +186,10 @@ bool Tunnel::Parts::take_event() {
 void Tunnel::Parts::announce() {
     is_serving_ = config().role == Role::server;
     if (!connection_) return;
-    if (!std::exchange(connection_->is_announced, true)) emit(effect::Announce{connection_->terms.cipher});
+    if (!std::exchange(connection_->is_announced, true)) {
+        emit(effect::Announce{connection_->terms.cipher});
+        if (awaits_proof_) peering_->check_path(now());
+    }
     const Endpoint& remote = connection_->remote;
     if (!config().scripts.has(Hook::ipchange) || !scripts_.is_idle("ipchange")) return;
     if (std::exchange(told_ipchange_, remote) == remote) return;
@@ -200,7 +203,7 @@ void Tunnel::Parts::publish() {
     const Standing latest = standing();
     if (latest == published_) return;
     if (std::exchange(published_, latest).state != latest.state) published_since_ = desk_.unix_now();
-    if (latest.state == TunnelState::connected) desk_.memory.kill_switch_guards = true;
+    if (latest.state == TunnelState::connected) desk_.memory.has_connected = desk_.memory.kill_switch_guards = true;
     emit(effect::StateChanged{latest.state, latest.reason});
 }
 
@@ -224,7 +227,7 @@ Instant Tunnel::Parts::next_timeout() const {
                              admission_ ? admission_->next_timeout() : never});
     if (stop_) return std::min({next, stop_->scripts_due, now() < stop_->parted_by ? stop_->parted_by : never});
     if (!is_active()) return next;
-    return std::min({next, reload_.restart_due(), login_fault_due_, repair_due_, network_due_,
+    return std::min({next, reload_.restart_due(), login_fault_due_, network_due_,
                      certificates_ ? certificates_->next_timeout() : never, dial_ ? dial_->next_timeout() : never});
 }
 

@@ -76,7 +76,6 @@ private:
     void on(const input::ScriptDone& done);
     void on(const input::Answer& answer) { logins_.handle(answer); }
     void on(const input::NetworkChanged&);
-    void on(const input::SetupUndone&);
     void on(const input::DeviceLost&) { device_.recreate(); }
     void on(Signal signal);
     void on(const input::Reloaded& reloaded);
@@ -109,7 +108,6 @@ private:
     void end_stall();
     void end_challenge();
     void follow_network();
-    void withdraw_dns();
 
     // Stopping: start_and_stop.cpp.
     void stop(std::string_view cause, bool restarts = false);
@@ -152,6 +150,7 @@ private:
     std::optional<Connection> connection_;
     Instant changed_at_{};  ///< when that began, or the last one ended
     bool is_stalled_ = false;
+    bool awaits_proof_ = config().process.wait.has_value();
     std::string doubt_;
     std::optional<std::string> challenge_;
     Standing unconnected_{TunnelState::waiting, "no peer has connected yet"};  ///< of an end that listens
@@ -161,7 +160,6 @@ private:
     std::string verifying_;  ///< the lane of the only tls-verify whose verdict counts
     std::optional<Endpoint> told_ipchange_;
     Instant network_due_ = never;
-    Instant repair_due_ = never;
 
     std::optional<Stop> stop_;
     std::optional<Error> fault_;

@@ -117,9 +117,9 @@ struct RequestChecker {
         for (const InterfaceAddress& address : set.addresses) require_same_family(address.local.address, address.peer);
     }
     void operator()(const request::SetRoutes& set) const {
-        require_allowed(policy.device && policy.routes, "set routes");
+        const bool is_empty = set.routes.routes.empty() && !set.routes.redirect_ipv4 && !set.routes.redirect_ipv6;
+        require_allowed(policy.device && (policy.routes || is_empty), "set routes");
         require_at_most(set.routes.routes.size(), most_routes, "routes");
-        require_at_most(set.routes.servers.size(), most_servers, "server addresses");
         require_same_family({Family::v4}, set.routes.gateway_ipv4);
         require_same_family({Family::v6}, set.routes.gateway_ipv6);
         for (const Route& route : set.routes.routes) require_same_family(route.destination.address, route.gateway);
@@ -157,6 +157,8 @@ struct RequestChecker {
     void operator()(const request::ReloadPolicy&) const {}
     void operator()(const request::SwapPolicy&) const {}
     void operator()(const request::ReleaseDevice&) const {}
+    void operator()(const request::SpareServer&) const {}
+    void operator()(const request::SpareNameServers&) const {}
     void operator()(const request::DeviceDrops&) const {}
     void operator()(const request::DefaultGateway&) const {}
     void operator()(const request::LiftKillSwitch&) const {}

@@ -50,12 +50,11 @@ public:
         log::set_sink([this](const log::Line& line) { log_.emplace_back(line.level, line.text); });
         while (!finished_) {
             ring_for_news();
-            std::array<pollfd, 3> watched{{{requests_.fd(), POLLIN, 0},
-                                           {network_ ? network_->dns_watch() : -1, POLLIN, 0},
-                                           {network_ ? network_->tables().watch() : -1, POLLIN, 0}}};
-            scripts_.wait(watched);
-            if (watched[1].revents != 0) network().keep_dns();
-            if (watched[2].revents != 0) network().tables().restore();
+            std::vector<pollfd> watched{{requests_.fd(), POLLIN, 0}};
+            if (network_) network_->add_watches(watched);
+            const bool scripts_ran = !scripts_.is_idle();
+            scripts_.wait(watched, network_ ? network_->next_repair() : never);
+            if (network_) network_->follow_host(watched, scripts_ran);
             if (watched[0].revents == 0) continue;
             std::optional<Message> message = requests_.receive();
             if (!message || !requests_.send(reply_to(std::move(*message)))) break;
@@ -116,14 +115,14 @@ private:
     std::string locate(const std::string& path) { return absolute_path(path, policy().working_directory); }
 
     void adopt(Policy fresh) {
-        if (fresh.device && !has_net_admin()) {
+        if (fresh.device && (fresh.routes || fresh.nat || fresh.kill_switch) && !has_net_admin()) {
             throw Error{"a tunnel needs the privilege to configure the network",
                         "run it with sudo, or grant CAP_NET_ADMIN", ExitCode::no_privilege};
         }
         if (fresh.device && !network_) network_.emplace(setup_.private_folder);
         if (policy_) fresh.name = policy_->name;
         if (fresh.device && fresh.kill_switch && !kill_switch_) kill_switch_.emplace(fresh.name, network().tables());
-        if (network_) network_->journal().set_mark(fresh.mark);
+        if (network_) network_->adopt(fresh);
         former_policy_ = std::exchange(policy_, std::move(fresh));
     }
 
@@ -157,7 +156,7 @@ private:
     void handle(const request::RemoveAtExit& file) { files_to_remove_.insert(locate(file.path)); }
 
     void handle(const request::OpenSockets& open) {
-        const std::uint32_t mark = network_ ? network_->journal().mark() : policy().mark;
+        const std::uint32_t mark = network_ && has_net_admin() ? network_->journal().mark() : policy().mark;
         outgoing_ = make_sockets(open.socket, {mark, policy().bind_device});
     }
     void handle(const request::ListenUnix& socket) {
@@ -170,15 +169,21 @@ private:
     }
 
     OpenedDevice handle(const request::OpenDevice& open) {
-        return network().open_device(policy(), open.queues, open.settings, outgoing_);
+        return network().open_device(open.queues, open.settings, outgoing_);
     }
-    void handle(const request::ReleaseDevice&) {
-        if (network_) network_->release_device();
+    void handle(const request::ReleaseDevice& release) {
+        if (network_) network_->release_device(release.hold && policy().device);
     }
     void handle(const request::SetLink& set) { network().set_link(set.settings); }
     std::uint64_t handle(const request::DeviceDrops&) { return network_ ? network_->device_drops() : 0; }
     void handle(const request::SetAddresses& set) { network().set_addresses(set.addresses); }
     void handle(const request::SetRoutes& set) { network().set_routes(set.routes); }
+    void handle(const request::SpareServer& spare) {
+        if (network_) network_->spare_server(spare.server);
+    }
+    std::vector<Endpoint> handle(const request::SpareNameServers&) {
+        return network_ ? network_->spare_name_servers() : host_name_servers();
+    }
     void handle(const request::SetDns& set) { network().set_dns(set.settings); }
     void handle(const request::SetNat& set) { network().set_nat(set.networks); }
     static std::optional<Gateway> handle(const request::DefaultGateway& ask) {

@@ -21,8 +21,8 @@ Policy outside_part(Policy policy) {
 }
 
 Policy inside_part(const Policy& whole) {
-    return {whole.name,        whole.working_directory, whole.device, whole.tap,
-            whole.device_name, whole.device_node,       whole.routes, whole.dns};
+    return {whole.name,   whole.working_directory, whole.device, whole.tap, whole.device_name, whole.device_node,
+            whole.routes, whole.serves_many,       whole.dns};
 }
 
 /// The helper has to outlive the main process, whatever a terminal or a service manager sends to both.

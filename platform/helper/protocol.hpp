@@ -23,7 +23,8 @@ struct Policy {
     bool tap = false;         ///< else tun
     std::string device_name;  ///< "tun" and "tap" take the first free number
     std::string device_node;  ///< empty for /dev/net/tun
-    bool routes = false;
+    bool routes = false;      ///< false if addresses and routes are both left to others, which needs no privilege
+    bool serves_many = false;
     bool dns = false;
     bool nat = false;
     bool kill_switch = false;
@@ -79,14 +80,17 @@ struct ListenUnix { std::string path; bool world_writable = false; };
 struct OpenDevice {
     int queues = 1; LinkSettings settings; using Reply = platform::OpenedDevice; static constexpr bool on_device = true;
 };
-/// Undoes DNS, routes and addresses, before the queues are closed or when the device has been deleted.
-struct ReleaseDevice { static constexpr bool on_device = true; };
+/// Undoes DNS, routes and addresses, before the queues are closed or when the device has been deleted. With
+/// `hold`, what the routes took stays unreachable until the next SetRoutes.
+struct ReleaseDevice { bool hold = false; static constexpr bool on_device = true; };
 /// Packets that the kernel dropped because the device's queue was full.
 struct DeviceDrops { using Reply = std::uint64_t; static constexpr bool on_device = true; };
 /// The host's way out when no tunnel is in the way.
 struct DefaultGateway { Family family = Family::v4; using Reply = std::optional<Gateway>; };
 /// What was kept by the kill switch that a crashed tunnel of this name left on; nothing if there is none.
 struct InheritedServers { using Reply = std::optional<std::vector<KnownServer>>; };
+/// The host's own name servers, which the tunnel's sockets can then reach around it.
+struct SpareNameServers { using Reply = std::vector<Endpoint>; };
 struct CollectScripts { using Reply = std::vector<platform::FinishedScript>; };
 struct Finish {};
 
@@ -94,7 +98,7 @@ using Request = std::variant<
     SetPolicy, ReloadPolicy, ShareOutput, OpenFile, WriteFile, RemoveAtExit, OpenSockets, ListenUnix, OpenDevice,
     ReleaseDevice, SetLink, DeviceDrops, SetAddresses, SetRoutes, SetDns, SetNat, DefaultGateway, EngageKillSwitch,
     LiftKillSwitch, InheritedServers, RunScript, SetPartingScripts, CollectScripts, Finish, ListFolder, SwapPolicy,
-    CancelScript>;
+    CancelScript, SpareServer, SpareNameServers>;
 // clang-format on
 
 }  // namespace vpn::request
@@ -123,14 +127,14 @@ inline auto members(Tag, LinkSettings& v) {
 }
 inline auto members(Tag, Routes& v) {
     return std::tie(v.routes, v.redirect_ipv4, v.redirect_ipv6, v.gateway_ipv4, v.gateway_ipv6, v.block_local,
-                    v.block_ipv6, v.servers);
+                    v.block_ipv6, v.bypass_dns);
 }
 inline auto members(Tag, SocketRequest& v) {
     return std::tie(v.transport, v.local, v.listen, v.dual_stack, v.count, v.send_buffer, v.receive_buffer,
                     v.for_tunnel);
 }
 inline auto members(Tag, Policy& v) {
-    return std::tie(v.name, v.working_directory, v.device, v.tap, v.device_name, v.device_node, v.routes, v.dns, v.nat,
+    return std::tie(v.name, v.working_directory, v.device, v.tap, v.device_name, v.device_node, v.routes, v.serves_many, v.dns, v.nat,
                     v.kill_switch, v.ports, v.mark, v.bind_device, v.readable_files, v.readable_folders,
                     v.writable_files, v.unix_sockets, v.scripts, v.script_environment, v.script_account,
                     v.script_time_limit, v.verdict_time_limit, v.temporary_directory);

@@ -215,15 +215,15 @@ void ScriptQueue::wind_down(Duration limit) {
     waiting_.remove_if(is_pointless);
     started_.remove_if(is_pointless);
     const Instant deadline = deadline_after(now(), limit);
-    for (advance(); (!waiting_.empty() || !started_.empty()) && now() < deadline; advance()) sleep(deadline);
+    for (advance(); !is_idle() && now() < deadline; advance()) sleep(deadline);
     waiting_.clear();
     started_.clear();
 }
 
-void ScriptQueue::wait(std::span<pollfd> others) {
+void ScriptQueue::wait(std::span<pollfd> others, Instant deadline) {
     const std::size_t results = finished_.size();
     for (advance(); finished_.size() == results; advance()) {
-        if (sleep(never, others)) return;
+        if (sleep(deadline, others) || now() >= deadline) return;
     }
 }
 

@@ -70,7 +70,8 @@ public:
     void wind_down(Duration limit);
 
     /// Serves the scripts until one of them finishes or poll() has something to say about one of `others`.
-    void wait(std::span<pollfd> others);
+    void wait(std::span<pollfd> others, Instant deadline = never);
+    [[nodiscard]] bool is_idle() const { return waiting_.empty() && started_.empty(); }
     [[nodiscard]] bool has_results() const { return !finished_.empty(); }
     /// As many as fit one message.
     std::vector<FinishedScript> take_results();

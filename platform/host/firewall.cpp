@@ -5,12 +5,12 @@
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
-#include "platform/net/links.hpp"
 
 namespace vpn::platform {
 namespace {
 
 constexpr std::uint8_t multicast_report_v2 = 143;
+constexpr std::array<std::uint16_t, 2> dns_ports{53, 853};
 
 std::string forwarding_advice(const nft::ForwardChain& chain, const std::string& device) {
     if (chain.table == "firewalld") return fmt::format("firewall-cmd --zone=trusted --add-interface={}", device);
@@ -22,7 +22,7 @@ std::string forwarding_advice(const nft::ForwardChain& chain, const std::string&
 
 }  // namespace
 
-std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks) {
+std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks, int translator) {
     nft::Chain output{nft::Chain::Hook::output, true};
     const auto allow = [&](nft::Match match) { output.rules.push_back({{std::move(match)}}); };
     allow(nft::output_group(tunnel_device_group, tunnel_group_mask));
@@ -35,10 +35,14 @@ std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& mar
         allow(nft::icmpv6_type(type));
     }
     // Containers and virtual machines are routed through the host, and must not get around it.
-    const nft::Chain forward{nft::Chain::Hook::forward,
-                             true,
-                             {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}},
-                              {{nft::input_group(tunnel_device_group, tunnel_group_mask)}}}};
+    nft::Chain forward{nft::Chain::Hook::forward,
+                       true,
+                       {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}},
+                        {{nft::input_group(tunnel_device_group, tunnel_group_mask)}}}};
+    if (translator != 0) {
+        for (const auto way : {nft::input_device, nft::output_device})
+            forward.rules.push_back({{nft::family(Family::v6), way(translator)}});
+    }
     return {output, forward};
 }
 
@@ -55,21 +59,55 @@ std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int
                        {{{nft::input_group(gateway_device_group)}},
                         {{nft::output_group(gateway_device_group), nft::known_connection()}}}};
     // With br_netfilter loaded, frames that only cross a bridge come this way too.
-    for (const int bridge : list_bridges())
-        forward.rules.push_back({{nft::input_device(bridge), nft::output_device(bridge)}});
+    for (const LinkReport& link : list_links()) {
+        if (link.kind != "bridge") continue;
+        forward.rules.push_back({{nft::input_device(link.state.index), nft::output_device(link.state.index)}});
+    }
     for (const Family family : guarded) forward.rules.push_back({{nft::family(family)}, nft::Action::drop});
     return guarded.empty() ? std::vector{chain} : std::vector{chain, forward};
 }
 
-std::vector<nft::Chain> address_guard_chains(const std::vector<IpAddress>& addresses, int device) {
-    nft::Chain chain{nft::Chain::Hook::prerouting};
-    for (const IpAddress& address : addresses) {
-        chain.rules.push_back(
-            {{nft::other_than(nft::input_device(device)), nft::other_than(nft::input_device(loopback_index)),
-              nft::destination(Network::host(address))},
-             nft::Action::drop});
+std::vector<nft::Chain> address_guard_chains(const AddressGuard& guard) {
+    if (guard.addresses.empty()) return {};
+    const nft::Match inside = guard.trusts_tunnels ? nft::input_group(tunnel_device_group, tunnel_group_mask)
+                                                   : nft::input_device(guard.device);
+    nft::Chain arriving{nft::Chain::Hook::prerouting, false, {{{inside}}, {{nft::input_device(loopback_index)}}}};
+    nft::Chain leaving{
+        nft::Chain::Hook::leaving,
+        false,
+        {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}}, {{nft::output_device(loopback_index)}}}};
+    for (const IpAddress& address : guard.addresses) {
+        arriving.rules.push_back({{nft::destination(Network::host(address))}, nft::Action::drop});
+        leaving.rules.push_back({{nft::source(Network::host(address))}, nft::Action::drop});
     }
-    return {chain};
+    return guard.confines ? std::vector{arriving, leaving} : std::vector{arriving};
+}
+
+std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard) {
+    nft::Chain output{
+        nft::Chain::Hook::output,
+        false,
+        {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}}, {{nft::output_device(loopback_index)}}}};
+    for (const std::uint32_t mark : guard.marks) output.rules.push_back({{nft::mark(mark)}});
+    for (const int device : guard.other_tunnels) output.rules.push_back({{nft::output_device(device)}});
+    // Containers may ask each other, on a bridge that is no uplink.
+    nft::Chain forward{nft::Chain::Hook::forward};
+    for (const Network& network : guard.exceptions) {
+        for (nft::Chain* chain : {&output, &forward}) chain->rules.push_back({{nft::destination(network)}});
+    }
+    for (const Transport transport : {Transport::udp, Transport::tcp}) {
+        for (const std::uint16_t port : dns_ports) {
+            const nft::Match query = nft::destination_port(transport, port);
+            output.rules.push_back({{query}, nft::Action::drop});
+            for (const int device : guard.uplinks) {
+                // Frames that only cross a bridge may come this way too.
+                forward.rules.push_back(
+                    {{nft::output_device(device), nft::other_than(nft::input_device(device)), query},
+                     nft::Action::drop});
+            }
+        }
+    }
+    return {output, forward};
 }
 
 void warn_of_forwarding_firewalls(const std::string& device) {
@@ -84,10 +122,15 @@ void warn_of_forwarding_firewalls(const std::string& device) {
 }
 
 int KeptTables::put(const std::string& name, std::vector<nft::Chain> chains) {
+    if (const auto kept = tables_.find(name); kept != tables_.end() && kept->second == chains) return 0;
     if (!watch_) watch_ = nft::watch_changes();
     const int error = nft::replace_table(name, chains);
     if (error == 0) tables_[name] = std::move(chains);
     return error;
+}
+
+void KeptTables::remove(const std::string& name) {
+    if (tables_.erase(name) > 0) nft::delete_table(name);
 }
 
 void KeptTables::restore() {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "platform/net/links.hpp"
 #include "platform/net/nftables.hpp"
 
 namespace vpn::platform {
@@ -19,17 +20,38 @@ inline constexpr std::uint32_t gateway_device_group = tunnel_device_group + 1;
 /// Makes one group of the two.
 inline constexpr std::uint32_t tunnel_group_mask = ~std::uint32_t{1};
 
-/// Lets out only what goes into a tunnel, what carries one of `marks`, and what it takes to join a network.
-std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks);
+inline bool has_tunnel_group(const LinkReport& link) {
+    return (link.state.group & tunnel_group_mask) == tunnel_device_group;
+}
+
+/// Lets out only what goes into a tunnel, what carries one of `marks`, and what it takes to join a network. A
+/// `translator` device, unless that is 0, may pass on as IPv6 what has been let into it.
+std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks, int translator);
 
 /// Masquerades the networks. In the `guarded` families, whose forwarding is on for our sake alone, it forwards only
 /// what comes out of a gateway's tunnel, and the replies.
 std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int device,
                                        const std::set<Family>& guarded);
 
+struct AddressGuard {
+    int device = 0;
+    std::vector<IpAddress> addresses;
+    bool trusts_tunnels = false;  ///< servers on one host often share an address
+    bool confines = false;        ///< nor may packets from them leave outside a tunnel, whatever a rule says
+};
 /// Drops packets for the tunnel's addresses that arrive outside it, with which a neighbour could learn of its
 /// connections and inject into them.
-std::vector<nft::Chain> address_guard_chains(const std::vector<IpAddress>& addresses, int device);
+std::vector<nft::Chain> address_guard_chains(const AddressGuard& guard);
+
+struct DnsGuard {
+    std::vector<std::uint32_t> marks;
+    std::set<int> other_tunnels;
+    std::set<int> uplinks;
+    std::vector<Network> exceptions;
+};
+/// Drops DNS, plain or over TLS, that would leave outside a tunnel. Resolvers bind to an interface or ask the LAN, and
+/// no route stops either.
+std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard);
 
 /// Our accepting a packet cannot overrule another table's dropping it.
 void warn_of_forwarding_firewalls(const std::string& device);
@@ -37,8 +59,9 @@ void warn_of_forwarding_firewalls(const std::string& device);
 /// A tunnel's nftables tables, put back whenever another program deletes them, as reloading the host's firewall does.
 class KeptTables {
 public:
-    /// Makes or replaces the table. Returns 0 or an errno.
+    /// Makes or replaces the table, unless it is so already. Returns 0 or an errno.
     [[nodiscard]] int put(const std::string& name, std::vector<nft::Chain> chains);
+    void remove(const std::string& name);
     /// Leaves the table to whoever deletes it.
     void release(const std::string& name) { tables_.erase(name); }
 

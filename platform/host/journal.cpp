@@ -11,12 +11,13 @@
 #include "platform/helper/protocol.hpp"
 #include "platform/host/firewall.hpp"
 #include "platform/net/nftables.hpp"
+#include "platform/net/rules.hpp"
 
 namespace vpn::platform {
 
 /// A journal on disk.
 struct JournalFile {
-    static constexpr std::uint8_t current_version = 1;
+    static constexpr std::uint8_t current_version = 2;
 
     std::uint8_t version = current_version;
     std::uint32_t mark = 0;
@@ -26,7 +27,6 @@ struct JournalFile {
 namespace codec {
 // clang-format off
 constexpr KernelRoute::Kind last_value(Tag, KernelRoute::Kind) { return KernelRoute::Kind::next_rule; }
-constexpr RoutingRule::Action last_value(Tag, RoutingRule::Action) { return RoutingRule::Action::nothing; }
 constexpr Purpose last_value(Tag, Purpose) { return Purpose::nat; }
 constexpr DnsBackEnd last_value(Tag, DnsBackEnd) { return DnsBackEnd::file; }
 inline auto members(Tag, LinkState& v) { return std::tie(v.index, v.settings, v.group, v.up); }
@@ -34,8 +34,6 @@ inline auto members(Tag, LinkAddress& v) { return std::tie(v.device, v.address);
 inline auto members(Tag, KernelRoute& v) {
     return std::tie(v.destination, v.table, v.kind, v.device, v.gateway, v.metric);
 }
-inline auto members(Tag, RoutingRule& v) { return std::tie(v.destination, v.priority, v.action, v.target, v.mark); }
-inline auto members(Tag, FirewallTable& v) { return std::tie(v.name); }
 inline auto members(Tag, HeldSetting& v) { return std::tie(v.purpose, v.path, v.original); }
 inline auto members(Tag, DnsEntry& v) { return std::tie(v.back_end, v.device, v.device_index, v.file, v.owner); }
 inline auto members(Tag, JournalFile& v) { return std::tie(v.version, v.mark, v.changes); }
@@ -89,8 +87,6 @@ void undo_change(const Change& change, const std::string& folder, std::uint32_t 
                    [](const LinkState& before) { std::ignore = set_link_state(before); },
                    [](const LinkAddress& address) { delete_address(address); },
                    [](const KernelRoute& route) { delete_route(route); },
-                   [](const RoutingRule& rule) { delete_rule(rule); },
-                   [](const FirewallTable& table) { nft::delete_table(table.name); },
                    [](const DnsEntry& entry) { remove_dns(entry); },
                    [&](const HeldSetting& setting) {
                        if (file_exists(setting.path) && !held_by_another(folder, id, setting.path)) {
@@ -105,19 +101,15 @@ void undo_change(const Change& change, const std::string& folder, std::uint32_t 
 
 bool is_tunnel_device(int index) {
     const std::optional<LinkReport> link = find_link(index);
-    return link && (link->state.group & tunnel_group_mask) == tunnel_device_group;
+    return link && has_tunnel_group(*link);
 }
 
-/// Whether the tunnel with this id can have made the change. The kernel deletes only routes and rules with our tag.
-bool is_tunnel_change(const Change& change, const std::string& folder, std::uint32_t id) {
+/// Whether a tunnel can have made the change. The kernel deletes only routes with our tag.
+bool is_tunnel_change(const Change& change, const std::string& folder) {
     return std::visit(Overloaded{
                           [](const LinkState& before) { return is_tunnel_device(before.index); },
                           [](const LinkAddress& address) { return is_tunnel_device(address.device); },
                           [](const KernelRoute&) { return true; },
-                          [&](const RoutingRule& rule) { return rule.priority - id < Journal::id_step; },
-                          [&](const FirewallTable& table) {
-                              return table.name.starts_with("vpn-") && table.name.ends_with(fmt::format("-{}", id));
-                          },
                           [&](const DnsEntry& entry) {
                               return (entry.file == system_resolv_conf || entry.file == folder + "/resolv.conf") &&
                                      entry.device.find('/') == std::string::npos;
@@ -131,8 +123,24 @@ bool is_tunnel_change(const Change& change, const std::string& folder, std::uint
                       change);
 }
 
+std::string firewall_table_of(std::uint32_t id, FirewallJob job) {
+    return fmt::format("vpn-{}-{}", job == FirewallJob::guard ? "guard" : "nat", id);
+}
+
+void remove_all_with_id(std::uint32_t id) {
+    const auto is_ours = [&](std::uint32_t number) { return number - id < Journal::id_step; };
+    for (const KernelRoute& route : list_routes([&](const ListedRoute& each) { return is_ours(each.table); })) {
+        delete_route(route);
+    }
+    for (const ListedRule& rule : list_rules()) {
+        if (rule.has_our_tag && is_ours(rule.priority)) delete_rule(rule);
+    }
+    for (const FirewallJob job : {FirewallJob::guard, FirewallJob::nat}) nft::delete_table(firewall_table_of(id, job));
+}
+
 void undo_journal(const std::vector<Change>& changes, const std::string& folder, std::uint32_t id) {
     std::for_each(changes.rbegin(), changes.rend(), [&](const Change& change) { undo_change(change, folder, id); });
+    remove_all_with_id(id);
     remove_file(journal_path(folder, id, "undo"));
     remove_file(journal_path(folder, id, "lock"));
 }
@@ -142,8 +150,8 @@ void repair_while_alone(const std::string& folder) {
         const std::uint32_t id = journal.first;
         JournalFile& file = journal.second;
         if (!try_lock_file(journal_path(folder, id, "lock"))) continue;
-        std::erase_if(file.changes, [&](const Change& change) { return !is_tunnel_change(change, folder, id); });
-        if (!file.changes.empty()) log::info("undoing what a killed tunnel left on this host");
+        std::erase_if(file.changes, [&](const Change& change) { return !is_tunnel_change(change, folder); });
+        log::info("undoing what a killed tunnel left on this host");
         undo_journal(file.changes, folder, id);
     }
 }
@@ -153,7 +161,7 @@ std::uint32_t choose_tunnel_id(const std::map<std::uint32_t, JournalFile>& runni
     std::set<std::uint32_t> taken;
     for (const auto& [id, file] : running) taken.insert(id);
     const std::uint32_t newest = taken.empty() ? first_tunnel_id + Journal::id_step : *taken.begin();
-    for (const std::uint32_t priority : list_rule_priorities()) taken.insert(priority - priority % Journal::id_step);
+    for (const ListedRule& rule : list_rules()) taken.insert(rule.priority - rule.priority % Journal::id_step);
 
     for (const std::uint32_t start : {newest - Journal::id_step, first_tunnel_id}) {
         for (std::uint32_t id = std::min(start, first_tunnel_id); id >= last_tunnel_id; id -= Journal::id_step) {
@@ -188,6 +196,10 @@ void Journal::repair(const std::string& folder) {
     repair_while_alone(folder);
 }
 
+std::string Journal::firewall_table(FirewallJob job) const {
+    return firewall_table_of(id_, job);
+}
+
 std::string Journal::lock_path() const {
     return journal_path(folder_, id_, "lock");
 }
@@ -214,7 +226,12 @@ void Journal::record(const std::vector<Change>& changes) {
     for (const Change& change : changes) {
         if (known.insert(codec::encode(change)).second) changes_.push_back(change);
     }
-    if (changes_.size() != before) save();
+    try {
+        if (changes_.size() != before) save();
+    } catch (const Error&) {
+        changes_.resize(before);
+        throw;
+    }
 }
 
 void Journal::undo_if(const std::function<bool(const Change&)>& unwanted) {
@@ -223,7 +240,11 @@ void Journal::undo_if(const std::function<bool(const Change&)>& unwanted) {
     const Fd alone = exclude_others();
     for (auto change = changes_.end(); change != first;) undo_change(*--change, folder_, id_);
     changes_.erase(first, changes_.end());
-    save();
+    try {
+        save();
+    } catch (const Error& error) {
+        log::detail("{}", error.what());  // the old list only names more to undo
+    }
 }
 
 bool Journal::undo_all_but(const std::vector<Change>& wanted, const std::function<bool(const Change&)>& in_question) {

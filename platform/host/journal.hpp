@@ -12,25 +12,22 @@
 
 namespace vpn::platform {
 
-struct FirewallTable {
-    std::string name;
-
-    friend bool operator==(const FirewallTable&, const FirewallTable&) = default;
-};
+enum class FirewallJob : std::uint8_t { guard, nat };
 
 /// Why a kernel setting is held.
-enum class Purpose : std::uint8_t { routing, nat };
+enum class Purpose : std::uint8_t { nat };
 
 struct HeldSetting {
-    Purpose purpose = Purpose::routing;
+    Purpose purpose = Purpose::nat;
     std::string path;
     std::string original;
 
     friend bool operator==(const HeldSetting&, const HeldSetting&) = default;
 };
 
-/// Enough to undo one change to the host. A LinkState is what a persistent device was like before.
-using Change = std::variant<LinkState, LinkAddress, KernelRoute, RoutingRule, FirewallTable, HeldSetting, DnsEntry>;
+/// Enough to undo one change to the host. A LinkState is what a persistent device was like before, and a
+/// KernelRoute is in the main table. Rules, firewall tables and the tunnel's own table need none: they bear its id.
+using Change = std::variant<LinkState, LinkAddress, KernelRoute, HeldSetting, DnsEntry>;
 
 template <typename... Kinds>
 bool is_change_of(const Change& change) {
@@ -56,6 +53,7 @@ public:
     static void repair(const std::string& folder);
 
     [[nodiscard]] std::uint32_t id() const { return id_; }
+    [[nodiscard]] std::string firewall_table(FirewallJob job) const;
     /// The file whose lock shows that this tunnel lives.
     [[nodiscard]] std::string lock_path() const;
     /// Keeps the other tunnels from changing what is shared. Do not call the journal while holding it.

@@ -40,18 +40,6 @@ void enable_ipv6_forwarding(Journal& journal) {
 
 }  // namespace
 
-void loosen_reverse_path_filter(Journal& journal) try {
-    // The kernel takes the larger of this and the interface's own, where 1 is strict and 2 loose.
-    const std::string all = fmt::format("{}/all/rp_filter", ipv4_interfaces);
-    const std::vector<std::string> interfaces = list_directory(ipv4_interfaces);
-    const bool any_strict = std::any_of(interfaces.begin(), interfaces.end(), [](const std::string& interface) {
-        return kernel_setting_is(fmt::format("{}/{}/rp_filter", ipv4_interfaces, interface), "1");
-    });
-    if (any_strict || kernel_setting_is(all, "2")) journal.hold_setting(Purpose::routing, all, "2");
-} catch (const Error& error) {
-    log::warning("the server's packets may be dropped until net.ipv4.conf.all.rp_filter is 2: {}", error.what());
-}
-
 bool host_forwards(const Journal& journal, Family family) {
     return journal.host_setting(family == Family::v4 ? ipv4_forwarding : ipv6_forwarding) != "0";
 }

@@ -8,6 +8,7 @@
 #include "platform/helper/protocol.hpp"
 #include "platform/host/firewall.hpp"
 #include "platform/host/leftovers.hpp"
+#include "platform/host/route_keeper.hpp"
 #include "platform/runtime_directory.hpp"
 
 namespace vpn::platform {
@@ -48,7 +49,8 @@ KillSwitch::~KillSwitch() {
 
 void KillSwitch::engage(const std::vector<std::uint32_t>& marks, const std::vector<KnownServer>& servers) {
     replace_file(kill_switch_note(tunnel_), text_of(codec::encode(servers)), private_file, Durability::cached);
-    if (const int error = tables_.put(kill_switch_table(tunnel_), kill_switch_chains(marks))) {
+    const int translator = find_translator().value_or(LinkReport{}).state.index;
+    if (const int error = tables_.put(kill_switch_table(tunnel_), kill_switch_chains(marks, translator))) {
         throw os_error("engage the kill switch", error, "it needs a kernel with nftables, and root");
     }
 }

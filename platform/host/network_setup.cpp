@@ -2,36 +2,22 @@
 
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
-#include "core/base/text.hpp"
+#include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/host/firewall.hpp"
 #include "platform/host/kernel_settings.hpp"
 #include "platform/host/leftovers.hpp"
 #include "platform/io/tun.hpp"
+#include "platform/process/account.hpp"
 #include "platform/runtime_directory.hpp"
 
 namespace vpn::platform {
 namespace {
 
-constexpr std::string_view guard_job = "guard";
-constexpr std::string_view nat_job = "nat";
-
-bool is_setting_for(Purpose purpose, const Change& change) {
-    return is_change_of<HeldSetting>(change) && std::get<HeldSetting>(change).purpose == purpose;
-}
-
-/// The kernel was built or booted without IPv6, or it is switched off for the device.
-bool means_no_ipv6(const IpAddress& address, int error) {
-    return !address.is_v4() && (error == EAFNOSUPPORT || error == EOPNOTSUPP || error == EACCES);
-}
-
-std::vector<KernelRoute> host_routes_for(const Routes& wanted) {
-    const auto leaves_tunnel = [](const Route& route) { return route.via != Route::Via::tunnel; };
-    if (std::none_of(wanted.routes.begin(), wanted.routes.end(), leaves_tunnel)) return {};  // a router's may be huge
-    std::vector<KernelRoute> routes = list_host_routes(Family::v4);
-    for (const KernelRoute& route : list_host_routes(Family::v6)) routes.push_back(route);
-    return routes;
-}
+constexpr std::size_t most_remembered_servers = 64;
+constexpr std::size_t most_dns_exceptions = 64;
+/// Changes come in bursts, and `ip rule flush` fails if a rule goes under its hands.
+constexpr auto repair_settling_time = 25ms;
 
 std::string repaired_runtime_directory() {
     repair_host();
@@ -45,24 +31,20 @@ void repair_host() {
     repair_resolv_conf(system_resolv_conf);
 }
 
-std::optional<Gateway> find_default_gateway(Family family) {
-    const std::optional<KernelRoute> route = best_default_route(list_host_routes(family), family, 0);
-    const std::optional<LinkReport> link = route ? find_link(route->device) : std::nullopt;
-    if (!route || !link) return std::nullopt;
-    return Gateway{route->gateway, link->name, route->device};
+NetworkSetup::NetworkSetup(const std::optional<std::string>& private_folder)
+    : private_folder_{private_folder}, journal_{private_folder ? *private_folder : repaired_runtime_directory()} {}
+
+void NetworkSetup::adopt(const Policy& policy) {
+    journal_.set_mark(policy.mark);
+    policy_ = policy;
+    match_routing();
 }
 
-NetworkSetup::NetworkSetup(const std::optional<std::string>& private_folder)
-    : private_folder_{private_folder},
-      isolated_{private_folder.has_value()},
-      journal_{private_folder ? *private_folder : repaired_runtime_directory()} {}
-
-OpenedDevice NetworkSetup::open_device(const Policy& policy, int queues, const LinkSettings& settings,
-                                       std::vector<Fd>& opened) {
-    release_device();
-    TunRequest request{policy.device_name, policy.tap, static_cast<std::size_t>(queues)};
-    if (request.name.empty()) request.name = policy.tap ? "tap" : "tun";
-    if (!policy.device_node.empty()) request.node = absolute_path(policy.device_node, policy.working_directory);
+OpenedDevice NetworkSetup::open_device(int queues, const LinkSettings& settings, std::vector<Fd>& opened) {
+    if (wishes_.device != 0) release_device(true);
+    TunRequest request{policy_.device_name, policy_.tap, static_cast<std::size_t>(queues)};
+    if (request.name.empty()) request.name = policy_.tap ? "tap" : "tun";
+    if (!policy_.device_node.empty()) request.node = absolute_path(policy_.device_node, policy_.working_directory);
 
     const std::optional<LinkReport> persistent = find_link(request.name);
     Tun tun = open_tun(request);
@@ -71,61 +53,72 @@ OpenedDevice NetworkSetup::open_device(const Policy& policy, int queues, const L
     if (persistent && persistent->name == tun.name) journal_.record({persistent->state});
 
     device_name_ = tun.name;
-    device_ = link->state.index;
-    tap_ = policy.tap;
-    dns_.emplace(journal_, device_name_, device_, private_folder_);
+    wishes_.device = link->state.index;
+    wishes_.tap = policy_.tap;
+    dns_.emplace(journal_, device_name_, wishes_.device, private_folder_);
     LinkSettings first = settings;
     if (first.gso_max_segments == 0) first.gso_max_segments = tun_gso_max_segments;
     set_link(first);
     opened = std::move(tun.queues);
-    return {device_name_, device_};
+    return {device_name_, wishes_.device};
 }
 
-void NetworkSetup::release_device() {
-    journal_.undo_if([](const Change&) { return true; });
-    for (const std::string_view job : {guard_job, nat_job}) tables_.release(own_table(job).name);
-    device_ = 0;
-    routes_.reset();
+void NetworkSetup::release_device(bool hold) {
+    wishes_.device = 0;
+    wishes_.is_held = hold;
+    if (!hold) wishes_.routes = {};
+    addresses_.clear();
     dns_.reset();
-    dns_servers_.clear();
     nat_.clear();
-    guarded_.clear();
-    remarks_ = {};
+    journal_.undo_if(std::not_fn(is_change_of<KernelRoute>));
+    tables_.remove(journal_.firewall_table(FirewallJob::nat));
+    match_routing();
 }
 
 void NetworkSetup::require_device() const {
-    if (device_ == 0) throw Error{"the tunnel has no device to configure", ""};
+    if (wishes_.device == 0) throw Error{"the tunnel has no device to configure", ""};
 }
 
 void NetworkSetup::set_link(const LinkSettings& settings) {
     require_device();
-    if (settings.mac && !tap_) throw ConfigError{"lladdr", "a tun device has no MAC address", "use 'dev tap'"};
-    if (const int error =
-            set_link_state({device_, settings, nat_.empty() ? tunnel_device_group : gateway_device_group, true})) {
+    if (settings.mac && !wishes_.tap) throw ConfigError{"lladdr", "a tun device has no MAC address", "use 'dev tap'"};
+    const int error =
+        set_link_state({wishes_.device, settings, nat_.empty() ? tunnel_device_group : gateway_device_group, true});
+    if (error == EPERM && !policy_.routes) {
+        const LinkState state = find_link(wishes_.device).value_or(LinkReport{}).state;
+        if (state.up && (settings.mtu == 0 || state.settings.mtu == settings.mtu)) return;
+        remarks_.say_once(fmt::format("there is no privilege to set {0} up; have root run 'ip link set {0} up mtu {1}'",
+                                      device_name_, settings.mtu));
+    } else if (error != 0) {
         throw os_error("set up " + device_name_, error, error == EPERM ? "" : "check tun-mtu, txqueuelen and lladdr");
     }
 }
 
 std::uint64_t NetworkSetup::device_drops() const {
-    const std::optional<LinkReport> link = device_ != 0 ? find_link(device_) : std::nullopt;
+    const std::optional<LinkReport> link = wishes_.device != 0 ? find_link(wishes_.device) : std::nullopt;
     return link ? link->transmit_drops : 0;
 }
 
 void NetworkSetup::set_addresses(const std::vector<InterfaceAddress>& addresses) {
     require_device();
     std::vector<Change> wanted;
-    for (const InterfaceAddress& address : addresses) wanted.emplace_back(LinkAddress{device_, address});
+    for (const InterfaceAddress& address : addresses) wanted.emplace_back(LinkAddress{wishes_.device, address});
     // The old go first: deleting a subnet's first address would take a new one in the same subnet with it.
     journal_.undo_all_but(wanted, is_change_of<LinkAddress>);
+    addresses_ = addresses;
+    add_addresses();
+    match_routing();
+}
 
+void NetworkSetup::add_addresses() {
     const std::vector<LinkAddress> present = list_addresses();
-    for (const InterfaceAddress& address : addresses) {
-        const LinkAddress link{device_, address};
+    for (const InterfaceAddress& address : addresses_) {
+        const LinkAddress link{wishes_.device, address};
         if (std::find(present.begin(), present.end(), link) != present.end()) continue;
         journal_.record({link});
         const int error = add_address(link);
         // An MTU under 1280 switches IPv6 off too, and shows as EINVAL.
-        if (means_no_ipv6(address.local.address, error == EINVAL ? EAFNOSUPPORT : error)) {
+        if (means_no_ipv6(address.local.address.family, error == EINVAL ? EAFNOSUPPORT : error)) {
             remarks_.say_once(
                 fmt::format("IPv6 is off on {}, so the address {} is left out", device_name_, address.local),
                 log::Level::info);
@@ -133,85 +126,147 @@ void NetworkSetup::set_addresses(const std::vector<InterfaceAddress>& addresses)
             throw os_error(fmt::format("give {} the address {}", device_name_, address.local), error);
         }
     }
-    if (isolated_ && !routes_) routes_.emplace();
-    apply_routes();
 }
 
 void NetworkSetup::set_routes(const Routes& routes) {
     require_device();
-    routes_ = routes;
-    apply_routes();
+    wishes_.routes = routes;
+    wishes_.is_held = false;
+    match_routing();
 }
 
-void NetworkSetup::apply_routes() {
-    if (!routes_) return;
-    RoutingFacts facts{journal_.id(),    journal_.outer_marks(),   device_, tap_, isolated_,
-                       list_addresses(), host_routes_for(*routes_)};
-    for (const Endpoint& server : dns_servers_) facts.dns_servers.push_back(server.address);
-    const RoutePlan plan = plan_routes(*routes_, facts);
-    for (const std::string& problem : plan.problems) remarks_.say_once(problem);
-
-    std::vector<Change> wanted{plan.routes.begin(), plan.routes.end()};
-    wanted.insert(wanted.end(), plan.rules.begin(), plan.rules.end());
-    journal_.record(wanted);
-    guard_addresses(plan.rules.empty() ? std::vector<LinkAddress>{} : facts.addresses);
-    if (!plan.rules.empty()) loosen_reverse_path_filter(journal_);
-    // The new go in before the old come out, so that no packet slips through in between; and once more afterwards,
-    // since the kernel takes some different routes for the same.
-    install(plan);
-    if (journal_.undo_all_but(wanted, is_change_of<KernelRoute, RoutingRule>)) install(plan);
-    if (plan.rules.empty()) journal_.undo_if([](const Change& old) { return is_setting_for(Purpose::routing, old); });
+void NetworkSetup::spare_server(const Endpoint& server) {
+    std::vector<Endpoint>& servers = wishes_.servers;
+    if (!servers.empty() && servers.back() == server) return;
+    std::erase(servers, server);
+    if (servers.size() == most_remembered_servers) servers.erase(servers.begin());
+    servers.push_back(server);
+    match_routing();
 }
 
-void NetworkSetup::install(const RoutePlan& plan) {
-    for (const KernelRoute& route : plan.routes) {
-        const int error = add_route(route);
-        if (error == 0 || error == EEXIST || means_no_ipv6(route.destination.address, error)) continue;
-        // With the last resort in place, a missing route loses traffic but leaks none.
-        const bool last_resort = route.kind == KernelRoute::Kind::unreachable && route.destination.prefix == 0;
-        if (last_resort) throw os_error("set up the full tunnel", error);
-        remarks_.say_once(fmt::format("no route to {}: {}", route.destination, describe_errno(error)));
+std::vector<Endpoint> NetworkSetup::spare_name_servers() {
+    const std::vector<Endpoint> all = host_name_servers();
+    wishes_.name_servers.clear();
+    std::ranges::copy_if(all, std::back_inserter(wishes_.name_servers), [&](const Endpoint& server) {
+        return std::ranges::count(wishes_.dns_servers, server.address) == 0;
+    });
+    if (wishes_.name_servers.empty()) wishes_.name_servers = all;
+    match_routing();
+    return wishes_.name_servers;
+}
+
+void NetworkSetup::match_routing() {
+    has_routed_ = has_routed_ || policy_.routes;
+    if (!has_routed_) return;
+    wishes_.owns_addresses = !addresses_.empty();
+    routing_ = keeper_.match(wishes_);
+    if (!private_folder_) match_guards();
+}
+
+bool NetworkSetup::is_bypassed(const IpAddress& address) const {
+    return find_covering(routing_.bypassed, Network::host(address)) != routing_.bypassed.end();
+}
+
+void NetworkSetup::match_guards() {
+    AddressGuard addresses{wishes_.device, routing_.own_addresses, policy_.serves_many, policy_.kill_switch};
+    // To a router's other networks, a server's address is one like any other.
+    std::erase_if(addresses.addresses, [&](const IpAddress& address) {
+        return policy_.serves_many && host_forwards(journal_, address.family);
+    });
+    std::vector<nft::Chain> chains = address_guard_chains(addresses);
+    if (guards_dns()) {
+        DnsGuard dns{journal_.outer_marks(), routing_.other_tunnels, routing_.uplinks};
+        std::vector<IpAddress> named = wishes_.dns_servers;
+        for (const Endpoint& server : host_name_servers()) named.push_back(server.address);
+        for (const Network& network : routing_.bypassed) {
+            if (network == Network::host(network.address)) named.push_back(network.address);
+        }
+        for (const IpAddress& address : named) {
+            if (is_bypassed(address) && dns.exceptions.size() < most_dns_exceptions)
+                dns.exceptions.push_back(Network::host(address));
+        }
+        std::ranges::move(dns_guard_chains(dns), std::back_inserter(chains));
     }
-    for (const RoutingRule& rule : plan.rules) {
-        const int error = add_rule(rule);
-        // A kernel that has IPv6 but no rules for it would leak.
-        const bool no_ipv6 = means_no_ipv6(rule.destination.address, error) && !file_exists("/proc/sys/net/ipv6");
-        if (error == 0 || error == EEXIST || no_ipv6) continue;
-        throw os_error("add a routing rule", error, "a full tunnel needs a kernel with policy routing");
+    const std::string table = journal_.firewall_table(FirewallJob::guard);
+    if (chains.empty()) return tables_.remove(table);
+    if (const int error = tables_.put(table, std::move(chains))) {
+        remarks_.say_once(fmt::format("the LAN can reach the tunnel's addresses{}: nftables says {}",
+                                      guards_dns() ? ", and DNS may leak" : "", describe_errno(error)));
     }
 }
 
-void NetworkSetup::guard_addresses(const std::vector<LinkAddress>& addresses) {
-    std::vector<IpAddress> own;
-    for (const LinkAddress& link : addresses) {
-        if (link.device == device_) own.push_back(link.address.local.address);
-    }
-    if (own == guarded_) return;
-    guarded_ = own;
-    if (own.empty()) return remove_table(guard_job);
-    if (const int error = put_table(guard_job, address_guard_chains(own, device_))) {
-        remarks_.say_once("the tunnel's addresses can be reached from the LAN: nftables says " + describe_errno(error));
-    }
-}
-
-void NetworkSetup::set_dns(const DnsSettings& settings) {
+void NetworkSetup::set_dns(DnsSettings settings) {
     require_device();
-    dns_servers_ = settings.servers;
-    apply_routes();
-    dns_->set(settings);
+    std::vector<IpAddress> servers;
+    for (const Endpoint& server : settings.servers) servers.push_back(server.address);
+    if (std::exchange(wishes_.dns_servers, servers) != servers) match_routing();
+    if (settings.servers.empty() && policy_.dns && guards_dns()) settings.servers = borrow_name_servers();
+    dns_.value().set(std::move(settings));
+}
+
+/// For a full tunnel that has none: those of the host's that can be reached through it, if the host would not use them
+/// so.
+std::vector<Endpoint> NetworkSetup::borrow_name_servers() {
+    const std::vector<Endpoint> all = host_name_servers();
+    std::vector<Endpoint> usable;
+    for (const Endpoint& server : all) {
+        if (is_loopback(server.address) || is_bypassed(server.address)) return {};
+        if (server.address.is_v4() && !is_private(Network::host(server.address))) usable.push_back(server);
+    }
+    if (usable.empty()) {
+        remarks_.say_once(
+            "names will not resolve: the server gives no DNS server, and a full tunnel lets no query out to "
+            "the local network; add --dhcp-option DNS ADDRESS, or allow the leak with "
+            "--redirect-gateway bypass-dns");
+    }
+    // systemd-resolved asks each server on the link that it came from.
+    return usable == all && find_dns_back_end() != DnsBackEnd::resolved ? std::vector<Endpoint>{} : usable;
+}
+
+void NetworkSetup::add_watches(std::vector<pollfd>& watched) const {
+    for (const int fd : {keeper_.watch(), tables_.watch(), dns_ ? dns_->watch() : -1})
+        watched.push_back({fd, POLLIN, 0});
+}
+
+void NetworkSetup::follow_host(std::span<const pollfd> watched, bool scripts_ran) {
+    const auto has_news = [&](int fd) {
+        return std::ranges::any_of(watched, [&](const pollfd& each) { return each.fd == fd && each.revents != 0; });
+    };
+    if (dns_ && has_news(dns_->watch())) dns_->keep();
+    if (has_news(tables_.watch())) tables_.restore();
+    const Instant start = now();
+    if ((scripts_ran || has_news(keeper_.watch())) && keeper_.read_news(scripts_ran)) {
+        // A script may use its route in the next line.
+        next_repair_ = std::min(next_repair_, std::max(start + (scripts_ran ? 0ms : repair_settling_time), rested_at_));
+    }
+    if (start < next_repair_) return;
+    next_repair_ = never;
+    repair();
+    rested_at_ = now() + (now() - start);  // a router's table takes long to read
+}
+
+void NetworkSetup::repair() try {
+    if (const auto link = policy_.routes && wishes_.device != 0 ? find_link(wishes_.device) : std::nullopt) {
+        if (!link->state.up && !link->is_enslaved) set_link({});
+        add_addresses();
+    }
+    match_routing();
+} catch (const Error& error) {
+    remarks_.say_once(error.what());
 }
 
 void NetworkSetup::set_nat(const std::vector<Network>& networks) {
     if (networks == nat_) return;
     if (networks.empty()) {
-        journal_.undo_if([](const Change& old) { return is_setting_for(Purpose::nat, old); });
-        remove_table(nat_job);
+        journal_.undo_if(is_change_of<HeldSetting>);
+        tables_.remove(journal_.firewall_table(FirewallJob::nat));
     } else {
         require_device();
         std::set<Family> guarded;
         for (const Network& network : networks) guarded.insert(network.address.family);
         std::erase_if(guarded, [&](Family family) { return host_forwards(journal_, family); });
-        if (const int error = put_table(nat_job, gateway_chains(networks, device_, guarded))) {
+        if (const int error = tables_.put(journal_.firewall_table(FirewallJob::nat),
+                                          gateway_chains(networks, wishes_.device, guarded))) {
             throw os_error("set up --nat", error, "it needs Linux 5.2 or later with nftables NAT");
         }
         for (const Network& network : networks) enable_forwarding(journal_, network.address.family);
@@ -220,23 +275,7 @@ void NetworkSetup::set_nat(const std::vector<Network>& networks) {
         warn_of_forwarding_firewalls(device_name_);
     }
     nat_ = networks;
-    if (device_ != 0) set_link({});  // for its group
-}
-
-FirewallTable NetworkSetup::own_table(std::string_view job) const {
-    return {fmt::format("vpn-{}-{}", job, journal_.id())};
-}
-
-int NetworkSetup::put_table(std::string_view job, std::vector<nft::Chain> chains) {
-    const FirewallTable table = own_table(job);
-    journal_.record({table});
-    return tables_.put(table.name, std::move(chains));
-}
-
-void NetworkSetup::remove_table(std::string_view job) {
-    const FirewallTable table = own_table(job);
-    tables_.release(table.name);
-    journal_.undo_if([&](const Change& old) { return old == Change{table}; });
+    if (wishes_.device != 0) set_link({});  // for its group
 }
 
 }  // namespace vpn::platform

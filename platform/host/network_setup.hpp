@@ -1,21 +1,20 @@
 #pragma once
 
-#include <set>
+#include <poll.h>
+
 #include <string>
 #include <vector>
 
-#include "core/base/log.hpp"
 #include "platform/helper/protocol.hpp"
 #include "platform/host/firewall.hpp"
-#include "platform/host/journal.hpp"
-#include "platform/host/route_plan.hpp"
+#include "platform/host/route_keeper.hpp"
 #include "platform/host/tunnel_dns.hpp"
 
 namespace vpn::platform {
 
-/// One tunnel's device, addresses, routes, DNS and NAT, as the requests describe them. Needs CAP_NET_ADMIN.
-/// Each call works out what the host should have, records each difference in the Journal, and then makes it.
-/// Undoes them all when it is destroyed.
+/// One tunnel's device, addresses, routes, DNS and NAT, as the requests describe them. Each call works out what the
+/// host should have, records each difference in the Journal, and then makes it. Whatever another program undoes is
+/// done again, and all is undone when this is destroyed.
 class NetworkSetup {
 public:
     /// With a `private_folder`, this is the namespace of `vpn exec`: see Host.
@@ -24,46 +23,52 @@ public:
     Journal& journal() { return journal_; }
     KeptTables& tables() { return tables_; }
 
-    OpenedDevice open_device(const Policy& policy, int queues, const LinkSettings& settings, std::vector<Fd>& opened);
-    void release_device();
+    void adopt(const Policy& policy);
+    OpenedDevice open_device(int queues, const LinkSettings& settings, std::vector<Fd>& opened);
+    void release_device(bool hold);
     void set_link(const LinkSettings& settings);
     [[nodiscard]] std::uint64_t device_drops() const;
 
     void set_addresses(const std::vector<InterfaceAddress>& addresses);
     void set_routes(const Routes& routes);
-    void set_dns(const DnsSettings& settings);
+    void spare_server(const Endpoint& server);
+    std::vector<Endpoint> spare_name_servers();
+    void set_dns(DnsSettings settings);
     void set_nat(const std::vector<Network>& networks);
 
-    /// Becomes readable when keep_dns() should be called. -1 unless resolv.conf has been edited.
-    [[nodiscard]] int dns_watch() const { return dns_ ? dns_->watch() : -1; }
-    void keep_dns() { dns_.value().keep(); }
+    /// Call follow_host() once poll() has spoken of these, or at next_repair(). Routes that came while `scripts_ran`
+    /// are the administrator's.
+    void add_watches(std::vector<pollfd>& watched) const;
+    void follow_host(std::span<const pollfd> watched, bool scripts_ran);
+    [[nodiscard]] Instant next_repair() const { return next_repair_; }
 
 private:
     void require_device() const;
-    void apply_routes();
-    void install(const RoutePlan& plan);
-    void guard_addresses(const std::vector<LinkAddress>& addresses);
-    [[nodiscard]] FirewallTable own_table(std::string_view job) const;
-    [[nodiscard]] int put_table(std::string_view job, std::vector<nft::Chain> chains);
-    void remove_table(std::string_view job);
+    void add_addresses();
+    void match_routing();
+    void match_guards();
+    void repair();
+    [[nodiscard]] bool guards_dns() const { return routing_.is_full && !wishes_.routes.bypass_dns; }
+    [[nodiscard]] bool is_bypassed(const IpAddress& address) const;
+    std::vector<Endpoint> borrow_name_servers();
 
     std::optional<std::string> private_folder_;
-    bool isolated_;
     Journal journal_;
     KeptTables tables_;
+    RouteKeeper keeper_{journal_, private_folder_.has_value()};
+    Policy policy_;
 
     std::string device_name_;
-    int device_ = 0;
-    bool tap_ = false;
-
-    std::optional<Routes> routes_;
+    std::vector<InterfaceAddress> addresses_;
+    RoutingWishes wishes_;
+    RoutingOutcome routing_;
     std::optional<TunnelDns> dns_;
-    std::vector<Endpoint> dns_servers_;
     std::vector<Network> nat_;
-    std::vector<IpAddress> guarded_;
+
+    bool has_routed_ = false;  ///< some policy has allowed it
+    Instant next_repair_ = never;
+    Instant rested_at_{};
     Remarks remarks_;
 };
-
-std::optional<Gateway> find_default_gateway(Family family);
 
 }  // namespace vpn::platform

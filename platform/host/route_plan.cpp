@@ -5,9 +5,13 @@
 namespace vpn::platform {
 namespace {
 
-enum RuleStep : std::uint32_t { outer_step, pinned_step, lan_step, catch_all_step, end_step };
+using RouteKind = KernelRoute::Kind;
 
 constexpr std::uint32_t last_resort_metric = 0x7fffffff;
+/// What the kernel makes of none.
+constexpr std::uint32_t usual_ipv6_metric = 1024;
+constexpr std::size_t most_named_routes = 32;
+constexpr std::size_t most_kept_routes = 32768;
 
 constexpr Network ipv6_link_local{{Family::v6, {0xfe, 0x80}}, 10};
 constexpr std::array<Network, 6> private_ranges{{{{Family::v4, {10}}, 8},
@@ -16,172 +20,297 @@ constexpr std::array<Network, 6> private_ranges{{{{Family::v4, {10}}, 8},
                                                  {{Family::v4, {169, 254}}, 16},
                                                  {{Family::v6, {0xfc}}, 7},
                                                  ipv6_link_local}};
-constexpr std::array<Network, 2> loopback_ranges{{{{Family::v4, {127}}, 8}, {{Family::v6}, 127}}};
 
-bool network_covers(const Network& outer, const Network& inner) {
-    return outer.prefix <= inner.prefix && outer.contains(inner.address);
+/// A half of everything is a default route in disguise.
+bool is_catch_all(const Network& network) {
+    return network.prefix <= 1;
 }
 
-template <typename Networks>
-bool any_network_covers(const Networks& networks, const Network& inner) {
-    return std::any_of(networks.begin(), networks.end(), [&](const Network& n) { return network_covers(n, inner); });
+std::string keeping_line(const Network& network) {
+    if (!network.address.is_v4()) return fmt::format("route {} net_gateway", network);
+    return fmt::format("route {} {} net_gateway", network.address, IpAddress::netmask(Family::v4, network.prefix));
 }
 
-/// Plans one address family.
+/// Plans one address family, as a map of who gets each network.
 class FamilyPlanner {
 public:
     FamilyPlanner(Family family, const Routes& wanted, const RoutingFacts& facts, RoutePlan& plan)
         : family_{family}, wanted_{wanted}, facts_{facts}, plan_{plan} {
-        for (const LinkAddress& link : facts.addresses) {
-            if (link.address.local.address.family != family) continue;
-            (link.device == facts.device ? own_subnets_ : lan_subnets_).push_back(link.subnet());
+        for (const ListedRoute& route : facts.host_routes) {
+            if (is_of_family(route.destination.address)) host_routes_.emplace(route.destination, route);
         }
+        for (const Network& subnet : facts.own_subnets) {
+            if (is_of_family(subnet.address)) shares_[subnet] = {Owner::own_subnet};
+        }
+        has_address_ = !shares_.empty();
     }
 
     void plan() {
         for (const Route& route : wanted_.routes) {
-            if (route.destination.address.family != family_) continue;
-            route.via == Route::Via::tunnel ? plan_tunnel_route(route) : plan_bypass(route);
+            if (!is_of_family(route.destination.address)) continue;
+            route.via == Route::Via::tunnel ? claim(route) : plan_bypass(route);
         }
-        if (facts_.isolated) {
-            if (!own_subnets_.empty()) add(into_tunnel({whole_family(family_)}, main_table));
-            return;
+        claim_the_rest();
+        if (!facts_.isolated) {
+            weigh_host_routes();
+            pin_essentials();
+            plan_way_to_servers();
         }
-        if (is_full()) plan_full_tunnel();
-        if (!needs_rules_) return;
-        plan_exceptions();
-        plan_rules();
+        plan_subnets();
+        for (const auto& [destination, share] : shares_) plan_share(destination, share);
+        plan_main_copies();
     }
 
 private:
-    [[nodiscard]] bool is_v4() const { return family_ == Family::v4; }
-    [[nodiscard]] bool is_full() const { return wanted_.redirect_ipv4 || (!is_v4() && wanted_.redirect_ipv6); }
-    /// Without an address of its own, IPv6 would enter the tunnel from the LAN's address and get no answer.
-    [[nodiscard]] bool is_blocked() const { return !is_v4() && (wanted_.block_ipv6 || own_subnets_.empty()); }
-    [[nodiscard]] std::uint32_t step(RuleStep offset) const { return facts_.id + offset; }
+    enum class Owner : std::uint8_t { tunnel, own_subnet, nobody, bypass, administrator, lan };
 
-    void add(const KernelRoute& route) {
-        if (route.table != main_table) needs_rules_ = true;
+    struct Share {
+        Owner owner = Owner::tunnel;
+        std::optional<IpAddress> gateway;
+        std::uint32_t metric = 0;
+
+        [[nodiscard]] bool is_outside() const { return owner >= Owner::bypass; }
+    };
+
+    [[nodiscard]] bool is_v4() const { return family_ == Family::v4; }
+    [[nodiscard]] bool is_of_family(const IpAddress& address) const { return address.family == family_; }
+    [[nodiscard]] bool is_redirected() const { return is_v4() ? wanted_.redirect_ipv4 : wanted_.redirect_ipv6; }
+    /// Without an address of its own, IPv6 would enter the tunnel from the LAN's address and get no answer.
+    [[nodiscard]] bool is_blocked() const { return !is_v4() && (wanted_.block_ipv6 || !has_address_); }
+    [[nodiscard]] bool carries_routes() const { return facts_.device != 0 && !facts_.is_held && !is_blocked(); }
+
+    [[nodiscard]] bool is_inside(const Network& network) const {
+        const auto share = find_covering(shares_, network);
+        return share != shares_.end() && !share->second.is_outside();
+    }
+
+    [[nodiscard]] std::optional<KernelRoute> host_default() const {
+        return best_default_route(facts_.host_routes, family_, [&](int device) { return device != facts_.device; });
+    }
+
+    void add(KernelRoute route) {
+        if (!is_v4() && route.metric == 0) route.metric = usual_ipv6_metric;
         plan_.routes.push_back(route);
     }
 
-    [[nodiscard]] KernelRoute into_tunnel(const Route& route, std::uint32_t table) const {
+    void claim(const Route& route) {
         const Network destination = route.destination.base();
-        if (is_blocked()) return {destination, table, KernelRoute::Kind::unreachable, 0, {}, route.metric};
-        const auto& usual_gateway = is_v4() ? wanted_.gateway_ipv4 : wanted_.gateway_ipv6;
-        const auto gateway = !facts_.tap ? std::nullopt : route.gateway ? route.gateway : usual_gateway;
-        return {destination, table, KernelRoute::Kind::unicast, facts_.device, gateway, route.metric};
-    }
-
-    [[nodiscard]] bool would_swallow_the_tunnel(const Network& destination) const {
-        // A half of everything is a default route in disguise, and covers whichever server comes next.
-        return destination.prefix <= 1 || std::any_of(wanted_.servers.begin(), wanted_.servers.end(),
-                                                      [&](const IpAddress& at) { return destination.contains(at); });
-    }
-
-    void plan_tunnel_route(const Route& route) {
-        if (is_blocked() && !wanted_.block_ipv6 && !is_full()) {
-            plan_.problems.push_back(fmt::format("no route to {}: the tunnel has no IPv6 address", route.destination));
+        if (is_blocked() && !wanted_.block_ipv6 && !plan_.is_full && !is_redirected()) {
+            plan_.problems.push_back(fmt::format("no route to {}: the tunnel has no IPv6 address", destination));
             return;
         }
-        if (std::ranges::count(lan_subnets_, route.destination.base()) > 0) {
-            plan_.problems.push_back(
-                fmt::format("{} is both a route through the tunnel and a local network, so only one of them can be "
-                            "reached; renumber one, or map it with client-nat",
-                            route.destination.base()));
+        if (const auto rival = destination.prefix == 0 ? host_default() : std::nullopt) {
+            if (rival->metric < route.metric) return;
         }
-        const bool by_rule = !facts_.isolated && would_swallow_the_tunnel(route.destination);
-        add(into_tunnel(route, by_rule ? step(catch_all_step) : main_table));
-        if (facts_.isolated || !is_full() || route.destination.prefix <= 1) return;
-        add(into_tunnel(route, step(pinned_step)));
-        pinned_.push_back(route.destination.base());
+        claims_.push_back(route);
+        const Share share{Owner::tunnel, route.gateway, route.metric};
+        Share& first = shares_.try_emplace(destination, share).first->second;
+        if (first.owner == Owner::tunnel && share.metric < first.metric) first = share;
     }
 
     [[nodiscard]] std::optional<KernelRoute> way_to_gateway(const IpAddress& gateway) const {
         std::optional<KernelRoute> best;
-        for (const KernelRoute& route : facts_.host_routes) {
-            if (route.gateway || !route.destination.contains(gateway)) continue;
-            if (!best || route.destination.prefix > best->destination.prefix) best = route;
+        for (const auto& [destination, route] : host_routes_) {
+            if (route.gateway || route.kind != RouteKind::unicast || !destination.contains(gateway)) continue;
+            if (!best || destination.prefix > best->destination.prefix) best = route;
         }
         if (best) best->gateway = gateway;
         return best;
     }
 
     void plan_bypass(const Route& route) {
-        const bool named = route.via == Route::Via::gateway && route.gateway;
-        const std::optional<KernelRoute> way =
-            named ? way_to_gateway(*route.gateway) : best_default_route(facts_.host_routes, family_, facts_.device);
-        if (way && way->device == facts_.device) return plan_tunnel_route(route);
+        const Network destination = route.destination.base();
+        const bool named = route.via == Route::Via::gateway && route.gateway && !route.gateway->is_unspecified();
+        const std::optional<KernelRoute> way = named ? way_to_gateway(*route.gateway) : host_default();
+        if (way && way->device == facts_.device) return claim(route);
         if (facts_.isolated) return;
-        bypassed_.push_back(route.destination.base());
-        if (way) {
-            add({route.destination.base(), main_table, KernelRoute::Kind::unicast, way->device, way->gateway,
-                 route.metric});
-        } else {
-            plan_.problems.push_back(fmt::format("no route to {}: {}", route.destination,
-                                                 named ? route.gateway->to_string() + " is not on a local network"
-                                                       : "this host has no default gateway"));
-        }
+        shares_[destination] = {Owner::bypass};
+        plan_.bypassed.insert(destination);
+        if (!named && host_routes_.contains(destination)) return;  // the host knows best how to get there
+        if (way) return add({destination, main_table, RouteKind::unicast, way->device, way->gateway, route.metric});
+        plan_.problems.push_back(fmt::format(
+            "no route to {}: {}", destination,
+            named ? route.gateway->to_string() + " is not on a local network" : "this host has no default gateway"));
     }
 
-    void plan_full_tunnel() {
-        if (is_v4() || wanted_.redirect_ipv6) add(into_tunnel({whole_family(family_)}, step(catch_all_step)));
-        // Blocks IPv6, and keeps IPv4 in when the device has gone.
-        add({whole_family(family_), step(catch_all_step), KernelRoute::Kind::unreachable, 0, {}, last_resort_metric});
-
-        for (const Network& subnet : own_subnets_) {
-            add({subnet, step(pinned_step), KernelRoute::Kind::unicast, facts_.device});
-        }
-        for (const IpAddress& server : facts_.dns_servers) {
-            const Network host = Network::host(server);
-            if (server.family != family_ || any_network_covers(loopback_ranges, host) ||
-                any_network_covers(bypassed_, host) || any_network_covers(own_subnets_, host)) {
-                continue;
-            }
-            add(into_tunnel({host}, step(pinned_step)));
-        }
-    }
-
-    void plan_exceptions() {
-        for (const Network& network : bypassed_) {
-            add({network, step(pinned_step), KernelRoute::Kind::next_rule});
-            add({network, step(catch_all_step), KernelRoute::Kind::next_rule});
-        }
-        if (wanted_.block_local) return;
-        // A pushed 192.168.0.0/16 does not take away the 192.168.1.0/24 that the laptop sits on.
-        for (const Network& lan : lan_subnets_) {
-            const bool contested = std::find(pinned_.begin(), pinned_.end(), lan) != pinned_.end() ||
-                                   any_network_covers(own_subnets_, lan);
-            if (!contested && any_network_covers(private_ranges, lan) && any_network_covers(pinned_, lan)) {
-                add({lan, step(pinned_step), KernelRoute::Kind::next_rule});
-            }
-        }
-    }
-
-    void plan_rules() {
-        using enum RoutingRule::Action;
+    void claim_the_rest() {
         const Network all = whole_family(family_);
-        plan_.rules.push_back({all, step(end_step), nothing});
-        for (const std::uint32_t mark : facts_.outer_marks) {
-            plan_.rules.push_back({all, step(outer_step), jump, step(end_step), mark});
+        if (is_redirected() || (facts_.isolated && has_address_)) shares_.try_emplace(all);
+        if (facts_.isolated) return;
+        is_full_ = plan_.is_full || (is_inside({all.address, 1}) && is_inside({all.last(), 1}));
+        if (is_v4()) plan_.is_full = is_full_;
+        if (is_v4()) return;
+        if (is_full_) shares_.try_emplace(all, Share{Owner::nobody});
+        if (is_inside(ipv6_link_local)) shares_[ipv6_link_local] = {Owner::administrator};
+    }
+
+    [[nodiscard]] bool is_trusted(const ListedRoute& route) const {
+        return route.origin == RouteOrigin::administrator || route.kind != RouteKind::unicast ||
+               route.device == facts_.device || facts_.other_tunnels.contains(route.device);
+    }
+
+    [[nodiscard]] bool is_lan(const KernelRoute& route) const {
+        return !route.gateway && std::ranges::any_of(facts_.addresses, [&](const LinkAddress& link) {
+            return link.device == route.device &&
+                   (route.destination == link.subnet() || route.destination.contains(link.address.local.address));
+        });
+    }
+
+    /// A network sorts before those inside it, which then need no entry of their own.
+    void weigh_host_routes() {
+        for (auto next = host_routes_.begin(); next != host_routes_.end();) {
+            const auto rivals = std::ranges::subrange(next, host_routes_.upper_bound(next->first));
+            const ListedRoute& route = std::ranges::min_element(rivals, {}, [&](const auto& rival) {
+                                           return std::pair{!is_trusted(rival.second), rival.second.metric};
+                                       })->second;
+            next = rivals.end();
+            if (!is_catch_all(route.destination) && is_inside(route.destination)) weigh(route);
         }
-        plan_.rules.push_back({all, step(pinned_step), look_up, step(pinned_step)});
-        for (const Network& range : private_ranges) {
-            if (range.address.family != family_ || (wanted_.block_local && range != ipv6_link_local)) continue;
-            plan_.rules.push_back({range, step(lan_step), look_up, main_table});
+    }
+
+    void weigh(const ListedRoute& route) {
+        const Network& network = route.destination;
+        const auto [claimed, share] = *find_covering(shares_, network);
+        if (route.device == facts_.device && !(facts_.tap && route.gateway)) return;
+        if (is_trusted(route)) {
+            const std::uint32_t ours = is_v4() || share.metric != 0 ? share.metric : usual_ipv6_metric;
+            const bool wins = claimed != network || (share.owner != Owner::own_subnet && route.metric <= ours);
+            if (wins) keep(network, Owner::administrator);
+        } else if (is_catch_all(claimed) && is_private(network) && !wanted_.block_local) {
+            keep(network, Owner::lan);
+        } else if (is_lan(route) && !is_full_) {
+            keep(network, Owner::lan);
+            name(
+                fmt::format("{} is both a route through the tunnel ({}) and a local network, and stays local; "
+                            "renumber one, or map it with client-nat",
+                            network, claimed));
+        } else if (!(wanted_.block_local && is_private(network))) {
+            name(fmt::format("the tunnel overrules the {} {}; to keep it, add '{}'",
+                             is_lan(route) ? "local network" : "host's route to", network, keeping_line(network)));
         }
-        plan_.rules.push_back({all, step(catch_all_step), look_up, step(catch_all_step)});
+    }
+
+    void keep(const Network& network, Owner owner) {
+        if (++kept_ <= most_kept_routes) shares_[network] = {owner};
+        if (kept_ == most_kept_routes + 1) {
+            plan_.problems.push_back(
+                fmt::format("the tunnel overrules all but {} of the host's routes", most_kept_routes));
+        }
+    }
+
+    void name(std::string problem) {
+        if (++named_ <= most_named_routes) plan_.problems.push_back(std::move(problem));
+        if (named_ == most_named_routes + 1)
+            plan_.problems.emplace_back("more of the host's routes clash with the tunnel's");
+    }
+
+    /// A LAN that stays must not be able to pose as the tunnel's gateway or name server.
+    void pin_essentials() {
+        std::vector<IpAddress> essentials = facts_.dns_servers;
+        if (usual_gateway_ && is_on_own_link(*usual_gateway_)) essentials.push_back(*usual_gateway_);
+        for (const IpAddress& address : essentials) {
+            const auto share = find_covering(shares_, Network::host(address));
+            if (share == shares_.end() || is_loopback(address) || share->second.owner != Owner::lan) continue;
+            plan_.problems.push_back(
+                fmt::format("{} is on a local network too, but the tunnel needs it; to keep it, add '{}'", address,
+                            keeping_line(Network::host(address))));
+            shares_[Network::host(address)] = {is_on_own_link(address) ? Owner::own_subnet : Owner::tunnel};
+        }
+    }
+
+    /// A DHCP client on a tap device may have made it the host's way out.
+    void plan_way_to_servers() {
+        const auto best = best_default_route(facts_.host_routes, family_, [](int) { return true; });
+        const std::optional<KernelRoute> way = host_default();
+        if (!way || !best || best->device != facts_.device) return;
+        for (const IpAddress& server : facts_.servers) {
+            const auto route = find_covering(host_routes_, Network::host(server));
+            if (route == host_routes_.end() || route->second.destination.prefix > 0 || is_loopback(server)) continue;
+            add({Network::host(server), main_table, RouteKind::unicast, way->device, way->gateway});
+        }
+    }
+
+    [[nodiscard]] std::optional<IpAddress> usual_gateway() const {
+        if (const auto& given = is_v4() ? wanted_.gateway_ipv4 : wanted_.gateway_ipv6) return given;
+        const auto leased =
+            best_default_route(facts_.host_routes, family_, [&](int device) { return device == facts_.device; });
+        return leased ? leased->gateway : std::nullopt;
+    }
+
+    /// Whether the kernel would take it for a neighbour behind the device.
+    [[nodiscard]] bool is_on_own_link(const IpAddress& address) const {
+        const auto is_taken = [&](const LinkAddress& link) {
+            const Network& local = link.address.local;
+            return address == local.address ||
+                   (local.prefix < 31 && (address == local.last() || address == local.base().address));
+        };
+        return find_covering(facts_.own_subnets, Network::host(address)) != facts_.own_subnets.end() &&
+               std::ranges::none_of(facts_.addresses, is_taken);
+    }
+
+    /// A tun device has no use for a gateway, but scripts read it.
+    [[nodiscard]] KernelRoute into_tunnel(const Network& destination, std::uint32_t table, const Share& share) const {
+        std::optional<IpAddress> gateway = share.gateway ? share.gateway : usual_gateway_;
+        if (gateway && (facts_.tap ? gateway->is_unspecified() : !is_v4() || !is_on_own_link(*gateway)))
+            gateway.reset();
+        return {destination, table, RouteKind::unicast, facts_.device, gateway, share.metric};
+    }
+
+    /// The kernel makes these along with the addresses, and never again.
+    void plan_subnets() {
+        for (const LinkAddress& link : facts_.addresses) {
+            if (!facts_.owns_addresses || link.device != facts_.device || !is_of_family(link.address.local.address))
+                continue;
+            const auto [first, last] = host_routes_.equal_range(link.subnet());
+            const bool is_there =
+                std::any_of(first, last, [&](const auto& each) { return each.second.device == facts_.device; });
+            if (is_there || link.subnet() == Network::host(link.address.local.address)) continue;
+            plan_.routes.insert(
+                plan_.routes.begin(),
+                {link.subnet(), main_table, RouteKind::unicast, facts_.device, {}, is_v4() ? 0 : usual_ipv6_metric});
+        }
+    }
+
+    void plan_share(const Network& destination, const Share& share) {
+        if (facts_.isolated) {
+            if (share.owner != Owner::tunnel) return;
+            return add(carries_routes() ? into_tunnel(destination, main_table, share)
+                                        : KernelRoute{destination, main_table, RouteKind::unreachable});
+        }
+        if (share.is_outside()) return add({destination, facts_.table, RouteKind::next_rule});
+        if (share.owner == Owner::own_subnet && facts_.device != 0) {
+            add({destination, facts_.table, RouteKind::unicast, facts_.device});
+        } else if (share.owner == Owner::tunnel && carries_routes()) {
+            add(into_tunnel(destination, facts_.table, {.gateway = share.gateway}));
+        }
+        add({destination, facts_.table, RouteKind::unreachable, 0, {}, last_resort_metric});
+    }
+
+    /// For those who read the main table, and for the host's rules that lead straight to it.
+    void plan_main_copies() {
+        if (facts_.isolated || !carries_routes()) return;
+        for (const Route& route : claims_) {
+            const Network destination = route.destination.base();
+            const Owner owner = shares_.at(destination).owner;
+            const auto is_caught = [&](const IpAddress& server) { return destination.contains(server); };
+            if (owner != Owner::tunnel && owner != Owner::administrator) continue;
+            if (is_catch_all(destination) || std::ranges::any_of(facts_.servers, is_caught)) continue;
+            add(into_tunnel(destination, main_table, {owner, route.gateway, route.metric}));
+        }
     }
 
     Family family_;
     const Routes& wanted_;
     const RoutingFacts& facts_;
     RoutePlan& plan_;
-    std::vector<Network> own_subnets_;
-    std::vector<Network> lan_subnets_;
-    std::vector<Network> pinned_;
-    std::vector<Network> bypassed_;
-    bool needs_rules_ = false;
+    std::multimap<Network, ListedRoute> host_routes_;
+    std::map<Network, Share> shares_;
+    std::vector<Route> claims_;
+    std::optional<IpAddress> usual_gateway_ = usual_gateway();
+    bool has_address_ = false;
+    bool is_full_ = false;
+    std::size_t kept_ = 0;
+    std::size_t named_ = 0;
 };
 
 }  // namespace
@@ -192,14 +321,25 @@ RoutePlan plan_routes(const Routes& wanted, const RoutingFacts& facts) {
     return plan;
 }
 
-std::optional<KernelRoute> best_default_route(const std::vector<KernelRoute>& routes, Family family,
-                                              int except_device) {
+std::optional<KernelRoute> best_default_route(const std::vector<ListedRoute>& routes, Family family,
+                                              const std::function<bool(int)>& suitable) {
     std::optional<KernelRoute> best;
-    for (const KernelRoute& route : routes) {
-        if (route.destination != whole_family(family) || route.device == except_device) continue;
+    for (const ListedRoute& route : routes) {
+        if (route.destination != whole_family(family) || route.kind != RouteKind::unicast || !suitable(route.device))
+            continue;
         if (!best || route.metric < best->metric) best = route;
     }
     return best;
+}
+
+bool is_private(const Network& network) {
+    return std::ranges::any_of(private_ranges, [&](const Network& range) {
+        return range.prefix <= network.prefix && range.contains(network.address);
+    });
+}
+
+bool is_loopback(const IpAddress& address) {
+    return Network{{Family::v4, {127}}, 8}.contains(address) || Network{{Family::v6}, 127}.contains(address);
 }
 
 }  // namespace vpn::platform

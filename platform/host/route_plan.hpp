@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,33 +13,48 @@ namespace vpn::platform {
 
 /// What planning needs to know of the host.
 struct RoutingFacts {
-    std::uint32_t id = 0;  ///< the first of this tunnel's rule priorities and tables
-    std::vector<std::uint32_t> outer_marks;
-    int device = 0;
+    std::uint32_t table = 0;  ///< the tunnel's own
+    int device = 0;           ///< 0 while there is none
     bool tap = false;
+    bool is_held = false;   ///< the routes are those of a former device, and only keep their traffic in
     bool isolated = false;  ///< the namespace has no other way out, so the main table will do
+    std::set<Network> own_subnets;
+    bool owns_addresses = false;  ///< and so their subnets' routes
     std::vector<LinkAddress> addresses;
-    std::vector<KernelRoute> host_routes;
+    /// The main table, but for this tunnel's routes. What its scripts added has the administrator as its origin.
+    std::vector<ListedRoute> host_routes;
+    std::set<int> other_tunnels;  ///< their devices
     std::vector<IpAddress> dns_servers;
+    std::vector<IpAddress> servers;  ///< where the tunnel's own packets go
 };
 
 struct RoutePlan {
-    std::vector<KernelRoute> routes;
-    std::vector<RoutingRule> rules;  ///< in an order in which they can be added without a leak or a loop
+    std::vector<KernelRoute> routes;  ///< in an order in which they can be added
+    bool is_full = false;             ///< it takes all of IPv4
+    std::set<Network> bypassed;
     std::vector<std::string> problems;
 };
 
-/// Ordinary routes go in the main table. A full tunnel, or a route that would swallow the tunnel's own packets,
-/// gets these rules, which nothing in the main table can override:
-///
-///     id+0  packets of this and earlier tunnels' sockets   jump to id+4
-///     id+1  everything                                     table id+1: the tunnel's own networks and DNS servers
-///     id+2  to a private range                             the main table's routes inside that range
-///     id+3  everything                                     table id+3: into the tunnel, or else unreachable
-///     id+4  (nothing: on to older tunnels' rules, and the main table)
+/// The tunnel's table is asked before the main one, so that no route from the local network can draw traffic out. It
+/// has the tunnel's networks, behind each an unreachable twin for when the device is gone, and a `throw` for each route
+/// of the host that is to win. The main table gets a copy of those that cannot catch the tunnel's own packets.
 RoutePlan plan_routes(const Routes& wanted, const RoutingFacts& facts);
 
-/// The one that the kernel would prefer.
-std::optional<KernelRoute> best_default_route(const std::vector<KernelRoute>& routes, Family family, int except_device);
+/// The one that the kernel would prefer, of those whose device is `suitable`.
+std::optional<KernelRoute> best_default_route(const std::vector<ListedRoute>& routes, Family family,
+                                              const std::function<bool(int device)>& suitable);
+
+/// Whether all of it is private or link-local.
+bool is_private(const Network& network);
+bool is_loopback(const IpAddress& address);
+
+/// The narrowest entry of a map or set of networks that covers `inner`, or its end.
+template <typename Networks>
+auto find_covering(Networks& networks, Network inner) {
+    for (; inner.prefix >= 0; --inner.prefix) {
+        if (const auto found = networks.find(inner.base()); found != networks.end()) return found;
+    }
+    return networks.end();
+}
 
 }  // namespace vpn::platform

@@ -2,6 +2,7 @@
 
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <net/if_arp.h>
 
 #include "platform/net/netlink.hpp"
 #include "platform/socket_address.hpp"
@@ -18,9 +19,13 @@ LinkReport parse_link(const NetlinkMessage& message) {
     if (const Bytes mac = attributes.find(IFLA_ADDRESS); mac.size() == sizeof(MacAddress)) {
         settings.mac = value_of_bytes<MacAddress>(mac);
     }
+    std::string kind = NetlinkAttributes{attributes.find(IFLA_LINKINFO)}.text(IFLA_INFO_KIND);
+    if (kind == "tun" && header.ifi_type == ARPHRD_ETHER) kind = "tap";
     return {attributes.text(IFLA_IFNAME),
             {header.ifi_index, settings, attributes.u32(IFLA_GROUP), (header.ifi_flags & IFF_UP) != 0},
-            value_of_bytes<rtnl_link_stats64>(attributes.find(IFLA_STATS64)).tx_dropped};
+            value_of_bytes<rtnl_link_stats64>(attributes.find(IFLA_STATS64)).tx_dropped,
+            kind,
+            attributes.u32(IFLA_MASTER) != 0};
 }
 
 std::optional<LinkReport> query_link(NetlinkRequest request) {
@@ -51,14 +56,11 @@ std::optional<LinkReport> find_link(const std::string& name) {
     return query_link(NetlinkRequest{RTM_GETLINK, 0, ifinfomsg{}}.text(IFLA_IFNAME, name));
 }
 
-std::vector<int> list_bridges() {
-    std::vector<int> bridges;
-    ask_kernel({RTM_GETLINK, NLM_F_DUMP, ifinfomsg{}}, [&](const NetlinkMessage& message) {
-        const auto [header, attributes] = message.parse<ifinfomsg>();
-        const NetlinkAttributes details{attributes.find(IFLA_LINKINFO)};
-        if (details.text(IFLA_INFO_KIND) == "bridge") bridges.push_back(header.ifi_index);
-    });
-    return bridges;
+std::vector<LinkReport> list_links() {
+    std::vector<LinkReport> links;
+    ask_kernel({RTM_GETLINK, NLM_F_DUMP, ifinfomsg{}},
+               [&](const NetlinkMessage& message) { links.push_back(parse_link(message)); });
+    return links;
 }
 
 int set_link_state(const LinkState& state) {

@@ -24,12 +24,13 @@ struct LinkReport {
     std::string name;
     LinkState state;
     std::uint64_t transmit_drops = 0;
+    std::string kind;          ///< such as "bridge", "tun" or "tap"; empty for hardware
+    bool is_enslaved = false;  ///< to a bridge or VRF
 };
 
 std::optional<LinkReport> find_link(int index);
 std::optional<LinkReport> find_link(const std::string& name);
-/// The indexes of all bridges.
-std::vector<int> list_bridges();
+std::vector<LinkReport> list_links();
 [[nodiscard]] int set_link_state(const LinkState& state);
 
 struct LinkAddress {

@@ -57,14 +57,22 @@ NetlinkRequest& NetlinkRequest::end() {
     return *this;
 }
 
-Bytes NetlinkAttributes::find(int type) const {
+void NetlinkAttributes::for_each(const std::function<void(int, Bytes)>& visit) const {
     for (Bytes rest = bytes_; rest.size() >= sizeof(nlattr);) {
         const auto header = value_of_bytes<nlattr>(rest);
         if (header.nla_len < sizeof header || header.nla_len > rest.size()) break;
-        if ((header.nla_type & NLA_TYPE_MASK) == type) return rest.first(header.nla_len).subspan(sizeof header);
-        rest = rest.subspan(std::min(netlink_aligned(header.nla_len), rest.size()));
+        const Bytes whole = rest.first(std::min(netlink_aligned(header.nla_len), rest.size()));
+        visit(header.nla_type & NLA_TYPE_MASK, whole);
+        rest = rest.subspan(whole.size());
     }
-    return {};
+}
+
+Bytes NetlinkAttributes::find(int type) const {
+    Bytes value;
+    for_each([&](int each, Bytes whole) {
+        if (each == type) value = whole.first(value_of_bytes<nlattr>(whole).nla_len).subspan(sizeof(nlattr));
+    });
+    return value;
 }
 
 std::string NetlinkAttributes::text(int type) const {

@@ -54,6 +54,8 @@ class NetlinkAttributes {
 public:
     explicit NetlinkAttributes(Bytes bytes) : bytes_{bytes} {}
 
+    /// Each comes whole, with its header and padding.
+    void for_each(const std::function<void(int type, Bytes whole)>& visit) const;
     /// Empty if absent.
     [[nodiscard]] Bytes find(int type) const;
     [[nodiscard]] std::uint32_t u32(int type) const { return value_of_bytes<std::uint32_t>(find(type)); }

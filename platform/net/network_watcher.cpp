@@ -51,21 +51,11 @@ bool is_network_news(const NetlinkMessage& message, int ignored_device) {
     return static_cast<int>(header.ifa_index) != ignored_device && header.ifa_scope < RT_SCOPE_LINK;
 }
 
-bool undoes_tunnel_setup(const NetlinkMessage& message, int own_device) {
-    if (message.type == RTM_DELRULE) return true;
-    if (message.type == RTM_DELROUTE) return message.parse<rtmsg>().first.rtm_protocol == routing_tag;
-    if (message.type == RTM_DELADDR) return static_cast<int>(message.parse<ifaddrmsg>().first.ifa_index) == own_device;
-    if (message.type != RTM_NEWLINK) return false;
-    const ifinfomsg link = message.parse<ifinfomsg>().first;
-    return link.ifi_index == own_device && has_gone_down(link);
-}
-
 }  // namespace
 
 NetworkWatcher::NetworkWatcher()
-    : netlink_{subscribe_to_netlink(NETLINK_ROUTE,
-                                    {RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV4_ROUTE,
-                                     RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_RULE})},
+    : netlink_{subscribe_to_netlink(NETLINK_ROUTE, {RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR,
+                                                    RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE})},
       clock_{::timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC)},
       poller_{::epoll_create1(EPOLL_CLOEXEC)},
       time_asleep_{time_spent_asleep()} {
@@ -79,11 +69,9 @@ NetworkWatcher::NetworkWatcher()
 
 NetworkWatcher::Changes NetworkWatcher::read() {
     Changes changes{.resumed = read_clock()};
-    const bool complete = drain_netlink(netlink_, [&](const NetlinkMessage& message) {
-        changes.network |= is_network_news(message, ignored_device_);
-        changes.setup_undone |= undoes_tunnel_setup(message, ignored_device_);
-    });
-    if (!complete) changes.network = changes.setup_undone = true;
+    const bool complete = drain_netlink(
+        netlink_, [&](const NetlinkMessage& message) { changes.network |= is_network_news(message, ignored_device_); });
+    if (!complete) changes.network = true;
     return changes;
 }
 

@@ -9,9 +9,8 @@ namespace vpn::platform {
 class NetworkWatcher {
 public:
     struct Changes {
-        bool network = false;       ///< an address or a route came or went. They come in bursts
-        bool resumed = false;       ///< the machine has been asleep
-        bool setup_undone = false;  ///< a tunnel's rule, route or address may have been removed, by it or another
+        bool network = false;  ///< an address or a route came or went. They come in bursts
+        bool resumed = false;  ///< the machine has been asleep
     };
 
     NetworkWatcher();

@@ -20,10 +20,12 @@ struct HookPlace {
     int priority;
 };
 
-/// In the order of Chain::Hook. The priorities are nft's "raw", "filter" and "srcnat".
-constexpr std::array<HookPlace, 4> hook_places{{{"prerouting", "filter", NF_INET_PRE_ROUTING, -300},
+/// In the order of Chain::Hook. The priorities are nft's "raw", "filter" and "srcnat". At "raw" a packet still has its
+/// socket's mark, whatever the host's firewall makes of it later.
+constexpr std::array<HookPlace, 5> hook_places{{{"prerouting", "filter", NF_INET_PRE_ROUTING, -300},
                                                 {"forward", "filter", NF_INET_FORWARD, 0},
-                                                {"output", "filter", NF_INET_LOCAL_OUT, 0},
+                                                {"output", "filter", NF_INET_LOCAL_OUT, -300},
+                                                {"leaving", "filter", NF_INET_POST_ROUTING, 0},
                                                 {"postrouting", "nat", NF_INET_POST_ROUTING, 100}}};
 
 template <typename Value>
@@ -174,6 +176,11 @@ Match udp_ports(std::uint16_t from, std::uint16_t to) {
     return {meta_test<std::uint8_t>(NFT_META_L4PROTO, IPPROTO_UDP),
             {Test::Source::transport_header, 0, to_buffer(bytes_of_value(htons(from)))},
             {Test::Source::transport_header, 2, to_buffer(bytes_of_value(htons(to)))}};
+}
+
+Match destination_port(Transport transport, std::uint16_t port) {
+    return {meta_test<std::uint8_t>(NFT_META_L4PROTO, transport == Transport::udp ? IPPROTO_UDP : IPPROTO_TCP),
+            {Test::Source::transport_header, 2, to_buffer(bytes_of_value(htons(port)))}};
 }
 
 Match icmpv6_type(std::uint8_t type) {

@@ -19,6 +19,8 @@ struct Test {
     Buffer value;
     Buffer mask;  ///< empty for all bits
     bool equal = true;
+
+    friend bool operator==(const Test&, const Test&) = default;
 };
 using Match = std::vector<Test>;
 
@@ -33,6 +35,7 @@ Match known_connection();
 Match source(const Network& network);
 Match destination(const Network& network);
 Match udp_ports(std::uint16_t from, std::uint16_t to);
+Match destination_port(Transport transport, std::uint16_t port);
 Match icmpv6_type(std::uint8_t type);
 /// The opposite of a device, group or mark match.
 Match other_than(Match match);
@@ -42,15 +45,20 @@ enum class Action : std::uint8_t { accept, drop, masquerade };
 struct Rule {
     std::vector<Match> matches;
     Action action = Action::accept;
+
+    friend bool operator==(const Rule&, const Rule&) = default;
 };
 
 struct Chain {
     /// Also the chain's name. `postrouting` makes a NAT chain, and the others filters.
-    enum class Hook : std::uint8_t { prerouting, forward, output, postrouting };
+    /// `output` sees the device that was chosen first, and `leaving` the one that a new mark has led to.
+    enum class Hook : std::uint8_t { prerouting, forward, output, leaving, postrouting };
 
     Hook hook = Hook::output;
     bool drop_by_default = false;
     std::vector<Rule> rules;
+
+    friend bool operator==(const Chain&, const Chain&) = default;
 };
 
 /// In one transaction, so that no packet meets the host between the old table and the new.

@@ -1,6 +1,5 @@
 #include "platform/net/routing.hpp"
 
-#include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 
 #include "platform/net/netlink.hpp"
@@ -39,37 +38,11 @@ NetlinkRequest route_request(int type, int flags, const KernelRoute& route) {
     return request;
 }
 
-KernelRoute parse_route(const rtmsg& header, const NetlinkAttributes& attributes, Family family) {
-    KernelRoute route{.destination = {attributes.address(RTA_DST).value_or(IpAddress{family}), header.rtm_dst_len},
-                      .device = static_cast<int>(attributes.u32(RTA_OIF)),
-                      .gateway = attributes.address(RTA_GATEWAY),
-                      .metric = attributes.u32(RTA_PRIORITY)};
-    if (const Bytes hops = attributes.find(RTA_MULTIPATH); hops.size() >= sizeof(rtnexthop)) {
-        route.device = value_of_bytes<rtnexthop>(hops).rtnh_ifindex;
-        route.gateway = NetlinkAttributes{hops.subspan(sizeof(rtnexthop))}.address(RTA_GATEWAY);
-    }
-    return route;
-}
-
-std::uint8_t kernel_rule_action(RoutingRule::Action action) {
-    if (action == RoutingRule::Action::look_up) return FR_ACT_TO_TBL;
-    return action == RoutingRule::Action::jump ? FR_ACT_GOTO : FR_ACT_NOP;
-}
-
-NetlinkRequest rule_request(int type, int flags, const RoutingRule& rule) {
-    NetlinkRequest request{type, flags,
-                           fib_rule_hdr{.family = kernel_family(rule.destination.address.family),
-                                        .dst_len = static_cast<std::uint8_t>(rule.destination.prefix),
-                                        .action = kernel_rule_action(rule.action)}};
-    request.u32(FRA_PRIORITY, rule.priority).bytes(FRA_PROTOCOL, bytes_of_value(routing_tag));
-    if (rule.action == RoutingRule::Action::look_up) request.u32(FRA_TABLE, rule.target);
-    if (rule.action == RoutingRule::Action::jump) request.u32(FRA_GOTO, rule.target);
-    if (rule.mark != 0) request.u32(FRA_FWMARK, rule.mark);
-    if (rule.destination.prefix > 0) {
-        request.bytes(FRA_DST, rule.destination.address.bytes());
-        request.u32(FRA_SUPPRESS_PREFIXLEN, static_cast<std::uint32_t>(rule.destination.prefix - 1));
-    }
-    return request;
+RouteOrigin origin_of(std::uint8_t protocol) {
+    if (protocol == routing_tag) return RouteOrigin::tunnel;
+    if (protocol == RTPROT_UNSPEC || protocol == RTPROT_BOOT) return RouteOrigin::unknown;
+    const bool learnt = protocol < RTPROT_BOOT || protocol == RTPROT_RA || protocol == RTPROT_DHCP;
+    return learnt ? RouteOrigin::network : RouteOrigin::administrator;
 }
 
 }  // namespace
@@ -82,34 +55,44 @@ int delete_route(const KernelRoute& route) {
     return ask_kernel(route_request(RTM_DELROUTE, 0, route));
 }
 
-std::vector<KernelRoute> list_host_routes(Family family) {
-    std::vector<KernelRoute> routes;
-    ask_kernel({RTM_GETROUTE, NLM_F_DUMP, rtmsg{.rtm_family = kernel_family(family)}},
-               [&](const NetlinkMessage& message) {
-                   const auto [header, attributes] = message.parse<rtmsg>();
-                   // A kernel without the family answers with every other.
-                   if (header.rtm_family == kernel_family(family) && header.rtm_table == RT_TABLE_MAIN &&
-                       header.rtm_type == RTN_UNICAST && header.rtm_protocol != routing_tag) {
-                       routes.push_back(parse_route(header, attributes, family));
-                   }
-               });
+std::optional<ListedRoute> parse_route(const NetlinkMessage& message) {
+    const auto [header, attributes] = message.parse<rtmsg>();
+    const bool is_ip = header.rtm_family == AF_INET || header.rtm_family == AF_INET6;
+    const bool refuses = header.rtm_type >= RTN_BLACKHOLE && header.rtm_type <= RTN_THROW;
+    if (!is_ip || (header.rtm_type != RTN_UNICAST && !refuses) || (header.rtm_flags & RTM_F_CLONED) != 0) return {};
+
+    const IpAddress everywhere{header.rtm_family == AF_INET ? Family::v4 : Family::v6};
+    ListedRoute route{{.destination = {attributes.address(RTA_DST).value_or(everywhere), header.rtm_dst_len},
+                       .table = attributes.u32(RTA_TABLE),
+                       .metric = attributes.u32(RTA_PRIORITY)},
+                      origin_of(header.rtm_protocol)};
+    if (refuses) {
+        route.kind = header.rtm_type == RTN_THROW ? KernelRoute::Kind::next_rule : KernelRoute::Kind::unreachable;
+    } else if (const Bytes hops = attributes.find(RTA_MULTIPATH); hops.size() >= sizeof(rtnexthop)) {
+        route.device = value_of_bytes<rtnexthop>(hops).rtnh_ifindex;
+        route.gateway = NetlinkAttributes{hops.subspan(sizeof(rtnexthop))}.address(RTA_GATEWAY);
+    } else {
+        route.device = static_cast<int>(attributes.u32(RTA_OIF));
+        route.gateway = attributes.address(RTA_GATEWAY);
+    }
+    return route;
+}
+
+std::vector<ListedRoute> list_routes(const std::function<bool(const ListedRoute&)>& wanted) {
+    std::vector<ListedRoute> routes;
+    ask_kernel({RTM_GETROUTE, NLM_F_DUMP, rtmsg{}}, [&](const NetlinkMessage& message) {
+        if (const auto route = parse_route(message); route && wanted(*route)) routes.push_back(*route);
+    });
     return routes;
 }
 
-int add_rule(const RoutingRule& rule) {
-    return ask_kernel(rule_request(RTM_NEWRULE, NLM_F_CREATE | NLM_F_EXCL, rule));
-}
-
-int delete_rule(const RoutingRule& rule) {
-    return ask_kernel(rule_request(RTM_DELRULE, 0, rule));
-}
-
-std::vector<std::uint32_t> list_rule_priorities() {
-    std::vector<std::uint32_t> priorities;
-    ask_kernel({RTM_GETRULE, NLM_F_DUMP, fib_rule_hdr{}}, [&](const NetlinkMessage& message) {
-        priorities.push_back(message.parse<fib_rule_hdr>().second.u32(FRA_PRIORITY));
+int find_way_out(const IpAddress& destination, std::uint32_t mark) {
+    NetlinkRequest request{RTM_GETROUTE, 0, rtmsg{.rtm_family = kernel_family(destination.family)}};
+    int device = 0;
+    ask_kernel(request.bytes(RTA_DST, destination.bytes()).u32(RTA_MARK, mark), [&](const NetlinkMessage& message) {
+        device = static_cast<int>(message.parse<rtmsg>().second.u32(RTA_OIF));
     });
-    return priorities;
+    return device;
 }
 
 }  // namespace vpn::platform

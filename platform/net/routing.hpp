@@ -1,12 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
 #include "core/base/address.hpp"
 
-/// Routes and policy rules. Functions that return an int return 0 or an errno.
+/// Routes. Functions that return an int return 0 or an errno.
 namespace vpn::platform {
+
+struct NetlinkMessage;
 
 /// The `proto` of every route and rule that we add, so that we never delete anybody else's.
 inline constexpr std::uint8_t routing_tag = 119;
@@ -26,19 +29,19 @@ struct KernelRoute {
     std::optional<IpAddress> gateway;
     std::uint32_t metric = 0;
 
-    friend bool operator==(const KernelRoute&, const KernelRoute&) = default;
+    friend auto operator<=>(const KernelRoute&, const KernelRoute&) = default;
 };
 
-struct RoutingRule {
-    enum class Action : std::uint8_t { look_up, jump, nothing };
+/// Who added a route, as far as its `proto` tells.
+enum class RouteOrigin : std::uint8_t {
+    unknown,        ///< `ip route add`, but also the scripts of DHCP clients
+    network,        ///< DHCP, a router's advertisement, or an address's subnet
+    administrator,  ///< `proto static`, or a routing daemon
+    tunnel,         ///< has our tag
+};
 
-    Network destination;  ///< gives the family too
-    std::uint32_t priority = 0;
-    Action action = Action::look_up;
-    std::uint32_t target = 0;  ///< a table, or the priority to jump to
-    std::uint32_t mark = 0;    ///< 0 matches every packet
-
-    friend bool operator==(const RoutingRule&, const RoutingRule&) = default;
+struct ListedRoute : KernelRoute {
+    RouteOrigin origin = RouteOrigin::unknown;
 };
 
 inline Network whole_family(Family family) {
@@ -48,12 +51,11 @@ inline Network whole_family(Family family) {
 /// Goes behind any other route with the same destination and metric. EEXIST if this very one is there.
 [[nodiscard]] int add_route(const KernelRoute& route);
 int delete_route(const KernelRoute& route);
-/// The main table's unicast routes, but for those with our tag.
-std::vector<KernelRoute> list_host_routes(Family family);
-
-/// A rule with a destination takes only routes that lie inside it, never a default route.
-[[nodiscard]] int add_rule(const RoutingRule& rule);
-int delete_rule(const RoutingRule& rule);
-std::vector<std::uint32_t> list_rule_priorities();
+/// Of every table and both families. Only the `wanted` are kept, since a router may have a million.
+std::vector<ListedRoute> list_routes(const std::function<bool(const ListedRoute&)>& wanted);
+/// Nothing for a local or cached route.
+std::optional<ListedRoute> parse_route(const NetlinkMessage& message);
+/// The device by which a packet with this mark would leave, or 0.
+int find_way_out(const IpAddress& destination, std::uint32_t mark);
 
 }  // namespace vpn::platform

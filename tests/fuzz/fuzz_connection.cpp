@@ -75,7 +75,7 @@ void operate(ClientNode& client, Reader& input) {
         case 0: return client.feed(Signal::usr1);
         case 1: return client.feed(Signal::hup);
         case 2: return client.feed(input::NetworkChanged{});
-        case 3: return client.feed(input::SetupUndone{});
+        case 3: return client.feed(input::Timeout{});
         case 4: return client.feed(input::DeviceLost{});
         default: return client.handle_port_closed();
     }

@@ -54,10 +54,10 @@ void judge(const request::RunScript& run) {
 }
 
 void judge(const request::SetRoutes& set) {
-    const RoutingFacts facts{
-        .id = 100, .outer_marks = {100}, .device = 9, .addresses = {{9, {{{Family::v4, {10, 8}}, 24}}}}};
+    const Network subnet{{Family::v4, {10, 8}}, 24};
+    const RoutingFacts facts{.table = 100, .device = 9, .own_subnets = {subnet}, .addresses = {{9, {subnet}}}};
     for (const KernelRoute& route : plan_routes(set.routes, facts).routes) {
-        require(route.table == main_table || route.table / 10 == 10);
+        require(route.table == main_table || route.table == facts.table);
         require(route.device == 0 || route.device == facts.device);
     }
 }

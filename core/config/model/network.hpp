@@ -45,6 +45,7 @@ struct RouteConfig {
     int prefix = 0;
     RouteAddress gateway;
     std::optional<std::uint32_t> metric;  ///< unset: RoutingConfig::metric
+    bool may_bypass = true;               ///< false if it was pushed to a user who asked for a full tunnel
 
     friend bool operator==(const RouteConfig&, const RouteConfig&) = default;
 };
@@ -60,6 +61,7 @@ struct RoutingConfig {
     bool redirect_ipv6 = false;
     bool block_local = false;
     bool block_ipv6 = false;
+    bool bypass_dns = false;  ///< the user lets queries go around a full tunnel
     bool kill_switch = false;
     bool nat = false;
     std::vector<NatRule> client_nat;

@@ -113,6 +113,7 @@ void read_dns_updown(Use use) {
     using Apply = DnsConfig::Apply;
     const std::string& word = use.line.text(0);
     use.config.dns.apply = word == "force" ? Apply::always : Apply::off;
+    use.config.routing.bypass_dns |= word == "disable";
     use.config.scripts.commands.erase(Hook::dns_up);
     if (word != "force" && word != "disable") use.config.scripts.commands[Hook::dns_up] = script_command(use.line);
 }

@@ -108,11 +108,8 @@ void read_ipv6_route(Use use) {
 }
 
 void read_route_gateway(Use use) {
-    if (use.line.text(0) == "dhcp") {
-        use.draft.note(use.line.name, "the gateway is not taken from DHCP; leave routes to the DHCP client");
-    } else {
-        use.config.routing.gateway = use.line.address(0, Family::v4);
-    }
+    use.config.routing.gateway.reset();
+    if (use.line.text(0) != "dhcp") use.config.routing.gateway = use.line.address(0, Family::v4);
 }
 
 void read_redirect(Use use) {
@@ -126,6 +123,7 @@ void read_redirect(Use use) {
         ipv4 = ipv4 && flag != 0;
         ipv6 = ipv6 || flag == 1;
         block_local = block_local || flag == 2;
+        if (flag == 7 && use.draft.place != Place::push) use.config.routing.bypass_dns = true;
     }
     RoutingConfig& routing = use.config.routing;
     routing.block_local = routing.block_local || block_local;
@@ -156,7 +154,7 @@ constexpr Option route_table[] = {
      "`remote_host`.",
      read_route},
     {"route-ipv6", "NETWORK/BITS [GATEWAY [METRIC]]", pushable_route | live, "The same for IPv6.", read_ipv6_route},
-    {"route-gateway", "ADDRESS", pushable | live, "The gateway of routes that name none.", read_route_gateway},
+    {"route-gateway", "ADDRESS|dhcp", pushable | live, "The gateway of routes that name none.", read_route_gateway},
     {"route-ipv6-gateway", "ADDRESS", pushable | live, "The same for IPv6.",
      [](Use use) { use.config.routing.ipv6_gateway = use.line.address(0, Family::v6); }},
     {"route-metric", "METRIC", pushable_route | live, "The metric of routes that name none.",
@@ -166,8 +164,9 @@ constexpr Option route_table[] = {
     {"route-noexec", "", in_main | live, "Leave it to a script to add the routes.",
      [](Use use) { use.config.routing.set_routes = false; }},
     {"redirect-gateway", "[FLAG...]", pushable_route | live,
-     "Send all traffic through the tunnel. Flags: `ipv6`, `!ipv4`, `block-local`; `def1`, `local`, `autolocal`, "
-     "`bypass-dhcp` and `bypass-dns` change nothing.",
+     "Send all traffic through the tunnel. Flags: `ipv6`, `!ipv4`, `block-local`, and `bypass-dns`, which "
+     "lets DNS queries go around it and cannot be pushed. `def1`, `local`, `autolocal` and `bypass-dhcp` change "
+     "nothing.",
      read_redirect},
     {"redirect-private", "[FLAG...]", pushable_route | live, "Takes the same flags, and changes no route.",
      read_redirect},

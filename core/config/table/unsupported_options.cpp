@@ -48,7 +48,7 @@ constexpr Option ignored_table[] = {
     ignored("disable-dco", "there is no kernel module to disable"),
     needless("tun-ipv6", always_so),
     needless("mute-replay-warnings", "replayed packets are counted in `vpn status`, not logged"),
-    ignored("block-outside-dns", "it is for Windows, so DNS is not being blocked; --kill-switch does that"),
+    ignored("block-outside-dns", "a full tunnel always blocks other DNS, and a split one never does"),
     ignored("register-dns", windows_only),
     ignored("route-method", windows_only),
     ignored("ip-win32", windows_only),

@@ -36,7 +36,7 @@ def test_it_holds_while_reconnecting_and_a_clean_stop_lifts_it(world):
         try_to_leak(world)
         server.signal(signal.SIGSTOP)
         tunnel.signal(signal.SIGHUP)
-        while "tun0" in laptop.state()["links"]:
+        while "tun0" in laptop.run("ip link").stdout:
             try_to_leak(world)
         try_to_leak(world)
         ping(guest, ROUTER_IP, timeout=0.05)

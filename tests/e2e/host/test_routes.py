@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness import READY, SERVER_IP, SERVER_TLS, Capture, ping, transfer, wait_for_ping, wait_until
-from host.world import (FULL, LAPTOP_IP, LAPTOP_IP6, ROUTER_IP, SERVER_IP6, WEB_IP, WEB_IP6, in_clear,
+from host.world import (CLIENT, FULL, LAPTOP_IP, LAPTOP_IP6, ROUTER_IP, SERVER_IP6, WEB_IP, WEB_IP6, in_clear,
                         kill_and_await_helper, kill_with_helper)
 
 DNS = "dhcp-option DNS 10.8.0.1"
@@ -43,12 +43,11 @@ def test_block_local_ipv6_and_a_strict_reverse_path_filter(world):
     laptop.sysctl("net.ipv4.conf.eth0.rp_filter", 1)
     laptop.sysctl("net.ipv4.conf.all.rp_filter", 0)
     world.serve(f"{FULL} ipv6 block-local", flags="--server-ipv6 fd00:8::/64")
-    tunnel = world.connect()
+    world.connect()
     with Capture(laptop) as capture:
         assert (world.seen_as(), world.seen_as(WEB_IP6)) == (SERVER_IP, SERVER_IP6)
         assert transfer(laptop, world.router, ROUTER_IP, 4096) == SERVER_IP
     assert not in_clear(capture)
-    tunnel.stop()
     assert laptop.run("cat /proc/sys/net/ipv4/conf/all/rp_filter").stdout == "0\n"
 
 
@@ -158,12 +157,14 @@ def test_a_full_tunnel_over_tap_with_a_thousand_exceptions(world):
     (FULL, "ip link set tun0 down && ip link set tun0 up"),
     (f"route {WEB_IP}", "ip link set tun0 down"),
     (f"route {WEB_IP}", f"ip route delete {WEB_IP}"),
+    (f"route {WEB_IP}", "ip route flush dev tun0 && ip route flush table 11940"),
     (f"route {WEB_IP}", "ip -4 address flush dev tun0")])
 def test_what_another_program_removes_is_put_back(world, push, damage):
     world.serve(push)
     tunnel = world.connect()
     world.laptop.run(damage)
     wait_until(lambda: "dev tun0" in world.laptop.run(f"ip route get {WEB_IP}", check=False).stdout, "the route")
+    wait_until(lambda: "10.8.0.0/24" in world.laptop.run("ip route show dev tun0").stdout, "the subnet's route")
     assert world.seen_as() == SERVER_IP and tunnel.count_in_log(READY) == 1
 
 
@@ -171,3 +172,35 @@ def test_a_route_that_equals_the_lan_is_pointed_out(world):
     world.serve("route 192.168.1.0 255.255.255.0", "route 192.168.2.0 255.255.255.0")
     log = world.connect().log
     assert "192.168.1.0/24 is both a route" in log and log.count("is both a route") == 1
+
+
+def test_an_unrelated_change_makes_none_of_ours(world):
+    laptop = world.laptop
+    laptop.run("ip rule add fwmark 7/0xff iif nothing0 table 7 && ip -6 rule add to 2001:db8:7::/64 dport 80 table 7")
+    world.serve(f"{FULL} ipv6", DNS, "route 10.1.0.0 255.255.0.0", "route-ipv6 fd00:9::/64", "route-metric 5",
+                "route 203.0.113.0 255.255.255.0 net_gateway", flags="--server-ipv6 fd00:8::/64")
+    world.connect("--route 2001:db8:5::/48 net_gateway")
+    assert "10.1.0.0/16 via 10.8.0.1 dev tun0" in laptop.run("ip route").stdout
+    monitor = laptop.start("stdbuf -oL ip monitor route rule")
+
+    def add_lan_route(number):
+        laptop.run(f"ip route replace 172.16.{number}.0/24 via {ROUTER_IP}")
+        return monitor.count_in_log(f"throw 172.16.{number}.0/24")
+
+    numbers = iter(range(250))
+    wait_until(lambda: add_lan_route(next(numbers)) or monitor.count_in_log("throw"), "the monitor to listen")
+    wait_until(lambda: add_lan_route(250), "a later repair")
+    assert not [line for line in monitor.log.splitlines() if "172.16." not in line]
+
+
+def test_a_stop_with_a_full_runtime_folder_leaves_nothing(world):
+    laptop = world.laptop
+    laptop.run("mkdir /run/small && mount -t tmpfs -o size=64k,mode=700 tmpfs /run/small")
+    world.serve(FULL, DNS, f"route {WEB_IP} 255.255.255.255 net_gateway")
+    before = laptop.state()
+    tunnel = laptop.start(f"vpn {CLIENT}", env={"VPN_RUNTIME_DIR": "/run/small"}).wait_ready()
+    assert "No space" in laptop.run("cp /dev/zero /run/small/filler", check=False).stderr
+    laptop.run("ip route flush table 11940")
+    wait_for_ping(laptop, "10.8.0.1")
+    assert tunnel.stop() == 0
+    assert laptop.state() == before

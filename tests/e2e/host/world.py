@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 from harness import CLIENT_TLS, SERVER_IP, SERVER_TLS, Capture, Host, Lab, Process, transfer, wait_until
+from harness.capture import Packet
 
 LAPTOP_IP, ROUTER_IP = "192.168.1.2", "192.168.1.1"
 WEB_IP, WEB_IP6 = "198.51.100.2", "2001:db8:2::2"
@@ -62,10 +63,14 @@ def look_up(host: Host, name: str) -> str:
     return host.run(f"/usr/bin/python3 -Sc 'import _socket; print(_socket.gethostbyname(\"{name}\"))'").stdout.strip()
 
 
-def in_clear(capture: Capture) -> list[object]:
+def in_clear(capture: Capture) -> list[Packet]:
     """What the laptop sent outside the tunnel."""
-    return [packet for packet in capture.packets if packet.outgoing and not (
-        packet.destination == SERVER_IP and (packet.destination_port == 1194 or packet.protocol == "fragment"))]
+    def is_tunnels(packet: Packet) -> bool:
+        says_port_is_closed = packet.protocol == "icmp" and packet.payload.startswith(b"\3\3")
+        return packet.destination == SERVER_IP and (
+            packet.destination_port == 1194 or packet.protocol == "fragment" or says_port_is_closed)
+
+    return [packet for packet in capture.packets if packet.outgoing and not is_tunnels(packet)]
 
 
 def helpers(host: Host) -> list[int]:

@@ -163,21 +163,6 @@ def test_addresses_are_remembered_while_dns_lies_behind_the_dead_tunnel(server, 
     wait_for_ping(client, INNER)
 
 
-def test_a_server_that_moved_is_found_by_withdrawing_the_tunnels_dns(lab):
-    world = Roaming(lab)
-    world.laptop.path("/etc/resolv.conf").write_text("nameserver 172.16.0.1\n")
-    dns = start_dns(world.router, "172.16.0.1", {"vpn.test": world.SERVER})
-    pushes = f'--proto tcp --push "dhcp-option DNS {INNER}"'
-    stock = start_stock(world.server, pushes)
-    tunnel = connect(world.laptop, "--proto tcp --connect-retry 0", "vpn.test")
-    dns.stop()
-    start_dns(world.router, "172.16.0.1", {"vpn.test": "198.51.100.2"})
-    world.server.run("ip address add 198.51.100.2/24 dev eth0")
-    stock.kill()
-    start_stock(world.server, f"--local 198.51.100.2 {pushes}")
-    tunnel.wait_for_log("(?s)withdrawn.*connected to .* at 198.51.100.2")
-
-
 def test_after_a_crash_the_kill_switch_still_knows_the_servers_address(server, client):
     start_dns(server, SERVER_IP, {"vpn.test": SERVER_IP})
     client.path("/etc/resolv.conf").write_text(f"nameserver {SERVER_IP}\n")

@@ -114,16 +114,36 @@ TEST_CASE("of the updates that come during a slow script, only the last is appli
     CHECK(client.host.routes.routes.at(0).destination == Network::parse("10.9.0.0/16"));
 }
 
-TEST_CASE("every role follows a new gateway") {
-    const std::string p2p = "--secret key --ifconfig 10.8.0.1 10.8.0.2 ";
-    for (const std::string& flags : {tls_server, p2p, p2p + "--remote 192.0.2.77 ", p2p + "--cipher AES-256-CBC "}) {
+TEST_CASE("a device that is to come back keeps its traffic in, and one that is not lets it go") {
+    for (const Signal signal : {Signal::usr1, Signal::hup, Signal::term}) {
         Internet internet;
-        ServerNode node{internet, flags + "--route 203.0.113.0/24 net_gateway"};
-        internet.run_for(1s);
-        node.circumstances.gateway = ip("192.168.2.1");
-        node.feed(input::NetworkChanged{});
-        internet.run_for(100ms);
-        CHECK(node.host.routed_by == ip("192.168.2.1"));
+        const ServerNode server{internet, tls_server};
+        ClientNode client{internet, tls_client() + "--redirect-gateway"};
+        REQUIRE(internet.run_until([&] { return client.connected(); }));
+        client.feed(signal);
+        REQUIRE(internet.run_until([&] { return !client.host.has_device; }));
+        CHECK(client.host.holds_routes == (signal != Signal::term));
+    }
+}
+
+TEST_CASE("a server cannot push away the user's own full tunnel") {
+    const std::string pushes =
+        "--push 'redirect-gateway !ipv4 ipv6 bypass-dns' --push 'route-delay 20' "
+        "--push 'route 0.0.0.0 128.0.0.0 net_gateway' --push 'route 128.0.0.0 128.0.0.0 192.168.1.1' "
+        "--push 'route 10.1.0.0 255.255.0.0' ";
+    for (const bool is_own : {true, false}) {
+        Internet internet;
+        const ServerNode server{internet, tls_server + pushes};
+        const ClientNode client{
+            internet, tls_client() + "--route 203.0.113.0/24 net_gateway " + (is_own ? "--redirect-gateway" : "")};
+        internet.run_for(5s);
+        CHECK(client.connected() == is_own);
+        internet.run_for(20s);
+        const Routes& routes = client.host.routes;
+        CHECK(routes.redirect_ipv4 == is_own);
+        CHECK_FALSE(routes.bypass_dns);
+        const auto leaves = [](const Route& route) { return route.via != Route::Via::tunnel; };
+        CHECK(std::ranges::count_if(routes.routes, leaves) == (is_own ? 1 : 3));
     }
 }
 

@@ -196,6 +196,36 @@ TEST_CASE("dead DNS holds up no dialling once the address is known, and the kill
     CHECK_FALSE(client.host.has_kill_switch);
 }
 
+TEST_CASE("through an outage the routes stay, and a server that has moved is looked up around the tunnel") {
+    for (const Duration dead_dns : {Duration{5ms}, Duration{1h}}) {
+        Internet internet;
+        std::optional<ServerNode> server{std::in_place, internet, "--secret key --keepalive 1 3"};
+        ClientNode client{internet,
+                          "--secret key --remote one.test --redirect-gateway",
+                          1,
+                          {.names = {{"one.test", {server_endpoint.address}}}}};
+        REQUIRE(internet.run_until([&] { return client.connected(); }));
+        client.circumstances = {.dns_delay = dead_dns};
+        server.reset();
+        internet.run_for(5s);
+        CHECK_FALSE(client.effects.last<effect::Resolve>().around);
+        internet.run_for(5min);
+        client.circumstances.names_around["one.test"] = {second_server.address};
+        const TunnelNode moved{internet, "--secret key", second_server};
+        CHECK(internet.run_until([&] { return client.connected(); }, 5min));
+        CHECK(client.story == "open routes ");
+    }
+}
+
+TEST_CASE("before it has routed anything, a tunnel asks only the host's resolver") {
+    Internet internet;
+    const ServerNode server{internet, "--secret key"};
+    const ClientNode client{
+        internet, "--secret key --remote one.test", 1, {.names_around = {{"one.test", {server_endpoint.address}}}}};
+    internet.run_for(1min);
+    CHECK(blames(client, "cannot resolve"));
+}
+
 TEST_CASE("a client goes through its states in order") {
     using enum TunnelState;
     Internet internet;

@@ -10,6 +10,7 @@
 #include "platform/net/namespaces.hpp"
 #include "platform/net/network_watcher.hpp"
 #include "platform/net/routing.hpp"
+#include "platform/net/rules.hpp"
 #include "platform/process/child.hpp"
 #include "platform/socket_address.hpp"
 #include "tests/unit/platform/host/support.hpp"
@@ -133,7 +134,12 @@ TEST_CASE("a group of sockets does not share a port with another group" * needs_
 TEST_CASE("the device takes its settings, counts its drops, and is left without a trace" * needs_namespaces()) {
     const TemporaryFolder records;
     NetworkNamespace{}.run([&] {
-        const std::vector<std::uint32_t> usual_rules = list_rule_priorities();
+        const std::vector<ListedRule> usual_rules = list_rules();
+        const auto has_full_tunnel = [] {
+            return !list_routes([](const ListedRoute& route) {
+                        return route.destination.prefix == 0 && route.origin == RouteOrigin::tunnel;
+                    }).empty();
+        };
         std::unique_ptr<Host> host = start_helper_keeping_records_in(records);
         host->set_policy({.device = true, .tap = true, .routes = true});
         const LinkSettings settings{1400, 3, 30000, 20, MacAddress{2, 0, 0, 0, 0, 7}};
@@ -153,12 +159,13 @@ TEST_CASE("the device takes its settings, counts its drops, and is left without 
         CHECK(host->call(request::DeviceDrops{}) > 0);
 
         host->call(request::SetRoutes{{.redirect_ipv4 = true, .gateway_ipv4 = ip("10.8.0.1")}});
-        CHECK(list_rule_priorities() != usual_rules);
+        CHECK(has_full_tunnel());
         host->call(request::SetRoutes{{}});
-        CHECK(list_rule_priorities() == usual_rules);
+        CHECK_FALSE(has_full_tunnel());
         host->call(request::SetRoutes{{.redirect_ipv4 = true}});
         host.reset();
-        CHECK(list_rule_priorities() == usual_rules);
+        CHECK(list_rules() == usual_rules);
+        CHECK_FALSE(has_full_tunnel());
         CHECK(list_addresses().empty());
     });
 }

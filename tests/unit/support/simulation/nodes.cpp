@@ -60,8 +60,9 @@ void TunnelNode::carry_out(const Effect& effect) {
                        coming_.emplace(now() + time, input::ScriptDone{order.id, result});
                    },
                    [&](const effect::Resolve& order) {
-                       const std::vector<IpAddress>& found = circumstances.names[order.name];
-                       coming_.emplace(now() + circumstances.dns_delay,
+                       const std::vector<IpAddress>& found =
+                           (order.around ? circumstances.names_around : circumstances.names)[order.name];
+                       coming_.emplace(now() + (order.around ? Duration{5ms} : circumstances.dns_delay),
                                        input::Resolved{order.ticket, found, found.empty() ? "no such name" : ""});
                    },
                    [&](const effect::OpenLink& order) {
@@ -88,14 +89,14 @@ void TunnelNode::change(const effect::HostChange& change) {
                        story += "open ";
                        host.has_device = true;
                    },
-                   [&](const effect::DetachDevice&) {
+                   [&](const effect::DetachDevice& close) {
                        story += "close ";
-                       host = {.has_kill_switch = host.has_kill_switch};
+                       host = {.has_kill_switch = host.has_kill_switch, .holds_routes = close.hold};
                    },
                    [&](const request::SetRoutes& set) {
                        if (!story.ends_with("routes ")) story += "routes ";
                        host.routes = set.routes;
-                       host.routed_by = circumstances.gateway;
+                       host.holds_routes = false;
                    },
                    [&](const request::CancelScript& cancel) {
                        const auto is_its_end = [&](const auto& entry) {

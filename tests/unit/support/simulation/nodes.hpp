@@ -37,7 +37,8 @@ struct Circumstances {
     std::map<std::string, std::string> files;
     std::map<std::string, std::vector<IpAddress>> names;
     Duration dns_delay = 5ms;
-    IpAddress gateway = ip("192.168.1.1");  ///< asking for an unspecified one fails
+    std::map<std::string, std::vector<IpAddress>> names_around;  ///< what a lookup around the tunnel finds
+    IpAddress gateway = ip("192.168.1.1");                       ///< asking for an unspecified one fails
     Machine::Asker asker = Machine::Asker::nobody;
     UnixTime boot_time = simulated_boot_time;
     /// How long a script takes, and what comes of it. Without this it succeeds at once.
@@ -52,7 +53,7 @@ struct HostState {
     bool has_kill_switch = false;
     std::vector<InterfaceAddress> addresses;
     Routes routes;
-    IpAddress routed_by;  ///< the gateway when the routes were last set
+    bool holds_routes = false;  ///< those of a device that has gone
     DnsSettings dns;
     std::vector<Network> nat;
     std::vector<Script> parting_scripts;
