@@ -47,11 +47,36 @@ struct Routes {
     bool bypass_dns = false;   ///< queries may go around the full tunnel
 };
 
+inline bool has_usual_dns_port(const Endpoint& server) {
+    return server.port == 0 || server.port == 53;
+}
+
+/// In the words of a `dns server` line, or empty.
+struct DnsDemands {
+    std::string dnssec;
+    std::string transport;
+    std::string sni;
+
+    friend bool operator==(const DnsDemands&, const DnsDemands&) = default;
+};
+
+/// One `dns server N`.
+struct DnsChoice {
+    std::vector<Endpoint> servers;
+    std::vector<std::string> routed_domains;
+    DnsDemands demands;
+
+    friend bool operator==(const DnsChoice&, const DnsChoice&) = default;
+};
+
 struct DnsSettings {
     std::vector<Endpoint> servers;  ///< none: leave the host's DNS alone. Port 0 is 53
     std::vector<std::string> search_domains;
     /// If any, only these and the search domains go to `servers`, where the host's resolver can split. Else all do.
     std::vector<std::string> routed_domains;
+    /// If any, `servers` has those of them all, and the first that the host can use says which are asked, and for what.
+    std::vector<DnsChoice> choices;
+    bool exclusive = false;  ///< queries are blocked outside the tunnel, so it must take every name
 
     friend bool operator==(const DnsSettings&, const DnsSettings&) = default;
 };

@@ -179,6 +179,14 @@ void describe_dns(Environment& out, const DnsConfig& dns) {
     }
 }
 
+DnsChoice dns_choice(Resolvers group) {
+    // "." stands for every name, so nothing is split.
+    if (std::ranges::count(group.routed_domains, ".") > 0) group.routed_domains.clear();
+    return {group.servers,
+            group.routed_domains,
+            {group.demands["dnssec"], group.demands["transport"], group.demands["sni"]}};
+}
+
 void plan_dns(DevicePlan& plan, const DnsConfig& dns) {
     int number = 0;
     for (const std::string& option : dns.foreign_options()) {
@@ -186,9 +194,16 @@ void plan_dns(DevicePlan& plan, const DnsConfig& dns) {
     }
     if (dns.apply == DnsConfig::Apply::off) return;
     const Resolvers resolvers = dns.effective();
-    plan.dns = {resolvers.servers, resolvers.search_domains, resolvers.routed_domains};
-    // "." stands for every name, so nothing is split.
-    if (std::ranges::count(resolvers.routed_domains, ".") > 0) plan.dns.routed_domains.clear();
+    plan.dns = {.search_domains = resolvers.search_domains, .routed_domains = dns_choice(resolvers).routed_domains};
+    const auto offer = [&](const Resolvers& group) {
+        constexpr std::size_t most_servers = 256;  // that the helper takes
+        std::vector<Endpoint>& all = plan.dns.servers;
+        if (group.servers.empty() || all.size() + group.servers.size() > most_servers) return;
+        all.insert(all.end(), group.servers.begin(), group.servers.end());
+        plan.dns.choices.push_back(dns_choice(group));
+    };
+    for (const auto& [priority, group] : dns.by_priority) offer(group);
+    offer(dns.from_dhcp_options);
 }
 
 /// All that lies on the far side of the device.

@@ -127,8 +127,13 @@ struct RequestChecker {
     void operator()(const request::SetDns& set) const {
         const DnsSettings& dns = set.settings;
         require_allowed(policy.device && (policy.dns || dns.servers.empty()), "set DNS");
-        require_at_most(std::max({dns.servers.size(), dns.search_domains.size(), dns.routed_domains.size()}),
-                        most_names, "DNS servers or domains");
+        require_at_most(
+            std::max({dns.servers.size(), dns.search_domains.size(), dns.routed_domains.size(), dns.choices.size()}),
+            most_names, "DNS servers or domains");
+        for (const DnsChoice& choice : dns.choices) {
+            require_at_most(std::max(choice.servers.size(), choice.routed_domains.size()), most_names,
+                            "DNS servers or domains");
+        }
     }
     void operator()(const request::SetNat& set) const {
         require_allowed(policy.device && (policy.nat || set.networks.empty()), "set up NAT");

@@ -122,6 +122,9 @@ constexpr Hook last_value(Tag, Hook) { return hooks.back().hook; }
 constexpr ExitCode last_value(Tag, ExitCode) { return ExitCode::no_privilege; }
 constexpr log::Level last_value(Tag, log::Level) { return log::Level::debug; }
 
+inline auto members(Tag, DnsSettings& v) {
+    return std::tie(v.servers, v.search_domains, v.routed_domains, v.choices, v.exclusive);
+}
 inline auto members(Tag, LinkSettings& v) {
     return std::tie(v.mtu, v.queue_length, v.gso_max_size, v.gso_max_segments, v.mac);
 }

@@ -1,11 +1,12 @@
 #include "platform/host/dns.hpp"
 
+#include <fcntl.h>
 #include <sys/inotify.h>
 
 #include "core/base/format.hpp"
-#include "core/base/log.hpp"
 #include "platform/files.hpp"
 #include "platform/host/resolv_conf.hpp"
+#include "platform/host/resolved.hpp"
 #include "platform/net/links.hpp"
 #include "platform/process/child.hpp"
 
@@ -19,38 +20,6 @@ std::string path_behind_links(const std::string& path) {
     return file_exists(path) ? real_path(path) : path;
 }
 
-bool has_usual_dns_port(const Endpoint& server) {
-    return server.port == 0 || server.port == 53;
-}
-
-DnsSettings without_odd_ports(DnsSettings settings) {
-    std::erase_if(settings.servers, [](const Endpoint& server) {
-        if (has_usual_dns_port(server)) return false;
-        log::warning("DNS server {} is left out: only systemd-resolved can use a port other than 53", server);
-        return true;
-    });
-    return settings;
-}
-
-void tell_resolved(const DnsEntry& entry, const DnsSettings& settings) {
-    const std::string link = std::to_string(entry.device_index);
-    const bool takes_all = settings.routed_domains.empty();
-
-    std::vector<std::string> domains{"resolvectl", "domain", link};
-    domains.insert(domains.end(), settings.search_domains.begin(), settings.search_domains.end());
-    for (const std::string& domain : settings.routed_domains) domains.push_back("~" + domain);
-    // Without the root as a routing domain, the other links' servers would be asked as well.
-    if (takes_all) domains.emplace_back("~.");
-
-    std::vector<std::string> servers{"resolvectl", "dns", link};
-    for (const Endpoint& server : settings.servers) {
-        servers.push_back(has_usual_dns_port(server) ? server.address.to_string() : server.to_string());
-    }
-    run_system_program(std::move(domains));
-    run_system_program({"resolvectl", "default-route", link, takes_all ? "yes" : "no"});
-    run_system_program(std::move(servers));
-}
-
 /// Debian's resolvconf ranks records by name, and puts those that start with "tun" before the LAN's.
 std::string resolvconf_record(const DnsEntry& entry) {
     return fmt::format("{}{}.vpn", entry.device.starts_with("tun") ? "" : "tun.", entry.device);
@@ -62,13 +31,33 @@ void tell_resolvconf(const DnsEntry& entry, const DnsSettings& settings) {
     run_system_program(std::move(words), resolver_lines(settings));
 }
 
+/// The space is claimed first, so a full disk changes nothing. Then one write, which the kernel does not interrupt
+/// within a page, covers all of the old text, so a kill before the file is cut to length leaves only padding.
+void write_resolv_conf(const Fd& fd, const std::string& file, const std::string& text, std::size_t old_size) {
+    const std::string padded = pad_resolver_file(text, old_size);
+    const bool lacks_space = padded.size() > old_size &&
+                             ::fallocate(fd.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(padded.size())) != 0 &&
+                             (errno == ENOSPC || errno == EDQUOT);
+    if (lacks_space || ::fcntl(fd.get(), F_SETFL, 0) != 0) throw os_error("write " + file);
+    write_all(fd.get(), padded, file);
+    if (padded != text && ::ftruncate(fd.get(), static_cast<off_t>(text.size())) != 0) throw os_error("write " + file);
+}
+
 /// In place, which keeps a symbolic link, a bind mount, the owner and the security label.
 void edit_resolv_conf(const std::string& file, const std::function<std::string(std::string_view)>& edit) {
-    const std::string before = file_exists(file) ? read_file(file) : std::string{no_resolv_conf};
+    const bool exists = file_exists(file);
+    const std::string before = exists ? read_file(file) : std::string{no_resolv_conf};
     const std::string after = edit(before);
     if (after == before) return;
-    if (after != no_resolv_conf) return overwrite_file(file, after);
-    remove_file(real_path(file));
+    if (!exists) return create_file(follow_safe_link(file), after, public_file);
+    if (after == no_resolv_conf) {
+        remove_file(real_path(file));
+        return;
+    }
+    // Opened to append, as that does not empty it. What another program has put there meanwhile must not be lost.
+    const Fd fd = open_for_writing(file, true, public_file);
+    if (read_file(file) != before) return edit_resolv_conf(file, edit);
+    write_resolv_conf(fd, file, after, before.size());
 }
 
 }  // namespace
@@ -90,6 +79,10 @@ DnsBackEnd find_dns_back_end() {
     return DnsBackEnd::file;
 }
 
+std::string text_without_tunnels(const std::string& file) {
+    return remove_resolver_blocks(try_read_file(file).value_or(""), [](const std::string&) { return true; });
+}
+
 std::string host_resolver_settings() {
     const auto text_at = [](const std::string& path) { return try_read_file(path).value_or(""); };
     std::string records;
@@ -103,9 +96,10 @@ std::string host_resolver_settings() {
             if (!name.ends_with(".vpn")) records += text_at(folder + name) + "\n";
         }
     }
-    std::string own = remove_resolver_blocks(text_at(system_resolv_conf), [](const std::string&) { return true; });
-    for (const std::string& text : {has_tunnel_record ? records : own, text_at("/run/systemd/resolve/resolv.conf"),
-                                    text_at("/run/NetworkManager/no-stub-resolv.conf"), records}) {
+    std::string own = text_without_tunnels(system_resolv_conf);
+    for (const std::string& text :
+         {has_tunnel_record ? records : own, text_without_tunnels("/run/systemd/resolve/resolv.conf"),
+          text_at("/run/NetworkManager/no-stub-resolv.conf"), records}) {
         if (names_remote_server(text)) return text;
     }
     return own;
@@ -117,12 +111,15 @@ std::vector<Endpoint> host_name_servers() {
     return servers;
 }
 
+bool bypasses_resolved() {
+    const std::vector<Endpoint> servers = name_servers_in(text_without_tunnels(system_resolv_conf));
+    return servers.empty() || !std::ranges::all_of(servers, is_local_stub);
+}
+
 void apply_dns(const DnsEntry& entry, const DnsSettings& settings) {
-    if (entry.back_end == DnsBackEnd::resolved) return tell_resolved(entry, settings);
-    const DnsSettings plain = without_odd_ports(settings);
-    if (plain.servers.empty()) throw Error{"none of the DNS servers can be used", ""};
-    if (entry.back_end == DnsBackEnd::resolvconf) return tell_resolvconf(entry, plain);
-    edit_resolv_conf(entry.file, [&](std::string_view text) { return add_resolver_block(text, entry.owner, plain); });
+    if (entry.back_end == DnsBackEnd::resolvconf) return tell_resolvconf(entry, settings);
+    edit_resolv_conf(entry.file,
+                     [&](std::string_view text) { return add_resolver_block(text, entry.owner, settings); });
 }
 
 void remove_dns(const DnsEntry& entry) {
@@ -139,12 +136,14 @@ void remove_dns(const DnsEntry& entry) {
     }
 }
 
-Fd watch_resolv_conf(const std::string& file) {
-    Fd watch{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-    for (const std::string& path : {file, folder_of(file), folder_of(path_behind_links(file))}) {
+void watch_dns(Fd& watch, const DnsEntry& entry) {
+    if (!watch) watch = Fd{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+    const auto add = [&](const std::string& path) {
         ::inotify_add_watch(watch.get(), path.c_str(), IN_CLOSE_WRITE | IN_MOVED_TO);
-    }
-    return watch;
+    };
+    if (entry.back_end == DnsBackEnd::resolved) return add(resolved_folder);
+    for (const std::string& path : {entry.file, folder_of(entry.file), folder_of(path_behind_links(entry.file))})
+        add(path);
 }
 
 void restore_dns(const DnsEntry& entry, const DnsSettings& settings) {

@@ -11,6 +11,9 @@ namespace {
 constexpr std::string_view block_begin = "# vpn: begin ";
 constexpr std::string_view block_end = "# vpn: end\n";
 constexpr std::string_view line_off = "# vpn: off ";
+constexpr std::string_view padding_begin = "\n# vpn: padding";
+/// The C library ignores any more.
+constexpr std::size_t most_servers_asked = 3;
 
 struct ResolverBlock {
     std::string owner;
@@ -34,7 +37,12 @@ bool is_overridden_line(const std::string& line) {
     return !words.empty() && (words[0] == "nameserver" || words[0] == "search" || words[0] == "domain");
 }
 
-ResolverFile parse_resolver_file(std::string_view text) {
+ResolverFile parse_resolver_file(std::string_view padded) {
+    const std::size_t padding = std::min(padded.find(padding_begin), padded.size());
+    std::string whole{padded.substr(0, padding)};
+    if (padding < padded.size()) whole += cut(padded.substr(padding + 1), '\n').second;
+    std::string_view text = whole;
+
     ResolverFile file;
     for (bool in_block = false; !text.empty();) {
         std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
@@ -101,19 +109,34 @@ bool names_remote_server(std::string_view text) {
     return !std::ranges::all_of(name_servers_in(text), is_local_stub);
 }
 
+std::string pad_resolver_file(std::string text, std::size_t size) {
+    if (text.size() >= size) return text;
+    text += padding_begin;
+    text.resize(std::max(text.size(), size - 1), ' ');
+    return text + '\n';
+}
+
 std::string add_resolver_block(std::string_view text, const std::string& owner, const DnsSettings& settings) {
     ResolverFile file = parse_resolver_file(text);
     std::erase_if(file.blocks, [&](const ResolverBlock& block) { return block.owner == owner; });
 
     DnsSettings merged = settings;
+    std::string host_text;
     for (const std::string& line : file.host_lines) {
+        host_text += line;
         const std::vector<std::string> words = resolver_words(line);
-        if (words.size() < 2 || !is_overridden_line(line)) continue;
-        if (words[0] != "nameserver") {
-            merged.search_domains.insert(merged.search_domains.end(), words.begin() + 1, words.end());
-        } else if (const auto address = IpAddress::parse(words[1]); address && !settings.routed_domains.empty()) {
-            merged.servers.push_back({*address});
-        }
+        if (!is_overridden_line(line) || words[0] == "nameserver") continue;
+        std::copy_if(
+            words.begin() + 1, words.end(), std::back_inserter(merged.search_domains),
+            [&](const std::string& domain) { return std::ranges::count(settings.search_domains, domain) == 0; });
+    }
+    std::vector<Endpoint> behind = name_servers_in(host_text);
+    std::erase_if(behind, [&](const Endpoint& server) {
+        return server.scope != 0 || std::ranges::count(settings.servers, server.address, &Endpoint::address) > 0;
+    });
+    if (!settings.routed_domains.empty() && !behind.empty()) {
+        merged.servers.resize(std::min(merged.servers.size(), most_servers_asked - 1));
+        merged.servers.insert(merged.servers.end(), behind.begin(), behind.end());
     }
     file.blocks.insert(file.blocks.begin(), {owner, {resolver_lines(merged)}});
     return format_resolver_file(file);

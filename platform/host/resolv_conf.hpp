@@ -20,8 +20,11 @@ bool is_local_stub(const Endpoint& server);
 /// Whether the text has a `nameserver` line for anything but the loopback.
 bool names_remote_server(std::string_view text);
 
+/// Makes the text at least that long, with a comment that the functions below remove.
+std::string pad_resolver_file(std::string text, std::size_t size);
+
 /// Replaces any earlier block of that owner. The host's search domains stay, and with split domains its servers too,
-/// behind ours.
+/// behind at most two of ours.
 std::string add_resolver_block(std::string_view text, const std::string& owner, const DnsSettings& settings);
 /// With the last block gone, the file is as it was, byte for byte.
 std::string remove_resolver_blocks(std::string_view text,

@@ -2,9 +2,13 @@
 
 #include <unistd.h>
 
+#include <map>
+
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
+#include "platform/host/resolv_conf.hpp"
+#include "platform/host/resolved.hpp"
 
 namespace vpn::platform {
 namespace {
@@ -14,6 +18,30 @@ void drop_bad_domains(std::vector<std::string>& domains) {
         if (!is_domain_name(domain)) log::warning("DNS domain '{}' is left out: it is not a domain name", domain);
         return !is_domain_name(domain);
     });
+}
+
+/// What stands in the way of a choice; empty if nothing does.
+std::string obstacle_to(const DnsChoice& choice, bool plain_only) {
+    const auto& [dnssec, transport, sni] = choice.demands;
+    if (transport == "DoT" && !sni.empty() && !is_domain_name(sni)) return "its sni is not a domain name";
+    if (!transport.empty() && transport != "plain" && transport != "DoT") return "only plain DNS and DoT are supported";
+    if (!plain_only) return "";
+    if (transport == "DoT") return "DoT needs systemd-resolved's stub";
+    if (dnssec == "yes") return "DNSSEC needs systemd-resolved's stub";
+    return std::ranges::any_of(choice.servers, has_usual_dns_port)
+               ? ""
+               : "a port other than 53 needs systemd-resolved's stub";
+}
+
+std::string addresses_of_servers(const std::vector<Endpoint>& servers) {
+    std::vector<std::string> addresses;
+    for (const Endpoint& server : servers) addresses.push_back(server.address.to_string());
+    return join(addresses, ", ");
+}
+
+bool names_dockers_server(const std::string& file) {
+    const IpAddress docker{Family::v4, {127, 0, 0, 11}};
+    return std::ranges::count(name_servers_in(text_without_tunnels(file)), docker, &Endpoint::address) > 0;
 }
 
 }  // namespace
@@ -29,48 +57,133 @@ TunnelDns::TunnelDns(Journal& journal, std::string device, int device_index,
 void TunnelDns::set(DnsSettings settings) {
     drop_bad_domains(settings.search_domains);
     drop_bad_domains(settings.routed_domains);
+    for (DnsChoice& choice : settings.choices) drop_bad_domains(choice.routed_domains);
     if (settings == settings_) return;
     settings_ = std::move(settings);
     watch_ = {};
+    edits_file_ = false;
+    link_domains_.reset();
     if (settings_.servers.empty()) {
-        if (settings_ != DnsSettings{})
+        if (!settings_.search_domains.empty() || !settings_.routed_domains.empty())
             remarks_.say_once("the tunnel has no DNS server, so its domains are not used", log::Level::info);
         return journal_.undo_if(is_change_of<DnsEntry>);
     }
 
     const DnsBackEnd back_end = isolated_ ? DnsBackEnd::file : find_dns_back_end();
-    if (!try_back_end(back_end) && back_end != DnsBackEnd::file) try_back_end(DnsBackEnd::file);
+    const bool bypassed = back_end == DnsBackEnd::resolved && bypasses_resolved();
+    const bool in_force = try_back_end(back_end, back_end != DnsBackEnd::resolved || bypassed);
+    if (back_end != DnsBackEnd::file && (!in_force || bypassed)) try_back_end(DnsBackEnd::file, true);
+
+    if (bypassed && in_force && !chosen_.routed_domains.empty()) {
+        remarks_.say_once(
+            "/etc/resolv.conf bypasses systemd-resolved, so names cannot be split between DNS servers; "
+            "link it to /run/systemd/resolve/stub-resolv.conf");
+    }
+    if (edits_file_ && !isolated_ && names_dockers_server(resolv_conf_)) {
+        remarks_.say_once(
+            "the tunnel's DNS servers displace Docker's 127.0.0.11, so the names of other containers may "
+            "not resolve; to keep it, add --dns-updown disable");
+    }
 }
 
 DnsEntry TunnelDns::entry(DnsBackEnd back_end) const {
     return {back_end, device_, device_index_, resolv_conf_, journal_.lock_path()};
 }
 
-bool TunnelDns::try_back_end(DnsBackEnd back_end) {
+DnsChoice TunnelDns::choose(bool plain_only) {
+    std::vector<DnsChoice> choices = settings_.choices;
+    if (choices.empty()) choices.push_back({settings_.servers, settings_.routed_domains});
+    // The last resort, since the host's own servers would be asked no more safely, and outside the tunnel.
+    const std::size_t as_demanded = choices.size();
+    for (std::size_t at = 0; at < as_demanded; ++at)
+        choices.push_back({choices[at].servers, choices[at].routed_domains});
+
+    for (std::size_t at = 0; at < choices.size(); ++at) {
+        DnsChoice& choice = choices[at];
+        const std::string addresses = addresses_of_servers(choice.servers);
+        if (const std::string obstacle = obstacle_to(choice, plain_only); !obstacle.empty()) {
+            if (at < as_demanded) remarks_.say_once(fmt::format("DNS server {} is skipped: {}", addresses, obstacle));
+            continue;
+        }
+        if (at >= as_demanded)
+            remarks_.say_once(fmt::format(
+                "with no other DNS server to use, {} is asked in plain DNS, through the tunnel", addresses));
+        if (plain_only && std::erase_if(choice.servers, std::not_fn(has_usual_dns_port)) > 0)
+            remarks_.say_once("DNS servers with a port other than 53 are left out: they need systemd-resolved's stub");
+        if (settings_.exclusive) choice.routed_domains.clear();
+        return choice;
+    }
+    throw Error{"none of the DNS servers can be used", ""};
+}
+
+DnsSettings TunnelDns::chosen_settings() const {
+    return {chosen_.servers, settings_.search_domains, chosen_.routed_domains};
+}
+
+bool TunnelDns::try_back_end(DnsBackEnd back_end, bool plain_only) {
     journal_.record({entry(back_end)});
     try {
         const Fd alone = journal_.exclude_others();
-        if (back_end == DnsBackEnd::file && !isolated_) watch_ = watch_resolv_conf(resolv_conf_);
-        apply_dns(entry(back_end), settings_);
+        chosen_ = choose(plain_only);
+        if (back_end != DnsBackEnd::resolvconf && !isolated_) watch_dns(watch_, entry(back_end));
+        if (back_end == DnsBackEnd::resolved) {
+            claim_domains();
+            set_link_servers(device_index_, chosen_);
+        } else {
+            apply_dns(entry(back_end), chosen_settings());
+            edits_file_ = back_end == DnsBackEnd::file;
+        }
     } catch (const Error& error) {
-        watch_ = {};
+        if (back_end == DnsBackEnd::resolved) link_domains_.reset();
+        if (!link_domains_) watch_ = {};
         log::warning("the tunnel's DNS settings are not in force through {}: {}", name_of(back_end), error.what());
         return false;
     }
-    std::vector<std::string> servers;
-    for (const Endpoint& server : settings_.servers) servers.push_back(server.address.to_string());
-    log::info("DNS set to {} through {}", join(servers, ", "), name_of(back_end));
+    log::info("DNS set to {} through {}", addresses_of_servers(chosen_.servers), name_of(back_end));
     return true;
 }
 
-void TunnelDns::keep() try {
+/// Gives the link its own domains, and a copy of each that would otherwise win names from it.
+void TunnelDns::claim_domains() {
+    // systemd-resolved takes 256, and counts the old list along with the new.
+    constexpr std::size_t most_link_domains = 128;
+    std::vector<std::string> domains = settings_.search_domains;
+    for (const std::string& domain : chosen_.routed_domains) domains.push_back("~" + domain);
+    if (chosen_.routed_domains.empty()) domains.emplace_back("~.");
+
+    std::map<std::string, std::vector<std::string>> shared;
+    for (const auto& [link, domain] : find_rival_domains(domains)) {
+        shared[link].push_back(domain);
+        // A search domain is copied as one: names without a dot go only to links that have any.
+        if (std::ranges::count(domains, domain) == 0 && domains.size() < most_link_domains) domains.push_back(domain);
+    }
+    if (std::exchange(link_domains_, domains) != domains) set_link_domains(device_index_, domains);
+
+    if (settings_.exclusive) return;
+    for (const auto& [link, its] : shared) {
+        const std::string fix = link.empty() ? "take them out of Domains= in resolved.conf"
+                                             : fmt::format("run: resolvectl domain {} ''", link);
+        remarks_.say_once(
+            fmt::format("systemd-resolved also sends names under {} to {}, outside the tunnel; to stop that, {}",
+                        join(its, " "), link.empty() ? "its global DNS servers" : "the DNS servers of " + link, fix));
+    }
+}
+
+void TunnelDns::keep() {
     std::array<char, 4096> events{};
     while (::read(watch_.get(), events.data(), events.size()) > 0) continue;
-    const Fd alone = journal_.exclude_others();
-    restore_dns(entry(DnsBackEnd::file), settings_);
-} catch (const Error& error) {
-    watch_ = {};  // a failed write would wake us for another
-    remarks_.say_once(fmt::format("the tunnel's DNS settings have been overwritten: {}", error.what()));
+    try {
+        const Fd alone = journal_.exclude_others();
+        if (edits_file_) restore_dns(entry(DnsBackEnd::file), chosen_settings());
+    } catch (const Error& error) {
+        edits_file_ = false;  // a failed write would wake us for another
+        remarks_.say_once(fmt::format("the tunnel's DNS settings have been overwritten: {}", error.what()));
+    }
+    try {
+        if (link_domains_) claim_domains();
+    } catch (const Error& error) {
+        remarks_.say_once(fmt::format("the tunnel's DNS domains may be out of date: {}", error.what()));
+    }
 }
 
 }  // namespace vpn::platform

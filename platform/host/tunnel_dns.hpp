@@ -6,6 +6,8 @@
 namespace vpn::platform {
 
 /// Keeps one device's DNS settings in force, through whatever is in charge of the host's. The Journal undoes them.
+///   find the back end -> choose the first servers that it can use -> apply -> watch, and apply again what was changed
+/// If the back end fails, or programs do not go through it, resolv.conf itself is edited.
 class TunnelDns {
 public:
     /// With a `private_folder`, they go to a file `resolv.conf` there and the host is left alone.
@@ -18,7 +20,10 @@ public:
     void keep();
 
 private:
-    bool try_back_end(DnsBackEnd back_end);
+    bool try_back_end(DnsBackEnd back_end, bool plain_only);
+    DnsChoice choose(bool plain_only);
+    void claim_domains();
+    [[nodiscard]] DnsSettings chosen_settings() const;
     [[nodiscard]] DnsEntry entry(DnsBackEnd back_end) const;
 
     Journal& journal_;
@@ -27,6 +32,9 @@ private:
     bool isolated_;
     std::string resolv_conf_;
     DnsSettings settings_;
+    DnsChoice chosen_;
+    bool edits_file_ = false;
+    std::optional<std::vector<std::string>> link_domains_;  ///< as last given to systemd-resolved, while it is used
     Fd watch_;
     Remarks remarks_;
 };

@@ -50,6 +50,7 @@ Fd input_descriptor(const std::string& input) {
 void execute_command(const Command& command, const Fd& input) {
     reset_signals();
     if (::setpgid(0, 0) != 0 || ::dup2(input.get(), STDIN_FILENO) < 0) return;
+    if (command.output >= 0 && ::dup2(command.output, STDOUT_FILENO) < 0) return;
     if (!command.directory.empty() && ::chdir(command.directory.c_str()) != 0) return;
     if (command.account && !become(*command.account)) return;
     ::execve(command.words.at(0).c_str(), c_strings(command.words).data(), c_strings(command.environment).data());
@@ -181,17 +182,22 @@ std::optional<std::string> find_system_program(const std::string& name) {
     return std::nullopt;
 }
 
-void run_system_program(std::vector<std::string> words, const std::string& input, Duration limit) {
+std::string run_system_program(std::vector<std::string> words, const std::string& input, Duration limit) {
     const std::string name = words.at(0);
     words[0] = find_system_program(name).value_or("/usr/bin/" + name);
-    const std::optional<pid_t> child =
-        spawn({.words = std::move(words), .environment = {fmt::format("PATH={}", system_path)}, .input = input});
+    const Fd output{::memfd_create("output", MFD_CLOEXEC)};
+    const std::optional<pid_t> child = spawn({.words = std::move(words),
+                                              .environment = {fmt::format("PATH={}", system_path)},
+                                              .input = input,
+                                              .output = output.get()});
     if (!child) throw os_error("run " + name, EAGAIN);
     int status = 0;
     for (const Instant deadline = now() + limit; ::waitpid(*child, &status, WNOHANG) == 0; ::usleep(1000)) {
         if (now() >= deadline) ::kill(-*child, SIGKILL);
     }
     if (status != 0) throw Error{fmt::format("{} {}", name, describe_status(status)), ""};
+    ::lseek(output.get(), 0, SEEK_SET);
+    return read_all(output.get(), "the output of " + name);
 }
 
 }  // namespace vpn::platform

@@ -45,6 +45,7 @@ struct Command {
     std::string directory;
     std::optional<Account> account;
     std::string input;  ///< for its stdin
+    int output = -1;    ///< its stdout, if that is not to be ours
 };
 
 /// Starts the command in a process group of its own. Nothing if the limit on tasks forbids that for now.
@@ -56,7 +57,7 @@ int execute_in_place(const std::vector<std::string>& words);
 
 /// The path of a system program, whatever $PATH says.
 std::optional<std::string> find_system_program(const std::string& name);
-/// Runs one to its end. Throws unless it succeeds within `limit`.
-void run_system_program(std::vector<std::string> words, const std::string& input = {}, Duration limit = 10s);
+/// Runs one to its end, and returns its stdout. Throws unless it succeeds within `limit`.
+std::string run_system_program(std::vector<std::string> words, const std::string& input = {}, Duration limit = 10s);
 
 }  // namespace vpn::platform

@@ -77,7 +77,7 @@ struct Resolvers {
     std::vector<Endpoint> servers;
     std::vector<std::string> search_domains;
     std::vector<std::string> routed_domains;     ///< if there are any, only these names are meant for the servers
-    std::map<std::string, std::string> demands;  ///< dnssec, transport and sni, which only a script can meet
+    std::map<std::string, std::string> demands;  ///< dnssec, transport and sni
 
     friend bool operator==(const Resolvers&, const Resolvers&) = default;
 };
@@ -91,7 +91,7 @@ struct DnsConfig {
     std::vector<std::string> search_domains;  ///< `dns search-domains`
     std::vector<std::string> dhcp_options;    ///< each as "dhcp-option TYPE VALUE"
 
-    /// What to apply: `dns` lines win over `dhcp-option`, and the lowest priority number wins among them.
+    /// What is preferred: `dns` lines win over `dhcp-option`, and the lowest priority number wins among them.
     [[nodiscard]] Resolvers effective() const;
     /// The values of foreign_option_1 onwards. `dns` lines appear as their dhcp-option equivalents.
     [[nodiscard]] std::vector<std::string> foreign_options() const;

@@ -82,7 +82,9 @@ void read_dns_server(Use use) {
         throw line.bad_value(1, "is not a priority", fmt::format("give {} to {}", first_priority, last_priority));
     }
 
-    Resolvers server = use.config.dns.by_priority[*priority];
+    // A push is a draft of its own, so its first line for a priority replaces the profile's server.
+    Resolvers server =
+        use.draft.dns_priorities.contains(*priority) ? use.config.dns.by_priority[*priority] : Resolvers{};
     const std::size_t key = line.one_of(2, {"address", "resolve-domains", "dnssec", "transport", "sni"});
     if (key == 0) {
         add_name_servers(server.servers, line, 3);
@@ -91,12 +93,9 @@ void read_dns_server(Use use) {
     } else {
         if (!is_made_of(line.text(3), "._:/-")) throw line.bad_value(3, "is not safe to hand to a script", "");
         server.demands[line.text(2)] = line.text(3);
-        if (line.text(3) != "no" && line.text(3) != "plain" && !use.config.scripts.has(Hook::dns_up)) {
-            use.draft.warn(line.name,
-                           "DNSSEC and encrypted DNS are not set up: queries go through the tunnel as plain DNS");
-        }
     }
     use.config.dns.by_priority[*priority] = std::move(server);
+    use.draft.dns_priorities.insert(*priority);
 }
 
 void read_dns(Use use) {
@@ -123,8 +122,8 @@ constexpr Option dns_table[] = {
      "`DNS`, `DNS6`, `DOMAIN`, `DOMAIN-SEARCH` and `DOMAIN-ROUTE` are applied. Every type goes to scripts.",
      read_dhcp_option},
     {"dns", "server|search-domains VALUE...", pushable | is_routing | live,
-     "`server N address ADDRESS...`, `server N resolve-domains DOMAIN...` or `search-domains DOMAIN...`. The lowest N "
-     "is used, in place of `dhcp-option`.",
+     "`search-domains DOMAIN...`, or `server N` and `address`, `resolve-domains`, `dnssec`, `transport` or `sni`. The "
+     "lowest N that the host can use is used, in place of `dhcp-option`.",
      read_dns},
     {"dns-updown", "force|disable|COMMAND", in_main,
      "Apply DNS settings even beside a script that does so, or never, or leave them to this command.", read_dns_updown},

@@ -105,6 +105,7 @@ struct Draft {
     std::optional<crypto::InputFile> passphrase_file;
     std::optional<crypto::InputFile> management_password_file;
 
+    std::set<int> dns_priorities;                  ///< of the `dns server` lines read so far
     std::set<std::string, std::less<>> ignorable;  ///< ignore-unknown-option
     bool forward_compatible = false;
     std::map<std::string, std::string, std::less<>> seen;  ///< for each directive's name, where it last stood

@@ -1,6 +1,8 @@
 """Pushed DNS, through each back end."""
 
+import os
 import shutil
+import time
 
 import pytest
 
@@ -35,6 +37,158 @@ def test_resolved_splits_by_domain(world):
     world.connect()
     assert look_up(world.laptop, "wiki.corp.example") == TUNNEL_ANSWER
     assert look_up(world.laptop, "www.example") == HOME_ANSWER
+
+
+def link_setting(host, name, link="tun0"):
+    return host.run(f"resolvectl {name} {link}").stdout.partition(":")[2].split()
+
+
+def test_resolved_follows_the_domains_that_other_links_claim(world):
+    laptop = world.laptop
+    use_resolved(laptop, f"DNS={ROUTER_IP}\nDomains=~global.example\n")
+    laptop.run("resolvectl domain eth0 home.example '~.' && ip link add idle type veth && "
+               "resolvectl domain idle no-server.example")
+    _, lan_dns = serve_with_dns(world, DNS)
+    tunnel = world.connect()
+    assert set(link_setting(laptop, "domain")) == {"~.", "home.example", "~global.example"}
+    assert "names under home.example ~. to the DNS servers of eth0" in tunnel.log
+    assert "Domains= in resolved.conf" in tunnel.log
+
+    # Enough for resolvectl to wrap its lines, and for two such lists to be more than a link may have.
+    for prefix in ("~a", "~b"):
+        laptop.run(f"resolvectl domain eth0 '' && resolvectl domain eth0 $(seq -f '{prefix}%g.example' 255)")
+        wait_until(lambda: f"{prefix}100.example" in link_setting(laptop, "domain"), "the new domains")
+    assert len(link_setting(laptop, "domain")) == 128
+    assert "home.example" not in link_setting(laptop, "domain")
+
+    laptop.run("resolvectl domain eth0 ''")
+    wait_until(lambda: set(link_setting(laptop, "domain")) == {"~.", "~global.example"}, "the domains to go")
+    assert look_up(laptop, "nas.home.example") == TUNNEL_ANSWER
+    assert "nas.home.example" not in lan_dns.log
+    assert tunnel.count_in_log("Domains= in resolved.conf") == 1
+
+
+def test_names_that_the_lan_claims_resolve_at_once_where_its_server_is_blocked(world):
+    laptop = world.laptop
+    use_resolved(laptop)
+    laptop.run("resolvectl domain eth0 home.example '~.' && nft 'table inet test { chain out { "
+               "type filter hook output priority 0; oifname eth0 th dport 53 reject; }; }'")
+    serve_with_dns(world, FULL, DNS)
+    world.connect()
+    started = time.monotonic()
+    assert [look_up(laptop, name) for name in ("www.example", "nas.home.example", "nas")] == [TUNNEL_ANSWER] * 3
+    assert TUNNEL_ANSWER in laptop.run("resolvectl query printer").stdout
+    assert time.monotonic() - started < 4, "a query waited for the LAN's server"
+
+
+def test_a_split_tunnel_contests_only_its_own_domains_and_not_another_tunnels(world):
+    laptop = world.laptop
+    use_resolved(laptop)
+    laptop.run("resolvectl domain eth0 '~.' home.example notcorp.example")
+    _, lan_dns = serve_with_dns(world, DNS)
+    split = world.connect("--dhcp-option DOMAIN-ROUTE corp.example")
+    assert look_up(laptop, "wiki.corp.example") == TUNNEL_ANSWER
+    assert "wiki.corp.example" not in lan_dns.log and "also sends" not in split.log
+
+    world.connect("--name second")
+    assert set(link_setting(laptop, "domain", "tun1")) == {"~.", "home.example", "notcorp.example"}
+
+    laptop.run("resolvectl domain eth0 '~wiki.CORP.example'")
+    split.wait_for_log("also sends names under ~wiki.CORP.example .* resolvectl domain eth0 ''")
+    assert set(link_setting(laptop, "domain")) == {"~corp.example", "~wiki.CORP.example"}
+
+
+def test_resolveds_uplink_file_names_only_the_tunnels_server(world):
+    laptop = world.laptop
+    use_resolved(laptop)
+    laptop.run("ln -sf ../run/systemd/resolve/resolv.conf /etc/resolv.conf")
+    _, lan_dns = serve_with_dns(world, DNS)
+    before = laptop.state()
+
+    def servers():
+        return laptop.run("sed -n 's/^nameserver //p' /etc/resolv.conf").stdout.split()
+
+    tunnel = world.connect()
+    assert servers() == ["10.8.0.1"]
+    laptop.run(f"resolvectl dns eth0 {ROUTER_IP} 192.168.1.53")
+    wait_until(lambda: servers() == ["10.8.0.1"], "the file to be taken over again")
+    laptop.run(f"resolvectl dns eth0 {ROUTER_IP}")
+    wait_until(lambda: servers() == ["10.8.0.1"], "the file to be taken over again")
+    assert look_up(laptop, "www.example") == TUNNEL_ANSWER
+    assert TUNNEL_ANSWER in laptop.run("resolvectl query www.example").stdout
+    assert "www.example" not in lan_dns.log
+    tunnel.stop()
+    wait_until(lambda: laptop.state() == before, "the host to be as it was")
+
+    tunnel = world.connect("--dhcp-option DOMAIN-ROUTE corp.example")
+    assert "link it to /run/systemd/resolve/stub-resolv.conf" in tunnel.log
+    assert servers() == ["10.8.0.1", ROUTER_IP]
+    kill_and_await_helper(laptop, tunnel)
+    wait_until(lambda: laptop.state() == before, "the host to be as it was")
+
+
+def test_resolved_asks_of_a_server_what_its_entry_demands_and_not_what_the_host_does(world):
+    laptop = world.laptop
+    use_resolved(laptop, "DNSOverTLS=yes\nDNSSEC=yes\n")
+    serve_with_dns(world, DNS)
+    tunnel = world.connect()
+    assert look_up(laptop, "www.example") == TUNNEL_ANSWER
+    tunnel.stop()
+
+    entries = ["1 address 10.8.0.7", "1 transport DoH", "2 address 10.8.0.8", "2 transport DoT", "2 sni a/b",
+               "3 address 10.8.0.1 10.8.0.9:8853", "3 transport DoT", "3 sni ns.example", "3 dnssec optional"]
+    world.connect(" ".join(f"--dns server {entry}" for entry in entries))
+    assert link_setting(laptop, "dns") == ["10.8.0.1#ns.example", "10.8.0.9:8853#ns.example"]
+    assert link_setting(laptop, "dnsovertls") + link_setting(laptop, "dnssec") == ["yes", "allow-downgrade"]
+
+
+@pytest.mark.parametrize("back_end", ["file", "openresolv"])
+def test_a_server_that_the_back_end_cannot_use_gives_way_to_the_next(world, back_end):
+    use_back_end(world.laptop, back_end)
+    serve_with_dns(world, "dns server 1 address 10.8.0.7:5353", "dns server 2 address 10.8.0.8",
+                   "dns server 2 dnssec yes", "dns server 3 address 10.8.0.9", "dns server 3 transport DoT",
+                   "dns server 4 address 10.8.0.6:5353 10.8.0.1", "dns server 4 dnssec optional")
+    tunnel = world.connect()
+    assert "DNS set to 10.8.0.1 through" in tunnel.log and tunnel.count_in_log("is skipped") == 3
+    assert look_up(world.laptop, "www.example") == TUNNEL_ANSWER
+    tunnel.stop()
+
+    tunnel = world.connect("--pull-filter ignore 'dns server 4'")
+    assert "10.8.0.8 is asked in plain DNS" in tunnel.log and "DNS set to 10.8.0.8 through" in tunnel.log
+    tunnel.stop()
+
+    tunnel = world.connect("--pull-filter accept 'dns server 1' --pull-filter ignore dns")
+    assert "none of the DNS servers can be used" in tunnel.log
+    assert look_up(world.laptop, "www.example") == HOME_ANSWER
+
+
+def test_a_full_disk_leaves_a_bind_mounted_file_whole(world):
+    laptop = world.laptop
+    world.serve(DNS)
+    original = HOME.rjust(os.sysconf("SC_PAGESIZE"), "\n")
+    laptop.run("mkdir /run/disk && mount -t tmpfs -o nr_blocks=2 tmpfs /run/disk && cat >/run/disk/resolv.conf && "
+               "mount --bind /run/disk/resolv.conf /etc/resolv.conf", stdin=original)
+    tunnel = world.connect()
+    assert "\nnameserver 10.8.0.1\n" in laptop.run("cat /run/disk/resolv.conf").stdout
+    tunnel.stop()
+
+    laptop.run("echo >/run/disk/ballast")
+    assert "no space left on device" in world.connect().log
+    assert laptop.run("cat /etc/resolv.conf").stdout == original
+
+
+def test_displacing_dockers_server_is_said_along_with_the_way_to_keep_it(world):
+    laptop = world.laptop
+    laptop.path("/etc/resolv.conf").write_text("nameserver 127.0.0.11\noptions ndots:0\n")
+    start_dns(laptop, "127.0.0.11", HOME_ANSWER)
+    serve_with_dns(world, DNS)
+    for flags, answer, remarks in (("", TUNNEL_ANSWER, 1), ("--dns-updown disable", HOME_ANSWER, 0)):
+        tunnel = world.connect(flags)
+        assert look_up(laptop, "database") == answer
+        assert tunnel.count_in_log("127.0.0.11.*--dns-updown disable") == remarks
+        tunnel.stop()
+    world.connect("--dhcp-option DOMAIN-ROUTE corp.example")
+    assert "\nnameserver 10.8.0.1\nnameserver 127.0.0.11\n" in laptop.path("/etc/resolv.conf").read_text()
 
 
 def test_a_rewritten_file_is_taken_over_again_and_left_as_its_writer_wanted(world):

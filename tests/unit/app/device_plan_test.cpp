@@ -91,6 +91,25 @@ TEST_CASE("a routed domain of . sends every name through the tunnel") {
     CHECK(plan_of("--dhcp-option DNS 10.8.0.1 --dhcp-option DOMAIN ~corp.test").dns == plan_of(split).dns);
 }
 
+TEST_CASE("the host is offered every DNS server, by priority, and those of dhcp-option last") {
+    const DnsSettings dns =
+        plan_of(
+            "--dhcp-option DNS 10.0.0.3 --dns server 7 address 10.0.0.2 --dns server 7 resolve-domains . "
+            "--dns server 5 dnssec yes --dns server 1 address 10.0.0.1 --dns server 1 transport DoT --dns server 1 "
+            "resolve-domains corp.test")
+            .dns;
+    const std::vector all{*Endpoint::parse("10.0.0.1:53"), *Endpoint::parse("10.0.0.2:53"),
+                          *Endpoint::parse("10.0.0.3:53")};
+    CHECK(dns.servers == all);
+    CHECK(dns.choices ==
+          std::vector<DnsChoice>{{{all[0]}, {"corp.test"}, {.transport = "DoT"}}, {{all[1]}}, {{all[2]}}});
+
+    std::string many;
+    for (int number = 0; number < 100; ++number)
+        many += " --dns server " + std::to_string(number) + " address ::1 ::2 ::3";
+    CHECK(plan_of(many).dns.servers.size() == 255);
+}
+
 TEST_CASE("route-metric is the metric of routes that name none, and redirect-private redirects nothing") {
     const DevicePlan plan =
         plan_of("--route-metric 7 --redirect-private --route 10.1.0.0/16 --route 10.2.0.0/16 vpn_gateway 9");

@@ -150,6 +150,19 @@ TEST_CASE("dns lines win over dhcp-option, and reach scripts in its form") {
                                            "dhcp-option DOMAIN-ROUTE corp.example", "dhcp-option DOMAIN new.example"});
 }
 
+TEST_CASE("a pushed dns server replaces the profile's of that number, and no other") {
+    const std::string own =
+        "dns server 1 address 10.0.0.1\ndns server 1 resolve-domains own.example\n"
+        "dns server 1 dnssec yes\ndns server 2 address 10.0.0.2\ndns search-domains own.example";
+    const DnsConfig dns = after_push({"dns server 1 address 10.8.0.1", "dns server 1 address 10.8.0.2",
+                                      "dns search-domains pushed.example", "dns server 2 address nonsense"},
+                                     own)
+                              .dns;
+    CHECK(dns.effective() == Resolvers{{*Endpoint::parse("10.8.0.1:53"), *Endpoint::parse("10.8.0.2:53")},
+                                       {"own.example", "pushed.example"}});
+    CHECK(dns.by_priority.at(2) == Resolvers{{*Endpoint::parse("10.0.0.2:53")}});
+}
+
 TEST_CASE("a client's file changes its address, networks and pushes") {
     const ClientSettings client = settings_for_client(
         "ifconfig-push 10.8.0.9 10.8.0.10\r\nifconfig-ipv6-push fd00:8::9/64\r\niroute 10.1.0.0 "

@@ -33,6 +33,17 @@ TEST_CASE("the helper takes one policy, and does nothing before it") {
     CHECK(is_refused(request::OpenFile{"/etc/vpn/crl.pem"}, std::nullopt));
 }
 
+TEST_CASE("the lists of DNS choices are bounded") {
+    const Policy policy{.name = "work", .device = true, .dns = true};
+    const auto refuses = [&](std::vector<DnsChoice> choices) {
+        return is_refused(request::SetDns{{.choices = std::move(choices)}}, policy);
+    };
+    CHECK_FALSE(refuses(std::vector<DnsChoice>(256)));
+    CHECK(refuses(std::vector<DnsChoice>(257)));
+    CHECK(refuses({{.servers = std::vector<Endpoint>(257)}}));
+    CHECK(refuses({{.routed_domains = std::vector<std::string>(257)}}));
+}
+
 TEST_CASE("only the policy's files can be read, however the path is spelt") {
     for (const char* path : {"/etc/vpn/crl.pem", "/etc/vpn/ccd/alice", "/etc/vpn/ccd/..a", "/run/status"}) {
         CHECK_FALSE(is_refused(request::OpenFile{path}));

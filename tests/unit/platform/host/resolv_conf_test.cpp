@@ -1,8 +1,16 @@
 #include "platform/host/resolv_conf.hpp"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
 #include "platform/host/dns.hpp"
+#include "platform/host/tunnel_dns.hpp"
+#include "platform/process/child.hpp"
 #include "tests/unit/platform/host/support.hpp"
 
 namespace vpn::platform {
@@ -22,6 +30,17 @@ std::string lines_in_force(std::string_view file) {
         if (!line.starts_with('#')) lines += std::string{line} + ";";
     }
     return lines;
+}
+
+void die_on_ftruncate() {
+    std::array<sock_filter, 4> program{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ftruncate, 0, 1),
+                                        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+                                        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+    const sock_fprog filter{program.size(), program.data()};
+    ::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+    ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter, 0, 0);
 }
 
 }  // namespace
@@ -67,6 +86,52 @@ TEST_CASE("repair removes the blocks of dead tunnels only") {
     overwrite_file(folder.file("resolv.conf"), all);
     repair_resolv_conf(folder.file("resolv.conf"));
     CHECK(read_file(folder.file("resolv.conf")) == kept);
+}
+
+TEST_CASE("the host's server stays among the three that are asked") {
+    const DnsSettings settings{.servers = {{test::ip("10.8.0.1")}, {test::ip("10.8.0.2")}, {test::ip("10.8.0.3")}},
+                               .routed_domains = {"corp"}};
+    CHECK(lines_in_force(add_resolver_block("nameserver 10.8.0.1\nnameserver 127.0.0.11\n", "a", settings)) ==
+          "nameserver 10.8.0.1;nameserver 10.8.0.2;nameserver 127.0.0.11;");
+}
+
+TEST_CASE("name servers are read once each, with their port and zone") {
+    const std::vector<Endpoint> expected{{test::ip("192.0.2.1"), 53}, {test::ip("fe80::1"), 53, 7}};
+    CHECK(name_servers_in("#nameserver ::2\nnameserver\t192.0.2.1\nnameserver x\nnameserver\nnameserver "
+                          "192.0.2.1\nnameserver fe80::1%7") == expected);
+    CHECK_FALSE(names_remote_server("nameserver 127.0.0.53\nnameserver ::1\n"));
+    CHECK(names_remote_server("nameserver 127.0.0.53\nnameserver ::2\n"));
+}
+
+TEST_CASE("a kill in the middle of an edit leaves resolv.conf whole") {
+    const TemporaryFolder folder;
+    const DnsEntry entry{.file = folder.file("resolv.conf"), .owner = "a"};
+    for (const char* original : {"nameserver 192.168.1.1\n", "nameserver 192.168.1.1"}) {
+        overwrite_file(entry.file, original);
+        apply_dns(entry, one_resolver("10.8.0.1"));
+        const int status = reap(fork_child([&] {
+            die_on_ftruncate();
+            remove_dns(entry);
+            return 0;
+        }));
+        REQUIRE(WIFSIGNALED(status));
+        CHECK(lines_in_force(read_file(entry.file)) == "nameserver 192.168.1.1;");
+        repair_resolv_conf(entry.file);
+        CHECK(read_file(entry.file) == original);
+    }
+}
+
+TEST_CASE("a tunnel outside which queries are blocked takes every name") {
+    const TemporaryFolder folder;
+    overwrite_file(folder.file("resolv.conf"), "nameserver 192.168.1.1\n");
+    Journal journal{folder.path()};
+    TunnelDns dns{journal, "tun0", 0, folder.path()};
+    DnsSettings settings{.servers = {{test::ip("10.8.0.1")}}, .routed_domains = {"corp"}};
+    dns.set(settings);
+    CHECK(lines_in_force(read_file(folder.file("resolv.conf"))) == "nameserver 10.8.0.1;nameserver 192.168.1.1;");
+    settings.exclusive = true;
+    dns.set(settings);
+    CHECK(lines_in_force(read_file(folder.file("resolv.conf"))) == "nameserver 10.8.0.1;");
 }
 
 TEST_CASE("a domain cannot carry a line or a flag") {
