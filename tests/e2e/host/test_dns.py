@@ -39,6 +39,16 @@ def test_resolved_splits_by_domain(world):
     assert look_up(world.laptop, "www.example") == HOME_ANSWER
 
 
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_the_hosts_own_server_is_found_behind_a_running_tunnel(world, back_end):
+    use_back_end(world.laptop, back_end)
+    world.serve(DNS)
+    world.connect()
+    seen = world.laptop.run(f"vpn exec {CLIENT} --route-nopull -- cat /etc/resolv.conf").stdout
+    assert HOME in seen.splitlines(keepends=True)
+    assert ("10.8.0.1" in seen) == (back_end == "resolved")
+
+
 def link_setting(host, name, link="tun0"):
     return host.run(f"resolvectl {name} {link}").stdout.partition(":")[2].split()
 
