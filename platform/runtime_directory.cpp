@@ -22,14 +22,25 @@ std::uint64_t network_namespace_id() {
     return ::stat("/proc/self/ns/net", &status) == 0 ? status.st_ino : 0;
 }
 
-std::string runtime_root() {
-    if (const char* chosen = ::secure_getenv("VPN_RUNTIME_DIR"); chosen && *chosen) return absolute_path(chosen);
-    // Root of a user namespace does not own /run.
-    struct stat run {};
-    if (::geteuid() == 0 && ::stat("/run", &run) == 0 && run.st_uid == 0) return "/run/vpn";
+/// In order of preference.
+std::vector<std::string> runtime_roots() {
+    if (const char* chosen = ::secure_getenv("VPN_RUNTIME_DIR"); chosen && *chosen) return {absolute_path(chosen)};
+    // Root of a user namespace does not own /run, and sudo may pass on the session of another user.
+    const auto is_trusted = [](const char* folder) {
+        struct stat status {};
+        return ::stat(folder, &status) == 0 && (status.st_uid == 0 || status.st_uid == ::geteuid());
+    };
+    std::vector<std::string> roots;
+    if (::geteuid() == 0 && is_trusted("/run")) roots.emplace_back("/run/vpn");
     const char* session = ::secure_getenv("XDG_RUNTIME_DIR");
-    if (session && *session == '/' && ::access(session, W_OK) == 0) return std::string{session} + "/vpn";
-    return fmt::format("/tmp/vpn-{}", ::geteuid());
+    if (session && *session == '/' && is_trusted(session)) roots.push_back(std::string{session} + "/vpn");
+    for (const char* shared : {"/tmp", "/dev/shm"}) roots.push_back(fmt::format("{}/vpn-{}", shared, ::geteuid()));
+    roots.erase(std::unique(roots.begin(), roots.end()), roots.end());
+    return roots;
+}
+
+std::string runtime_directory_in(const std::string& root) {
+    return fmt::format("{}/net{}", root, network_namespace_id());
 }
 
 /// False if it does not exist. Others may write to a sticky parent, where they cannot replace what is ours.
@@ -48,16 +59,38 @@ bool require_own_folder(const std::string& path, bool is_parent) {
     return true;
 }
 
+bool require_own_directory(const std::string& path) {
+    return require_own_folder(folder_of(path), true) && require_own_folder(path, false);
+}
+
 }  // namespace
 
 std::string runtime_directory() {
-    return fmt::format("{}/net{}", runtime_root(), network_namespace_id());
+    const std::vector<std::string> roots = runtime_roots();
+    const auto writable = std::ranges::find_if(roots, [](const std::string& root) {
+        return ::access(root.c_str(), W_OK) == 0 || ::access(folder_of(root).c_str(), W_OK) == 0;
+    });
+    return runtime_directory_in(writable != roots.end() ? *writable : roots.front());
 }
 
 std::optional<std::string> find_runtime_directory() {
     std::string path = runtime_directory();
-    if (!require_own_folder(folder_of(path), true) || !require_own_folder(path, false)) return std::nullopt;
+    if (!require_own_directory(path)) return std::nullopt;
     return path;
+}
+
+std::vector<std::string> find_runtime_directories() {
+    std::vector<std::string> found;
+    for (const std::string& root : runtime_roots()) {
+        const std::string path = runtime_directory_in(root);
+        try {
+            if (require_own_directory(path)) found.push_back(path);
+        } catch (const Error&) {
+            // Or anybody could break every command by taking a name in /tmp that we have no need of.
+            if (path == runtime_directory()) throw;
+        }
+    }
+    return found;
 }
 
 std::string make_runtime_directory() {

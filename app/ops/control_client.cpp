@@ -85,18 +85,18 @@ std::string own_control_socket() {
 }
 
 FoundTunnels find_tunnels() {
-    const std::optional<std::string> folder = platform::find_runtime_directory();
     FoundTunnels found;
-    if (!folder) return found;
-    for (const std::string& file : platform::list_directory(*folder)) {
-        if (!file.ends_with(control_socket_suffix)) continue;
-        try {
-            const std::string pid = file.substr(0, file.size() - control_socket_suffix.size());
-            const std::string path = fmt::format("{}/{}", *folder, file);
-            if (auto tunnel = identify_tunnel({.socket_path = path, .pid = pid}))
-                found.running.push_back(std::move(*tunnel));
-        } catch (const Error& error) {
-            found.unanswered = error;
+    for (const std::string& folder : platform::find_runtime_directories()) {
+        for (const std::string& file : platform::list_directory(folder)) {
+            if (!file.ends_with(control_socket_suffix)) continue;
+            try {
+                const std::string pid = file.substr(0, file.size() - control_socket_suffix.size());
+                const std::string path = fmt::format("{}/{}", folder, file);
+                if (auto tunnel = identify_tunnel({.socket_path = path, .pid = pid}))
+                    found.running.push_back(std::move(*tunnel));
+            } catch (const Error& error) {
+                found.unanswered = error;
+            }
         }
     }
     std::ranges::stable_sort(found.running, {}, &RunningTunnel::name);
