@@ -12,14 +12,6 @@ namespace {
 constexpr std::uint8_t multicast_report_v2 = 143;
 constexpr std::array<std::uint16_t, 2> dns_ports{53, 853};
 
-std::string forwarding_advice(const nft::ForwardChain& chain, const std::string& device) {
-    if (chain.table == "firewalld") return fmt::format("firewall-cmd --zone=trusted --add-interface={}", device);
-    if (chain.name == "FORWARD") {
-        return fmt::format("iptables -I FORWARD -i {0} -j ACCEPT; iptables -I FORWARD -o {0} -j ACCEPT", device);
-    }
-    return fmt::format("'iifname {0} accept' and 'oifname {0} accept' in that chain", device);
-}
-
 }  // namespace
 
 std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks, int translator) {
@@ -108,17 +100,6 @@ std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard) {
         }
     }
     return {output, forward};
-}
-
-void warn_of_forwarding_firewalls(const std::string& device) {
-    for (const nft::ForwardChain& chain : nft::list_forward_chains()) {
-        // firewalld accepts by default, and rejects in its last rule.
-        const bool strict = chain.drop_by_default || (chain.table == "firewalld" && chain.name == "filter_FORWARD");
-        if (!strict || chain.table.starts_with("vpn-")) continue;
-        log::warning(
-            "--nat: another firewall (table {}, chain {}) drops forwarded traffic by default; allow it with {}",
-            chain.table, chain.name, forwarding_advice(chain, device));
-    }
 }
 
 int KeptTables::put(const std::string& name, std::vector<nft::Chain> chains) {

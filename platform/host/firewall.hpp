@@ -53,9 +53,6 @@ struct DnsGuard {
 /// no route stops either.
 std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard);
 
-/// Our accepting a packet cannot overrule another table's dropping it.
-void warn_of_forwarding_firewalls(const std::string& device);
-
 /// A tunnel's nftables tables, put back whenever another program deletes them, as reloading the host's firewall does.
 class KeptTables {
 public:

@@ -1,5 +1,9 @@
 #include "platform/host/kernel_settings.hpp"
 
+#include <fcntl.h>
+
+#include <set>
+
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
@@ -16,36 +20,91 @@ bool kernel_setting_is(const std::string& path, std::string_view digit) {
     return try_read_file(path).value_or("").starts_with(digit);
 }
 
+const char* forwarding_switch(Family family) {
+    return family == Family::v4 ? ipv4_forwarding : ipv6_forwarding;
+}
+
+const char* forwarding_sysctl(Family family) {
+    return family == Family::v4 ? "net.ipv4.ip_forward=1" : "net.ipv6.conf.all.forwarding=1";
+}
+
+/// Sets errno if not. Only trying takes capabilities into account.
+bool can_switch_forwarding(Family family) {
+    return static_cast<bool>(Fd{::open(forwarding_switch(family), O_WRONLY | O_CLOEXEC)});
+}
+
+/// Switching the host's forwarding off again will clear this setting of every interface. What is held first is put
+/// back last.
+void hold_where_set(Journal& journal, const char* interfaces, std::string_view setting, bool host_is_off) {
+    for (const std::string& interface : list_directory(interfaces)) {
+        const std::string path = fmt::format("{}/{}/{}", interfaces, interface, setting);
+        if (interface != "all" && kernel_setting_is(path, "1"))
+            journal.hold_setting(Purpose::nat, path, "1", host_is_off);
+    }
+}
+
 void enable_ipv4_forwarding(Journal& journal) {
     // Switching forwarding off again will switch this on, whatever it was before.
     const std::string redirects = fmt::format("{}/all/accept_redirects", ipv4_interfaces);
     const bool off = kernel_setting_is(ipv4_forwarding, "0");
     if (off || kernel_setting_is(redirects, "0")) journal.hold_setting(Purpose::nat, redirects, "0", off);
+    hold_where_set(journal, ipv4_interfaces, "forwarding", off);
     journal.hold_setting(Purpose::nat, ipv4_forwarding, "1");
 }
 
 void enable_ipv6_forwarding(Journal& journal) {
-    if (!file_exists(ipv6_forwarding)) return;
     // A router ignores advertisements, and so loses its own default route, unless told otherwise.
     const bool off = kernel_setting_is(ipv6_forwarding, "0");
     for (const std::string& interface : list_directory(ipv6_interfaces)) {
         const std::string path = fmt::format("{}/{}/accept_ra", ipv6_interfaces, interface);
         if (interface == "all" || interface == "default") continue;
-        if (kernel_setting_is(path, "2") || (off && kernel_setting_is(path, "1"))) {
+        const bool is_host = off && kernel_setting_is(fmt::format("{}/{}/forwarding", ipv6_interfaces, interface), "0");
+        if (kernel_setting_is(path, "2") || (is_host && kernel_setting_is(path, "1"))) {
             journal.hold_setting(Purpose::nat, path, "2");
         }
     }
+    for (const char* setting : {"forwarding", "force_forwarding"})
+        hold_where_set(journal, ipv6_interfaces, setting, off);
     journal.hold_setting(Purpose::nat, ipv6_forwarding, "1");
 }
 
 }  // namespace
 
 bool host_forwards(const Journal& journal, Family family) {
-    return journal.host_setting(family == Family::v4 ? ipv4_forwarding : ipv6_forwarding) != "0";
+    return journal.host_setting(forwarding_switch(family)) != "0";
+}
+
+void require_forwarding_possible(Family family) {
+    if (!kernel_setting_is(forwarding_switch(family), "0") || can_switch_forwarding(family)) return;
+    const int error = errno;
+    throw os_error(
+        "turn on forwarding for --nat", error,
+        fmt::format("run 'sysctl {0}' first, or start the container with --sysctl {0}", forwarding_sysctl(family)));
 }
 
 void enable_forwarding(Journal& journal, Family family) {
+    require_forwarding_possible(family);
+    if (!can_switch_forwarding(family)) return;  // it is on already, or the kernel lacks the family
     family == Family::v4 ? enable_ipv4_forwarding(journal) : enable_ipv6_forwarding(journal);
+}
+
+void warn_unless_forwarded(const Journal& journal, const std::string& device, const std::vector<Network>& networks) {
+    if (networks.empty()) return;
+    std::set<Network> own;
+    for (const LinkAddress& link : list_addresses()) own.insert(Network::host(link.address.local.address));
+    for (const Family family : {Family::v4, Family::v6}) {
+        const auto beyond = std::ranges::find_if(networks, [&](const Network& network) {
+            return network.address.family == family && !own.contains(network);
+        });
+        if (beyond == networks.end() || host_forwards(journal, family)) continue;
+        const std::string for_device = family == Family::v4
+                                           ? fmt::format("{}/{}/forwarding", ipv4_interfaces, device)
+                                           : fmt::format("{}/{}/force_forwarding", ipv6_interfaces, device);
+        // If the host's is on by now, that is for another tunnel's `nat`, which lets nothing else through.
+        if (kernel_setting_is(forwarding_switch(family), "0") && kernel_setting_is(for_device, "1")) continue;
+        log::warning("clients are pushed a route to {}, but this host does not forward; add --nat, or run 'sysctl {}'",
+                     *beyond, forwarding_sysctl(family));
+    }
 }
 
 }  // namespace vpn::platform

@@ -7,6 +7,7 @@
 #include "platform/host/firewall.hpp"
 #include "platform/host/kernel_settings.hpp"
 #include "platform/host/leftovers.hpp"
+#include "platform/host/other_firewalls.hpp"
 #include "platform/io/tun.hpp"
 #include "platform/process/account.hpp"
 #include "platform/runtime_directory.hpp"
@@ -265,6 +266,7 @@ void NetworkSetup::set_nat(const std::vector<Network>& networks) {
         std::set<Family> guarded;
         for (const Network& network : networks) guarded.insert(network.address.family);
         std::erase_if(guarded, [&](Family family) { return host_forwards(journal_, family); });
+        for (const Family family : guarded) require_forwarding_possible(family);
         if (const int error = tables_.put(journal_.firewall_table(FirewallJob::nat),
                                           gateway_chains(networks, wishes_.device, guarded))) {
             throw os_error("set up --nat", error, "it needs Linux 5.2 or later with nftables NAT");
@@ -272,7 +274,7 @@ void NetworkSetup::set_nat(const std::vector<Network>& networks) {
         for (const Network& network : networks) enable_forwarding(journal_, network.address.family);
         if (!guarded.empty())
             log::info("--nat: only the tunnel's traffic is forwarded; to route more, turn forwarding on beforehand");
-        warn_of_forwarding_firewalls(device_name_);
+        warn_of_forwarding_firewalls(device_name_, networks);
     }
     nat_ = networks;
     if (wishes_.device != 0) set_link({});  // for its group

@@ -230,19 +230,4 @@ bool reports_deleted_table(const Fd& watch) {
     return deleted || !complete;
 }
 
-std::vector<ForwardChain> list_forward_chains() {
-    std::vector<ForwardChain> chains;
-    const auto collect = [&](const NetlinkMessage& message) {
-        const auto [header, attributes] = message.parse<nfgenmsg>();
-        const int family = header.nfgen_family;
-        if (family != NFPROTO_INET && family != NFPROTO_IPV4 && family != NFPROTO_IPV6) return;
-        if (ntohl(NetlinkAttributes{attributes.find(NFTA_CHAIN_HOOK)}.u32(NFTA_HOOK_HOOKNUM)) != NF_INET_FORWARD)
-            return;
-        chains.push_back({attributes.text(NFTA_CHAIN_TABLE), attributes.text(NFTA_CHAIN_NAME),
-                          ntohl(attributes.u32(NFTA_CHAIN_POLICY)) == NF_DROP});
-    };
-    Netlink{NETLINK_NETFILTER}.ask(request_for(NFT_MSG_GETCHAIN, NLM_F_DUMP, NFPROTO_UNSPEC), collect);
-    return chains;
-}
-
 }  // namespace vpn::platform::nft

@@ -71,12 +71,4 @@ Fd watch_changes();
 /// Drains such a watch.
 bool reports_deleted_table(const Fd& watch);
 
-struct ForwardChain {
-    std::string table;
-    std::string name;
-    bool drop_by_default = false;
-};
-/// Those of the ip and ip6 families too, where iptables keeps its own.
-std::vector<ForwardChain> list_forward_chains();
-
 }  // namespace vpn::platform::nft

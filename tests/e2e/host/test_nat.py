@@ -76,3 +76,26 @@ def test_a_host_that_forwarded_before_goes_on_doing_so(lab, world):
     world.server.start("vpn --secret key --nat").wait_ready()
     world.router.run(f"ip route add 172.16.5.0/24 via {SERVER_IP}")
     assert ping(world.router, "172.16.5.2")
+
+
+def test_each_interface_forwards_afterwards_as_it_did_before(server):
+    server.run("sysctl -w net.ipv{4,6}.conf.{eth0,default}.forwarding=1")
+    before = server.state()
+    first, second = (
+        server.start(f"vpn --name {n} --secret key --nat --port 119{n} --server 10.{n}.0.0 255.255.255.0 "
+                     f"--server-ipv6 fd00:{n}::/64").wait_ready() for n in (8, 9))
+    assert first.stop() == 0 and second.stop() == 0
+    assert server.state() == before
+
+
+def test_with_read_only_sysctls_it_names_the_one_to_set_and_then_needs_no_other(world):
+    command = "vpn --secret key --nat --server-ipv6 fd00:8::/64"
+    world.server.run("mount --bind -o ro /proc/sys /proc/sys")
+    for setting in ("net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding"):
+        refused = world.server.run(command, check=False)
+        assert refused.status == 1 and f"--sysctl {setting}=1" in refused.stderr and "restoring" not in refused.stderr
+        world.server.sysctl(setting, 1)
+    server = world.server.start(command).wait_ready()
+    world.laptop.start(f"vpn --remote {SERVER_IP} --secret key --redirect-gateway ipv6").wait_ready()
+    assert (world.seen_as(), world.seen_as(WEB_IP6)) == (SERVER_IP, SERVER_IP6)
+    assert server.stop() == 0 and "restoring" not in server.log
