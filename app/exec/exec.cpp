@@ -11,6 +11,7 @@
 #include "app/tunnel/run_tunnel.hpp"
 #include "core/base/log.hpp"
 #include "core/config/config.hpp"
+#include "core/peering/peer_info.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/host/dns.hpp"
@@ -45,6 +46,7 @@ void confine_config(Config& config) {
     });
     config.device.set_addresses = config.routing.set_routes = true;
     config.routing.kill_switch = false;  // the namespace is one
+    if (config.dns.effective().servers.empty()) config.tls.peer_info.emplace_back(wants_dns_variable, "1");
     config.process.daemon = false;
     config.process.wait.reset();
 }

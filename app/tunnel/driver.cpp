@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "app/engine/loop.hpp"
+#include "app/names/name_service.hpp"
 #include "app/ops/logging.hpp"
 #include "app/ops/operations.hpp"
 #include "app/ops/startup.hpp"
@@ -189,7 +190,11 @@ private:
                     Overloaded{
                         [&](const effect::Bind& bind) { plane_->bind(bind); },
                         [&](const effect::AttachDevice& open) { done.device = plane_->open_device(open.settings); },
-                        [&](const effect::DetachDevice& close) { plane_->close_device(close.hold); },
+                        [&](const effect::DetachDevice& close) {
+                            names_.stop();
+                            plane_->close_device(close.hold);
+                        },
+                        [&](const effect::ServeNames& serve) { feed(names_.follow(serve)); },
                         [&](const auto& request) { host_.call(request); },
                     },
                     change);
@@ -294,6 +299,7 @@ private:
     LocalMachine machine_;
     std::string name_;
     Resolver resolver_{io_, host_, [this](const input::Resolved& found) { feed(found); }};
+    NameService names_{io_, host_};
     platform::NetworkWatcher network_;
     Watch network_watch_{io_, network_.fd(), [this] { return read_network_changes(); }};
     Watch doorbell_{io_, host_.doorbell(), [this] { return collect_scripts(); }};

@@ -131,6 +131,8 @@ struct SpareServer { Endpoint server; static constexpr bool on_device = true; };
 struct SetDns { DnsSettings settings; static constexpr bool on_device = true; };
 /// Forwards and masquerades what comes from these networks. None switches that off.
 struct SetNat { std::vector<Network> networks; static constexpr bool on_device = true; };
+/// Warns if the host would not pass on what comes out of the tunnel for these networks.
+struct CheckForwarding { std::vector<Network> networks; static constexpr bool on_device = true; };
 /// From now on only tunnels and their own sockets reach the network. `servers` is kept for a start after a
 /// crash. May be repeated with more.
 struct EngageKillSwitch { std::vector<KnownServer> servers; };

@@ -30,6 +30,8 @@ enum class Feature : std::uint32_t {
 inline constexpr std::string_view instance_variable = "IV_VPN_INSTANCE";
 /// The tunnel address that a client had last, which a restarted server gives back if it can.
 inline constexpr std::string_view last_address_variable = "IV_VPN_ADDRESS";
+/// 1 from a client that sends everything through the tunnel of its own accord, and has no DNS server for that.
+inline constexpr std::string_view wants_dns_variable = "IV_WANT_DNS";
 
 /// The NAME=value lines in which a peer describes itself.
 class PeerInfo {

@@ -5,6 +5,7 @@
 #include "core/base/text.hpp"
 #include "core/peering/options_string.hpp"
 #include "core/server/client_push.hpp"
+#include "core/server/gateway.hpp"
 #include "core/server/remote_client.hpp"
 
 namespace vpn {
@@ -170,7 +171,8 @@ bool RemoteClient::agree_terms(Instant now) {
 void RemoteClient::start_tunnel(Instant now) {
     const Config& config = *state_.config;
     const std::unique_ptr<Admitting> admitted = std::move(admitting_);
-    const auto& [offer, settings] = *admitted;
+    auto& [offer, settings] = *admitted;
+    settings.pushes = with_name_server(std::move(settings.pushes), state_.name_server, *info_);
 
     PeerOptions options = peer_options_for(config, terms_, unix_time_at(now, state_.unix_time_at_boot));
     options.framing = migrated_framing(config, offer).value_or(settings.framing);
@@ -251,10 +253,11 @@ void RemoteClient::update_settings(const ClientSettings& settings, Instant now) 
     // On an update of routes, OpenVPN 2.7 and 3 lose their profile's own, and 2.7 leaves the full tunnel. They get none
     // of such a change, since its DNS servers may lie behind its routes.
     const bool takes_routes = !info_->peer_info.get(instance_variable).empty();
-    if (!takes_routes && routes_differ(*configured_pushes_, settings.pushes)) return;
-    const PushedOptions update = push_difference(*configured_pushes_, settings.pushes);
+    const PushedOptions pushes = with_name_server(settings.pushes, state_.name_server, *info_);
+    if (!takes_routes && routes_differ(*configured_pushes_, pushes)) return;
+    const PushedOptions update = push_difference(*configured_pushes_, pushes);
     if (!update.empty()) send_push(push_update, update);
-    remember_pushes(settings.pushes);
+    remember_pushes(pushes);
 }
 
 }  // namespace vpn

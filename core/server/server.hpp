@@ -41,6 +41,8 @@ public:
     void reconfigure(std::shared_ptr<const Config> config, std::shared_ptr<const Keys> keys);
     /// Changes a running client's networks, and its pushed options if it can take an update.
     void update_settings(const std::map<ClientId, ClientSettings>& all, Instant now);
+    /// For clients that need a DNS server and are pushed none. Running ones hear of it with update_settings().
+    void offer_name_server(const std::optional<IpAddress>& address) { state_.name_server = address; }
     /// The wall clock may have been set. Tokens go by it, since other servers and later runs must agree on their age.
     void follow_wall_clock(UnixTime unix_time_at_boot);
     /// Call it when the revocation lists have changed, and after reconfigure().

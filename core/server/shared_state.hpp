@@ -31,6 +31,7 @@ struct ServerState {
     std::uint32_t next_peer_id = 0;
     /// The latest list of configured options to be pushed, kept so that clients with equal lists share one.
     std::shared_ptr<const std::vector<std::string>> latest_pushes;
+    std::optional<IpAddress> name_server;  ///< our own
 
     [[nodiscard]] bool point_to_point() const { return config->role == Role::p2p_server; }
     [[nodiscard]] std::optional<ClientId> holder_of(const IpAddress& address) const {

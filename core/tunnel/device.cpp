@@ -158,6 +158,7 @@ void Device::open() {
                   plan_.value().link.mtu);
     });
     then_run(Hook::up);
+    if (plan_.value().names.address) then_apply({plan_.value().names});  // clients do not wait for `route-delay`
     then([this] {
         leave_parting_scripts();
         routes_due_ = desk_.now + plan_.value().route_delay;
@@ -233,8 +234,9 @@ void Device::then_run(Hook hook, const std::string& stage, const std::string& ca
 }
 
 Device::Changes Device::routing_of(const DevicePlan& plan) const {
-    return is_real() ? Changes{request::SetRoutes{plan.routes}, request::SetDns{plan.dns}, request::SetNat{plan.nat}}
-                     : Changes{};
+    if (!is_real()) return {};
+    return {request::SetRoutes{plan.routes}, request::SetDns{plan.dns}, request::SetNat{plan.nat},
+            request::CheckForwarding{plan.beyond}, plan.names};
 }
 
 Device::Changes Device::addressing() const {

@@ -1,6 +1,7 @@
 #include "core/tunnel/device_plan.hpp"
 
 #include "core/base/log.hpp"
+#include "core/server/gateway.hpp"
 #include "core/tunnel/scripts.hpp"
 #include "crypto/tls/identity.hpp"
 
@@ -256,6 +257,8 @@ DevicePlan plan_device(const Config& config, const DevicePeer& peer, const Route
     const std::size_t before_dns = plan.settings.size();
     if (config.scripts.has(Hook::dns_up)) describe_dns(plan.settings, config.dns);
     if (config.routing.nat) plan.nat = tunnel_networks(plan);
+    if (!config.routing.nat) plan.beyond = networks_beyond(config, tunnel_networks(plan));
+    plan.names = {own_name_server(config), !pushes_name_server(config.server.pushes)};
     if (!config.routing.set_routes) plan.routes = {};
     plan.scripts = config.scripts;
     if (plan.settings.size() == before_dns) plan.scripts.commands.erase(Hook::dns_up);  // it would have nothing to do

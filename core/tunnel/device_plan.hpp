@@ -34,6 +34,8 @@ struct DevicePlan {
     Routes routes;
     DnsSettings dns;
     std::vector<Network> nat;
+    std::vector<Network> beyond;  ///< what clients reach only if the host forwards of its own accord
+    effect::ServeNames names;
     Seconds route_delay{0};
     ScriptsConfig scripts;
 

@@ -51,6 +51,8 @@ struct PortClosed { LinkId link; };  ///< by ICMP, which anyone can forge
 struct Resolved { Ticket ticket; std::vector<IpAddress> addresses; std::string problem; };
 /// Answers ApplyHost. `device` is the name of one that it opened.
 struct HostDone { Ticket ticket; std::optional<Error> error; std::string device; };
+/// Answers ServeNames, before the HostDone: the DNS server that clients may be pushed.
+struct NamesServed { std::optional<IpAddress> address; };
 struct ScriptDone { Ticket ticket; ScriptResult result; };
 struct Answer { Login login; };  ///< a line from the terminal comes as the password
 struct NetworkChanged {};        ///< or the machine has woken
@@ -66,7 +68,7 @@ struct CheckRevocations { std::string path; };
 
 using Input = std::variant<Start, Timeout, Packet, Notice, Accepted, LinkUp, LinkFailed, LinkDown, PortClosed, Resolved,
                            HostDone, ScriptDone, Answer, NetworkChanged, DeviceLost, Signal, Reloaded, Fault, Kick,
-                           ReloadOrder, CheckRevocations>;
+                           ReloadOrder, CheckRevocations, NamesServed>;
 
 }  // namespace input
 
@@ -77,11 +79,14 @@ namespace effect {
 struct Bind { std::size_t index; SocketRequest socket; };
 struct AttachDevice { LinkSettings settings; };
 struct DetachDevice { bool hold; };  ///< see request::ReleaseDevice
+/// Answers clients' DNS queries at that address until the device goes. Unless it `is_offered`, it only goes on doing so,
+/// for those who were pushed it before a reload and take no updates. It never fails.
+struct ServeNames { std::optional<IpAddress> address; bool is_offered = false; };
 
 using HostChange = std::variant<
     Bind, AttachDevice, DetachDevice, request::SetLink, request::SetAddresses, request::SetRoutes, request::SetDns,
     request::SetNat, request::EngageKillSwitch, request::LiftKillSwitch, request::WriteFile, request::SetPartingScripts,
-    request::CancelScript, request::SwapPolicy, request::SpareServer>;
+    request::CancelScript, request::SwapPolicy, request::CheckForwarding, ServeNames, request::SpareServer>;
 
 struct ApplyHost { Ticket ticket; std::vector<HostChange> changes; };  ///< in order, up to the first that fails
 /// With `around`, the host's own name servers are asked from a socket that no route into the tunnel catches.

@@ -70,6 +70,10 @@ void Tunnel::Parts::on(const input::LinkDown& down) {
     peering_->handle_link_down(down.link, now());
 }
 
+void Tunnel::Parts::on(const input::NamesServed& served) {
+    if (server_ != nullptr) server_->offer_name_server(served.address);
+}
+
 void Tunnel::Parts::on(const input::ScriptDone& done) {
     // A stop waits for any number of scripts that work, and once for those that hang.
     if (stop_ && !stop_->is_hurried && done.result.success) stop_->scripts_due = now() + script_time_limit();

@@ -73,6 +73,7 @@ private:
     void on(const input::PortClosed& closed) { dial_.value().handle(closed); }
     void on(const input::Resolved& found) { desk_.lookups.deliver(found); }
     void on(const input::HostDone& done) { desk_.host_changes.deliver(done); }
+    void on(const input::NamesServed& served);
     void on(const input::ScriptDone& done);
     void on(const input::Answer& answer) { logins_.handle(answer); }
     void on(const input::NetworkChanged&);

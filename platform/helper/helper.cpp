@@ -9,8 +9,10 @@
 #include "core/base/format.hpp"
 #include "platform/helper/checks.hpp"
 #include "platform/helper/script_queue.hpp"
+#include "platform/host/kernel_settings.hpp"
 #include "platform/host/kill_switch.hpp"
 #include "platform/host/leftovers.hpp"
+#include "platform/host/name_service.hpp"
 #include "platform/host/network_setup.hpp"
 #include "platform/net/sockets.hpp"
 #include "platform/runtime_directory.hpp"
@@ -186,6 +188,15 @@ private:
     }
     void handle(const request::SetDns& set) { network().set_dns(set.settings); }
     void handle(const request::SetNat& set) { network().set_nat(set.networks); }
+    void handle(const request::CheckForwarding& check) {
+        warn_unless_forwarded(network().journal(), network().device_name(), check.networks);
+    }
+    void handle(const request::OpenNameSockets& open) {
+        outgoing_ = open_name_sockets(network().device_name(), open.address);
+    }
+    static std::vector<Endpoint> handle(const request::ListNameServers&) {
+        return listed_name_servers(try_read_file(system_resolv_conf).value_or(""));
+    }
     static std::optional<Gateway> handle(const request::DefaultGateway& ask) {
         return find_default_gateway(ask.family);
     }

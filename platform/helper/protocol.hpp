@@ -91,6 +91,10 @@ struct DefaultGateway { Family family = Family::v4; using Reply = std::optional<
 struct InheritedServers { using Reply = std::optional<std::vector<KnownServer>>; };
 /// The host's own name servers, which the tunnel's sockets can then reach around it.
 struct SpareNameServers { using Reply = std::vector<Endpoint>; };
+/// Brings a UDP socket and a TCP listener on port 53, which hear only what comes out of the tunnel's device.
+struct OpenNameSockets { IpAddress address; };
+/// Those that the host's resolv.conf names now. There is always one.
+struct ListNameServers { using Reply = std::vector<Endpoint>; };
 struct CollectScripts { using Reply = std::vector<platform::FinishedScript>; };
 struct Finish {};
 
@@ -98,7 +102,7 @@ using Request = std::variant<
     SetPolicy, ReloadPolicy, ShareOutput, OpenFile, WriteFile, RemoveAtExit, OpenSockets, ListenUnix, OpenDevice,
     ReleaseDevice, SetLink, DeviceDrops, SetAddresses, SetRoutes, SetDns, SetNat, DefaultGateway, EngageKillSwitch,
     LiftKillSwitch, InheritedServers, RunScript, SetPartingScripts, CollectScripts, Finish, ListFolder, SwapPolicy,
-    CancelScript, SpareServer, SpareNameServers>;
+    CancelScript, OpenNameSockets, ListNameServers, CheckForwarding, SpareServer, SpareNameServers>;
 // clang-format on
 
 }  // namespace vpn::request

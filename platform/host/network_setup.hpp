@@ -23,7 +23,7 @@ public:
     Journal& journal() { return journal_; }
     KeptTables& tables() { return tables_; }
     /// Empty while there is none.
-    [[nodiscard]] std::string device_name() const { return device_ != 0 ? device_name_ : ""; }
+    [[nodiscard]] std::string device_name() const { return wishes_.device != 0 ? device_name_ : ""; }
 
     void adopt(const Policy& policy);
     OpenedDevice open_device(int queues, const LinkSettings& settings, std::vector<Fd>& opened);

@@ -109,6 +109,24 @@ std::vector<Fd> make_sockets(const SocketRequest& request, const SocketRouting& 
     return sockets;
 }
 
+Fd make_device_listener(Transport transport, const Endpoint& local, const std::string& device) {
+    const bool tcp = transport == Transport::tcp;
+    Fd socket{::socket(address_family(local.address.family),
+                       (tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+    if (!socket) throw os_error("open a socket");
+    route_socket(socket, {.device = device});
+    set_socket_number(socket, IPPROTO_IP, IP_FREEBIND, 1);
+    if (tcp) set_socket_number(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    const SocketAddress address{local};
+    if (::bind(socket.get(), address.get(), address.size()) != 0 || (tcp && ::listen(socket.get(), SOMAXCONN) != 0)) {
+        const int error = errno;
+        throw os_error(
+            fmt::format("bind {} port {} on {}", tcp ? "TCP" : "UDP", local.port, local.address), error,
+            error == EACCES ? "grant CAP_NET_BIND_SERVICE" : "keep the program that has it off that address");
+    }
+    return socket;
+}
+
 Fd make_unix_listener(const std::string& path, bool world_writable) {
     sockaddr_un address{AF_UNIX};
     if (path.size() >= sizeof address.sun_path) {

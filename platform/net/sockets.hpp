@@ -16,6 +16,8 @@ struct SocketRouting {
 
 /// See request::OpenSockets.
 std::vector<Fd> make_sockets(const SocketRequest& request, const SocketRouting& routing);
+/// A server's socket that hears only what arrives on `device`. The address need not be there yet.
+Fd make_device_listener(Transport transport, const Endpoint& local, const std::string& device);
 /// See request::ListenUnix.
 Fd make_unix_listener(const std::string& path, bool world_writable);
 

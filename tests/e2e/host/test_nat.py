@@ -99,3 +99,12 @@ def test_with_read_only_sysctls_it_names_the_one_to_set_and_then_needs_no_other(
     world.laptop.start(f"vpn --remote {SERVER_IP} --secret key --redirect-gateway ipv6").wait_ready()
     assert (world.seen_as(), world.seen_as(WEB_IP6)) == (SERVER_IP, SERVER_IP6)
     assert server.stop() == 0 and "restoring" not in server.log
+
+
+def test_a_reload_that_cannot_turn_forwarding_on_leaves_nothing_behind(lab, server):
+    server.run("mount --bind -o ro /proc/sys /proc/sys")
+    lab.write("gateway.conf", "secret key\n")
+    server.start("vpn gateway.conf").wait_ready()
+    lab.write("gateway.conf", "secret key\nnat\n")
+    assert "--sysctl net.ipv4.ip_forward=1" in server.run("vpn reload", check=False).stderr
+    assert "vpn-nat" not in server.state()["firewall"]

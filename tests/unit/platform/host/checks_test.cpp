@@ -85,6 +85,23 @@ TEST_CASE("network changes need the policy's leave and a sane size") {
     }
 }
 
+TEST_CASE("only a gateway that may handle DNS gets port 53, and only on its device") {
+    const Policy gateway{.device = true, .dns = true, .nat = true};
+    CHECK_FALSE(is_refused(request::OpenNameSockets{}, gateway));
+    CHECK_FALSE(is_refused(request::ListNameServers{}, gateway));
+    CHECK(is_refused(request::OpenSockets{{.local = {.port = 53}}}, gateway));
+    CHECK(is_refused(request::OpenNameSockets{}, Policy{.device = true, .dns = true}));
+    CHECK(is_refused(request::OpenNameSockets{}, Policy{.device = true, .nat = true}));
+    CHECK(is_refused(request::OpenNameSockets{}, Policy{.dns = true, .nat = true}));
+    CHECK(is_refused(request::ListNameServers{}));
+}
+
+TEST_CASE("forwarding is checked only for a device and a sane number of routes") {
+    CHECK_FALSE(is_refused(request::CheckForwarding{}));
+    CHECK(is_refused(request::CheckForwarding{}, Policy{}));
+    CHECK(is_refused(request::CheckForwarding{std::vector<Network>(40000)}));
+}
+
 TEST_CASE("only the policy's scripts can be run") {
     CHECK_FALSE(is_refused(request::RunScript{1, {Hook::up}}));
     CHECK(is_refused(request::RunScript{1, {Hook::tls_verify}}));

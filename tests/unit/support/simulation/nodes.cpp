@@ -110,6 +110,10 @@ void TunnelNode::change(const effect::HostChange& change) {
                    [&](const request::SetAddresses& set) { host.addresses = set.addresses; },
                    [&](const request::SetDns& set) { host.dns = set.settings; },
                    [&](const request::SetNat& set) { host.nat = set.networks; },
+                   [&](const effect::ServeNames& serve) {
+                       feed(input::NamesServed{serve.is_offered && !circumstances.has_dns_server ? serve.address
+                                                                                                 : std::nullopt});
+                   },
                    [&](const request::SetPartingScripts& set) { host.parting_scripts = set.scripts; },
                    [&](const request::EngageKillSwitch&) { host.has_kill_switch = true; },
                    [&](const request::LiftKillSwitch&) { host.has_kill_switch = false; },

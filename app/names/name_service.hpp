@@ -1,0 +1,32 @@
+#pragma once
+
+#include "app/names/name_forwarder.hpp"
+#include "core/tunnel/messages.hpp"
+
+namespace vpn::platform {
+class Host;
+}
+
+namespace vpn::app {
+
+/// Runs a NameForwarder on the tunnel's device for as long as the Tunnel wants one.
+class NameService {
+public:
+    NameService(asio::io_context& io, platform::Host& host) : io_{io}, host_{host} {}
+
+    /// If the port cannot be had, it says so once, and tries again at the next order.
+    input::NamesServed follow(const effect::ServeNames& order);
+    /// Its sockets are tied to the device, and are of no use once that has gone.
+    void stop();
+
+private:
+    void start(const IpAddress& address);
+
+    asio::io_context& io_;
+    platform::Host& host_;
+    std::optional<IpAddress> address_;
+    std::optional<NameForwarder> forwarder_;
+    bool has_complained_ = false;
+};
+
+}  // namespace vpn::app
