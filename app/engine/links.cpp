@@ -34,6 +34,10 @@ SendResult UdpLink::send(std::size_t sender, const Path& path, std::span<const R
     return result;
 }
 
+std::size_t UdpLink::route_mtu(const Path& path) const {
+    return platform::path_mtu(sockets_.front()->descriptor(), path.remote.address);
+}
+
 TcpLink::TcpLink(LinkId id, platform::TcpStream stream, DeviceGate* gate, std::function<void()> needs_flush)
     : stream_{std::move(stream)},
       path_{id, Transport::tcp, stream_.remote(), stream_.local().address},
@@ -112,6 +116,11 @@ SendResult LinkTransmitter::send(const Path& path, std::span<const Run> runs) {
     const SendResult result = link ? link->send(sender_, path, runs) : SendResult{.dropped = packets_in(runs)};
     if (result.dropped > 0) dropped_.fetch_add(result.dropped, std::memory_order_relaxed);
     return result;
+}
+
+std::size_t LinkTransmitter::route_mtu(const Path& path) {
+    const std::shared_ptr<Link> link = links_.find(path.link);
+    return link ? link->route_mtu(path) : 0;
 }
 
 }  // namespace vpn::app

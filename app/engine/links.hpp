@@ -21,6 +21,7 @@ class Link {
 public:
     virtual ~Link() = default;
     virtual SendResult send(std::size_t sender, const Path& path, std::span<const Run> runs) = 0;
+    [[nodiscard]] virtual std::size_t route_mtu(const Path& /*path*/) const { return 0; }
 };
 
 class UdpLink : public Link {
@@ -32,6 +33,7 @@ public:
     [[nodiscard]] const Sockets& sockets() const { return sockets_; }
     [[nodiscard]] std::uint64_t receive_drops() const;
     SendResult send(std::size_t sender, const Path& path, std::span<const Run> runs) override;
+    [[nodiscard]] std::size_t route_mtu(const Path& path) const override;
 
 private:
     Sockets sockets_;
@@ -113,6 +115,7 @@ public:
     LinkTransmitter(const LinkTable& links, std::size_t sender) : links_{links}, sender_{sender} {}
 
     SendResult send(const Path& path, std::span<const Run> runs) override;
+    std::size_t route_mtu(const Path& path) override;
     [[nodiscard]] std::uint64_t dropped() const { return dropped_.load(std::memory_order_relaxed); }
 
 private:

@@ -46,14 +46,14 @@ void log_push_remarks(const Config& with_push) {
 }  // namespace
 
 ClientSession::Keyed::Keyed(Session& session, std::shared_ptr<Peer> added, std::shared_ptr<const Config> in_force,
-                            const Terms& terms, Instant now)
+                            const Terms& terms, Transmitter& transmitter, Instant now)
     : peer{std::move(added)},
       config{std::move(in_force)},
       control_exit{terms.control_exit},
       rotation{session, *peer, *config, terms, now},
       keepalive{config->liveness, now},
       stall_detector{session, *peer, now},
-      mtu_search{std::in_place, session, *peer, now} {}
+      mtu_search{*peer, &session, transmitter, now} {}
 
 ClientSession::ClientSession(const Peering::Wiring& wiring, Credentials& credentials,
                              EventQueue<peering::Event>& events, const Path& path, std::optional<std::size_t> entry,
@@ -90,6 +90,7 @@ bool ClientSession::handle_packet(const Path& path, Bytes packet, Instant now) {
 void ClientSession::handle_notice(const Notice& notice, Instant now) {
     if (!keyed_ || notice.peer != keyed_->peer->handle()) return;
     keyed_->rotation.handle_notice(notice, now);
+    keyed_->mtu_search.handle_notice(notice, now);
     log_traffic_fault(notice, path().remote.to_string());
     if (notice.kind == Notice::Kind::framing_mismatch && !keyed_->doubt.empty()) end({Cause::bad_push, keyed_->doubt});
     if (is_occ_notice(notice, OccType::exit)) end({Cause::restart, "the peer is leaving"});
@@ -104,7 +105,7 @@ void ClientSession::check_path(Instant now) {
 
 void ClientSession::handle_network_change(Instant now) {
     check_path(now);
-    if (keyed_ && keyed_->announced) keyed_->mtu_search.reset();
+    if (keyed_) keyed_->mtu_search.restart(now);
 }
 
 void ClientSession::approve_server(const crypto::PeerIdentity& identity, bool approved) {
@@ -265,7 +266,8 @@ void ClientSession::apply_options(std::string_view kind, PushedOptions options, 
 void ClientSession::start_tunnel(std::shared_ptr<const Config> config, const Terms& terms, Instant now) {
     if (terms.cipher.empty()) return end({Cause::bad_push, explain_no_shared_cipher(own_.data.ciphers, offer_)});
     const PeerOptions options = peer_options_for(*config, terms, unix_time_at(now, wiring_.unix_time_at_boot));
-    keyed_.emplace(session_, wiring_.switchboard.add_peer(options, path()), std::move(config), terms, now);
+    keyed_.emplace(session_, wiring_.switchboard.add_peer(options, path()), std::move(config), terms,
+                   wiring_.transmitter, now);
     wiring_.switchboard.set_default_peer(keyed_->peer);
     const auto difference = warn_of_differences(path().remote.to_string(), offer_.options, own_, options,
                                                 options.framing != own_.data.framing);
@@ -326,11 +328,10 @@ void ClientSession::watch_tunnel(Instant now) {
     }
     keyed.stall_detector.handle_timeout(wiring_.transmitter, now);
     if (!keyed.doubt.empty()) test_doubt(keyed, now);
-    // On a new network the search waits until the path is known to work, or every size would seem too large.
-    if (!keyed.mtu_search && !keyed.stall_detector.asking()) keyed.mtu_search.emplace(session_, *keyed.peer, now);
-    if (!keyed.mtu_search) return;
-    keyed.mtu_search->handle_timeout(wiring_.transmitter, now);
-    if (keyed.mtu_search->finished() && keyed.doubt.empty() && !std::exchange(keyed.announced, true)) {
+    keyed.mtu_search.handle_timeout(now, keyed.stall_detector.asking());
+    // Renewing the key holds the search up, and must not hold up the tunnel with it.
+    const bool measured = !keyed.mtu_search.running() || !session_.key_accepted();
+    if (measured && keyed.doubt.empty() && !std::exchange(keyed.announced, true)) {
         events_.push(peering::Connected{keyed.config, path(), keyed.peer->options().cipher, server_});
     }
 }
@@ -339,8 +340,7 @@ Instant ClientSession::next_timeout() const {
     if (!keyed_)
         return std::min({session_.next_timeout(), silent_ ? never : handshake_silence_limit(), request_push_at_});
     return std::min({session_.next_timeout(), keyed_->rotation.next_timeout(), keyed_->keepalive.next_timeout(),
-                     keyed_->stall_detector.next_timeout(), keyed_->test_doubt_at,
-                     keyed_->mtu_search ? keyed_->mtu_search->next_timeout() : never});
+                     keyed_->stall_detector.next_timeout(), keyed_->test_doubt_at, keyed_->mtu_search.next_timeout()});
 }
 
 }  // namespace vpn

@@ -4,6 +4,7 @@
 #include "core/client/probes.hpp"
 #include "core/peering/keepalive.hpp"
 #include "core/peering/key_rotation.hpp"
+#include "core/peering/mtu_search.hpp"
 #include "core/peering/peering.hpp"
 #include "core/peering/push_messages.hpp"
 
@@ -52,7 +53,7 @@ private:
     /// What exists once there are data keys.
     struct Keyed {
         Keyed(Session& session, std::shared_ptr<Peer> added, std::shared_ptr<const Config> in_force, const Terms& terms,
-              Instant now);
+              Transmitter& transmitter, Instant now);
 
         std::shared_ptr<Peer> peer;
         std::shared_ptr<const Config> config;
@@ -60,7 +61,7 @@ private:
         KeyRotation rotation;
         Keepalive keepalive;
         StallDetector stall_detector;
-        std::optional<MtuSearch> mtu_search;
+        MtuSearch mtu_search;
         std::string doubt;  ///< why it may carry nothing; empty once a packet has been understood
         Instant test_doubt_at = never;
         bool announced = false;

@@ -70,6 +70,7 @@ void StaticPeering::start(const std::optional<Path>& path, Instant now) {
 void StaticPeering::stop() {
     connected_ = false;
     keepalive_.reset();
+    mtu_search_.reset();
     packets_before_check_.reset();
     greet_at_ = give_up_at_ = never;
 }
@@ -132,6 +133,7 @@ void StaticPeering::handle_notice(const Notice& notice, Instant now) {
     }
     // A peer that asks may be refusing our packets. One that hears us answers our greeting.
     if (config_->dials() && is_occ_notice(notice, OccType::options_request)) ++packets_before_start_;
+    if (mtu_search_) mtu_search_->handle_notice(notice, now);
     if (!config_->dials() || notice.kind != Notice::Kind::first_packet) watch_for_peer(now);
     handle_occ(notice, now);
 }
@@ -140,7 +142,7 @@ void StaticPeering::handle_occ(const Notice& notice, Instant now) {
     if (is_occ_notice(notice, OccType::exit)) {
         end({peering::Ended::Cause::restart, "the peer is leaving"}, now);
     } else if (is_occ_notice(notice, OccType::options_request)) {
-        renumber(now);
+        if (notice.bytes.size() == 1) renumber(now);  // a padded one measures the path, and is no sign of deafness
         const std::string options =
             options_string(*config_, notice.path.transport, config_->data.cipher, config_->data.framing) + '\0';
         peer_->send_message(occ_message(OccType::options_reply, bytes_of(options)), wiring_.transmitter, now);
@@ -154,10 +156,12 @@ void StaticPeering::handle_occ(const Notice& notice, Instant now) {
 
 void StaticPeering::handle_network_change(Instant now) {
     peer_->send_message(ping_message, wiring_.transmitter, now);
+    if (mtu_search_) mtu_search_->restart(now);
 }
 
 void StaticPeering::check_path(Instant now) {
-    if (!config_->dials() || !connected_) return;
+    // Not every peer answers a greeting.
+    if (!config_->dials() || !connected_ || !options_compared_) return;
     packets_before_check_ = peer_->stats().traffic.packets_in;
     greeting_interval_ = first_greeting_interval;
     greet(now);
@@ -172,11 +176,13 @@ void StaticPeering::watch_for_peer(Instant now) {
     if (connected_) {
         if (is_path_checked()) greet_at_ = never;
         if (now >= greet_at_) greet(now);
+        if (mtu_search_) mtu_search_->handle_timeout(now, greet_at_ != never);
         return;
     }
     if (path_ && peer_->stats().traffic.packets_understood() > packets_before_start_) {
         connected_ = true;
         greet_at_ = give_up_at_ = never;
+        mtu_search_.emplace(*peer_, nullptr, wiring_.transmitter, now);
         return events_.push(peering::Connected{config_, *path_, config_->data.cipher});
     }
     if (!path_) return;
@@ -240,7 +246,8 @@ void StaticPeering::disconnect(Instant now) {
 }
 
 Instant StaticPeering::next_timeout() const {
-    return std::min({keepalive_ ? keepalive_->next_timeout() : never, greet_at_, probe_at_, give_up_at_, renumber_at_});
+    return std::min({keepalive_ ? keepalive_->next_timeout() : never, mtu_search_ ? mtu_search_->next_timeout() : never,
+                     greet_at_, probe_at_, give_up_at_, renumber_at_});
 }
 
 }  // namespace vpn

@@ -4,6 +4,7 @@
 
 #include "core/base/events.hpp"
 #include "core/peering/keepalive.hpp"
+#include "core/peering/mtu_search.hpp"
 #include "core/peering/peering.hpp"
 
 namespace vpn {
@@ -51,6 +52,7 @@ private:
     std::optional<Path> path_;
     std::list<LinkId> unproven_links_;  ///< accepted TCP connections that have not shown the key, oldest first
     std::optional<Keepalive> keepalive_;
+    std::optional<MtuSearch> mtu_search_;  ///< while connected
     EventQueue<peering::Event> events_;
 
     bool connected_ = false;

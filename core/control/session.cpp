@@ -110,7 +110,7 @@ bool Session::handle_packet(Bytes wire, Instant now) {
     if (packet->has_message()) {
         receive(std::move(*packet));
     } else {
-        last_ack_ = now;
+        ++bare_acks_;
     }
     return true;
 }

@@ -105,7 +105,8 @@ public:
     /// The same for every key, whatever has been reloaded since.
     [[nodiscard]] const crypto::TlsContext& tls_context() const { return *tls_context_; }
     [[nodiscard]] Instant last_queued() const { return last_queued_; }
-    [[nodiscard]] Instant last_ack() const { return last_ack_; }
+    /// Acks with no message, which is how a probe is answered.
+    [[nodiscard]] std::uint64_t bare_acks() const { return bare_acks_; }
     [[nodiscard]] Instant last_heard() const { return last_heard_; }
     [[nodiscard]] std::uint64_t packets_heard() const { return packets_heard_; }
     [[nodiscard]] Duration retransmit_wait() const { return timer_.wait(); }
@@ -158,7 +159,7 @@ private:
     Instant last_heard_{};
     std::uint64_t packets_heard_ = 0;
     Instant last_queued_{};  ///< when a message was last sent with none before it outstanding
-    Instant last_ack_{};     ///< a bare one, which is how a probe is answered
+    std::uint64_t bare_acks_ = 0;
     bool client_key_wanted_ = false;
     bool reset_reply_due_ = false;
     bool peer_knows_us_ = false;

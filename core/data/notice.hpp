@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/base/bytes.hpp"
+#include "core/base/time.hpp"
 #include "core/control/opcode.hpp"
 #include "core/data/path.hpp"
 
@@ -36,6 +37,8 @@ struct Notice {
         routing_loop,
         /// An authentic packet under a static key was refused as a replay. At most one a second.
         stale,
+        /// TCP that can be clamped went out over UDP. At most one in each `tcp_notice_interval`.
+        tcp_flowing,
         /// tap: `bytes` is a MAC address first seen behind this peer.
         mac_learnt,
     };
@@ -46,6 +49,8 @@ struct Notice {
     Path path;
     Buffer bytes;
 };
+
+inline constexpr Duration tcp_notice_interval = 5s;
 
 /// Takes from a worker what is not its business. The worker holds locks during these calls, so an implementation
 /// queues what it is given, and calls neither a Peer nor the Switchboard.

@@ -51,6 +51,8 @@ public:
     virtual ~Transmitter() = default;
     /// Sends the runs in order. Their bytes are valid only during the call.
     virtual SendResult send(const Path& path, std::span<const Run> runs) = 0;
+    /// The largest outer IP packet that the kernel would send by a UDP path in one piece, or 0 if it cannot tell.
+    virtual std::size_t route_mtu(const Path& /*path*/) { return 0; }
 };
 
 /// Sends one control packet, with a length prefix if the path is TCP.

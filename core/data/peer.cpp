@@ -78,6 +78,31 @@ void Peer::set_path_mtu(std::size_t mtu) {
     channel_->whereabouts.set_mtu(mtu);
 }
 
+std::size_t Peer::learn_route_mtu(Transmitter& transmitter, Instant now) {
+    const std::optional<Path> way = path();
+    const std::size_t mtu = way ? transmitter.route_mtu(*way) : 0;
+    return mtu != 0 ? channel_->whereabouts.learn_mtu(mtu, now) : 0;
+}
+
+bool Peer::warn_tcp_senders(Transmitter& transmitter, Instant now) {
+    const std::size_t largest = channel_->largest_tcp_packet(path().value_or(Path{}), now);
+    std::vector<Buffer> warnings;
+    {
+        const std::lock_guard lock{channel_->sending.lock};
+        if (largest < channel_->sending.widest_clamp) warnings = channel_->sending.flows.take_too_big(largest);
+    }
+    for (Buffer& warning : warnings) {
+        channel_->adjust(IpPacket::parse(warning).value(), Heading::into_tunnel, false, now);
+        send_message(warning, transmitter, now);
+    }
+    return !warnings.empty();
+}
+
+std::size_t Peer::largest_message(std::size_t outer_size) const {
+    return std::min(options().mtu,
+                    channel_->inner_size({outer_size, SizeLimit::Of::outer_packet}, path().value_or(Path{})));
+}
+
 PeerStats Peer::stats() const {
     const Channel::Side& in = channel_->receiving;
     const Channel::Side& out = channel_->sending;

@@ -55,9 +55,16 @@ public:
     /// its path, as a server's are, is moved with Switchboard::move_peer instead.
     void set_path(const std::optional<Path>& path);
     [[nodiscard]] std::optional<Path> path() const;
-    /// Clamps TCP to outer IP packets of this size, if that is less than `mssfix` allows and that is not off; zero
-    /// lifts it. An MTU that the Transmitter reports does the same by itself, for ten minutes.
+    /// Clamps and cuts TCP to outer IP packets of this size, if that is less than `mssfix` allows and that is not off;
+    /// zero lifts it. An MTU that the Transmitter reports does the same by itself, for ten minutes.
     void set_path_mtu(std::size_t mtu);
+    /// Asks the transmitter for such a report. Returns the MTU taken from it, or 0.
+    std::size_t learn_route_mtu(Transmitter& transmitter, Instant now);
+    /// If TCP flows may have begun while the path was wider, tells the far ends of the latest ones its size, by ICMP
+    /// through the tunnel. Returns whether any were told, in which case it is worth calling again later.
+    bool warn_tcp_senders(Transmitter& transmitter, Instant now);
+    /// The largest message that makes an outer IP packet of at most this size, and is within the device's MTU.
+    [[nodiscard]] std::size_t largest_message(std::size_t outer_size) const;
 
     [[nodiscard]] PeerStats stats() const;
 

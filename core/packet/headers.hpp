@@ -22,15 +22,17 @@ inline constexpr std::uint16_t dont_fragment = 0x4000, more_fragments = 0x2000, 
 namespace ipv6 {
 inline constexpr std::size_t payload_length = 4, next_header = 6, hop_limit = 7, source = 8, destination = 24,
                              header_size = 40;
+inline constexpr std::size_t least_mtu = 1280;
 }  // namespace ipv6
 
 namespace icmp {
 inline constexpr std::uint8_t protocol = 1, unreachable = 3, time_exceeded = 11, parameter_problem = 12;
-inline constexpr std::size_t header_size = 8;
+inline constexpr std::uint8_t fragmentation_needed = 4;  ///< a code of `unreachable`
+inline constexpr std::size_t checksum = 2, header_size = 8;
 }  // namespace icmp
 
 namespace icmpv6 {
-inline constexpr std::uint8_t protocol = 58, unreachable = 1, first_informational = 128;
+inline constexpr std::uint8_t protocol = 58, unreachable = 1, too_big = 2, first_informational = 128;
 inline constexpr std::size_t checksum = 2, header_size = 8;
 }  // namespace icmpv6
 
@@ -38,7 +40,9 @@ namespace tcp {
 inline constexpr std::uint8_t protocol = 6;
 inline constexpr std::size_t sequence = 4, acknowledged = 8, data_offset = 12, flags = 13, window = 14, checksum = 16;
 inline constexpr std::size_t urgent = 18, header_size = 20, max_header_size = 60;
-inline constexpr std::uint8_t fin = 0x01, syn = 0x02, psh = 0x08, ack = 0x10, cwr = 0x80;
+/// The least that Linux honours. Much less would leave no room for data beside the options.
+inline constexpr std::size_t smallest_mss = 48;
+inline constexpr std::uint8_t fin = 0x01, syn = 0x02, rst = 0x04, psh = 0x08, ack = 0x10, urg = 0x20, cwr = 0x80;
 
 /// The size of the header that starts the segment, options included, or 0 if it is not all there.
 inline std::size_t size_of_header(Bytes segment) {

@@ -8,8 +8,6 @@ namespace {
 
 constexpr std::uint8_t tcp_option_end = 0, tcp_option_nop = 1, tcp_option_mss = 2;
 constexpr std::size_t mss_option_size = 4;
-/// The least that Linux honours. Much less would leave no room for data beside the options.
-constexpr std::size_t smallest_mss = 48;
 
 void lower_mss_at(MutableBytes header, std::size_t at, std::size_t mss) {
     const std::uint16_t old_mss = load16(&header[at]);
@@ -60,7 +58,7 @@ bool quotes_a_packet(const IpPacket& packet) {
 void clamp_mss(const IpPacket& packet, std::size_t largest_packet) {
     if (!is_tcp_syn(packet)) return;
     const std::size_t headers = (packet.is_v4() ? ipv4::header_size : ipv6::header_size) + tcp::header_size;
-    const std::size_t mss = std::max(largest_packet, headers + smallest_mss) - headers;
+    const std::size_t mss = std::max(largest_packet, headers + tcp::smallest_mss) - headers;
 
     const MutableBytes header = packet.payload().first(tcp::size_of_header(packet.payload()));
     std::size_t at = tcp::header_size;

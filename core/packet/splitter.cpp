@@ -4,13 +4,15 @@
 
 namespace vpn {
 
-Splitter::Splitter(MutableBytes read, bool tap) {
+Splitter::Splitter(MutableBytes read, bool tap, std::size_t largest_tcp) {
     if (read.size() <= vnet_header_size) return;
     std::memcpy(&vnet_, read.data(), sizeof vnet_);
     const MutableBytes packet = read.subspan(vnet_header_size);
-    if (vnet_.gso_type == VnetHeader::gso_none ? plan_whole(packet) : plan_segments(packet, tap)) {
-        rest_ = packet.subspan(headers_.size());
-    }
+    const bool planned =
+        vnet_.gso_type != VnetHeader::gso_none
+            ? plan_segments(packet, tap, largest_tcp)
+            : (packet.size() > largest_tcp && plan_recut(packet, tap, largest_tcp)) || plan_whole(packet);
+    if (planned) rest_ = packet.subspan(headers_.size());
 }
 
 bool Splitter::plan_whole(Bytes packet) {
@@ -20,7 +22,33 @@ bool Splitter::plan_whole(Bytes packet) {
     return std::size_t{vnet_.checksum_start} + vnet_.checksum_offset + 2 <= packet.size();
 }
 
-bool Splitter::plan_segments(MutableBytes packet, bool tap) {
+/// Treats a lone TCP segment as if the kernel had left it to be cut. False if it must stay whole.
+bool Splitter::plan_recut(MutableBytes packet, bool tap, std::size_t largest_tcp) {
+    const auto ip = IpPacket::find(packet, tap);
+    if (!ip || !ip->starts_with(tcp::protocol)) return false;
+    if (ip->is_v4() && (load16(&ip->header()[ipv4::fragment]) & ipv4::more_fragments) != 0) return false;
+    const Bytes segment = ip->payload();
+    const std::size_t header_size = tcp::size_of_header(segment);
+    if (header_size == 0 || header_size == segment.size()) return false;
+    if ((segment[tcp::flags] & (tcp::syn | tcp::rst | tcp::urg)) != 0) return false;
+    const auto start = static_cast<std::size_t>(segment.data() - packet.data());
+    if (start + segment.size() != packet.size()) return false;
+    const Sum pseudo_header = sum_header(ip->addresses()) + tcp::protocol + segment.size();
+    // New checksums would hide the damage.
+    if ((vnet_.flags & VnetHeader::needs_checksum) == 0 && checksum_for(pseudo_header + sum_bytes(segment)) != 0) {
+        return false;
+    }
+
+    vnet_ = {.flags = VnetHeader::needs_checksum,
+             .gso_type = ip->is_v4() ? VnetHeader::gso_tcp4 : VnetHeader::gso_tcp6,
+             .segment_size = UINT16_MAX,
+             .checksum_start = static_cast<std::uint16_t>(start)};
+    const bool planned = plan_segments(packet, tap, largest_tcp);
+    transport_sum_ += pseudo_header + negated(load16(&segment[tcp::checksum]));
+    return planned;
+}
+
+bool Splitter::plan_segments(MutableBytes packet, bool tap, std::size_t largest_tcp) {
     const auto ip = IpPacket::find(packet, tap);
     const std::size_t start = vnet_.checksum_start;
     if (!ip || vnet_.segment_size == 0 || (vnet_.flags & VnetHeader::needs_checksum) == 0) return false;
@@ -40,6 +68,10 @@ bool Splitter::plan_segments(MutableBytes packet, bool tap) {
     job_ = is_udp ? Job::split_udp : Job::split_tcp;
     headers_ = packet.first(start + header_size);
     segment_size_ = vnet_.segment_size;
+    if (!is_udp && headers_.size() + segment_size_ > largest_tcp) {
+        const std::size_t room = std::max(largest_tcp, headers_.size() + tcp::smallest_mss) - headers_.size();
+        segment_size_ = std::min(segment_size_, room);
+    }
     if (is_v4_) {
         const Bytes header = ip->header();
         ip_sum_ = sum_header(header) + negated(Sum{load32(&header[ipv4::length])} + load16(&header[ipv4::checksum]));

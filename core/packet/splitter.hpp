@@ -9,8 +9,9 @@ namespace vpn {
 /// their checksums finished. It gives them one at a time, since a read can hold thousands.
 class Splitter {
 public:
-    /// `read` starts with the virtio-net header, and must outlive the splitter.
-    Splitter(MutableBytes read, bool tap);
+    /// `read` starts with the virtio-net header, and must outlive the splitter. TCP is cut so that no packet is
+    /// larger than `largest_tcp`, whatever size its sender chose.
+    Splitter(MutableBytes read, bool tap, std::size_t largest_tcp = SIZE_MAX);
 
     /// The size of the next packet, or 0 when none is left. A malformed read holds none.
     [[nodiscard]] std::size_t next_size() const {
@@ -23,7 +24,8 @@ private:
     enum class Job : std::uint8_t { copy, finish_checksum, split_tcp, split_udp };
 
     bool plan_whole(Bytes packet);
-    bool plan_segments(MutableBytes packet, bool tap);
+    bool plan_recut(MutableBytes packet, bool tap, std::size_t largest_tcp);
+    bool plan_segments(MutableBytes packet, bool tap, std::size_t largest_tcp);
     void write_checksummed(Bytes packet, std::uint8_t* out) const;
     void patch_ip_header(std::uint8_t* header, std::size_t size) const;
     void patch_tcp_header(std::uint8_t* header, Sum sum) const;

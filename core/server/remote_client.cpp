@@ -18,8 +18,11 @@ constexpr Duration longest_key_message_delay = 20s;
 }  // namespace
 
 RemoteClient::Keyed::Keyed(Session& session, std::shared_ptr<Peer> added, const Config& config, const Terms& terms,
-                           const LivenessConfig& liveness, Instant now)
-    : peer{std::move(added)}, rotation{session, *peer, config, terms, now}, keepalive{liveness, now} {}
+                           const LivenessConfig& liveness, Transmitter& transmitter, Instant now)
+    : peer{std::move(added)},
+      rotation{session, *peer, config, terms, now},
+      keepalive{liveness, now},
+      mtu_search{*peer, &session, transmitter, now} {}
 
 RemoteClient::RemoteClient(ServerState& state, ClientId id, Gate::Pass pass, Instant now)
     : state_{state},
@@ -59,6 +62,7 @@ void RemoteClient::advance(Instant now) {
     if (now >= key_message_due_) send_key_message();
     if (keyed_) watch_tunnel(now);
     session_.flush(state_.transmitter, now);
+    if (keyed_) keyed_->mtu_search.handle_timeout(now);
     const bool delivered = session_.all_acknowledged() && !session_.holds_texts();
     if (stage_ == Milestone::closing && (delivered || now >= forget_at_)) stage_ = Milestone::closed;
 }
@@ -66,7 +70,7 @@ void RemoteClient::advance(Instant now) {
 Instant RemoteClient::next_timeout() const {
     if (!keyed_) return std::min({session_.next_timeout(), key_message_due_, forget_at_});
     return std::min({session_.next_timeout(), keyed_->rotation.next_timeout(), keyed_->keepalive.next_timeout(),
-                     key_message_due_, token_due()});
+                     keyed_->mtu_search.next_timeout(), key_message_due_, token_due()});
 }
 
 void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
@@ -149,6 +153,7 @@ void RemoteClient::handle_text(std::string_view text, Instant now) {
 void RemoteClient::handle_notice(const Notice& notice, Instant now) {
     if (!keyed_) return;
     keyed_->rotation.handle_notice(notice, now);
+    keyed_->mtu_search.handle_notice(notice, now);
     log_traffic_fault(notice, info_->label());
     if (notice.kind == Notice::Kind::mac_learnt) {
         state_.events.push(server::MacLearnt{info_, hex_with_colons(notice.bytes)});

@@ -2,6 +2,7 @@
 
 #include "core/peering/keepalive.hpp"
 #include "core/peering/key_rotation.hpp"
+#include "core/peering/mtu_search.hpp"
 #include "core/peering/push_messages.hpp"
 #include "core/server/authentication.hpp"
 #include "core/server/gate.hpp"
@@ -68,11 +69,12 @@ public:
 private:
     struct Keyed {
         Keyed(Session& session, std::shared_ptr<Peer> added, const Config& config, const Terms& terms,
-              const LivenessConfig& liveness, Instant now);
+              const LivenessConfig& liveness, Transmitter& transmitter, Instant now);
 
         std::shared_ptr<Peer> peer;
         KeyRotation rotation;
         Keepalive keepalive;
+        MtuSearch mtu_search;
     };
     /// What is needed only until the push.
     struct Admitting {

@@ -57,12 +57,13 @@ void Whereabouts::set_mtu(std::size_t mtu) {
     given_mtu_ = mtu;
 }
 
-void Whereabouts::learn_mtu(std::size_t mtu, Instant now) {
+std::size_t Whereabouts::learn_mtu(std::size_t mtu, Instant now) {
     // The report goes back to an ICMP message, which anyone can forge. Linux stops at about the same size.
     constexpr std::size_t least_credible = 576;
     const std::lock_guard lock{mutex_};
     learnt_mtu_ = std::max(mtu, least_credible);
     learnt_until_ = now + mtu_lifetime;
+    return learnt_mtu_;
 }
 
 Channel::Channel(PeerHandle peer, PeerOptions peer_options)
@@ -93,6 +94,15 @@ std::size_t Channel::largest_payload(SizeLimit limit, const Path& path, Instant 
     const std::size_t mtu = path.transport == Transport::udp ? whereabouts.mtu(now) : 0;
     if (mtu == 0) return configured;
     return std::min(configured, envelope.largest_payload({mtu, SizeLimit::Of::outer_packet}, path));
+}
+
+std::size_t Channel::inner_size(SizeLimit limit, const Path& path) const {
+    return envelope.inner_size(envelope.largest_payload(limit, path));
+}
+
+std::size_t Channel::largest_tcp_packet(const Path& path, Instant now) const {
+    const std::size_t mtu = options.mssfix.bytes != 0 && path.transport == Transport::udp ? whereabouts.mtu(now) : 0;
+    return mtu != 0 ? inner_size({mtu, SizeLimit::Of::outer_packet}, path) : SIZE_MAX;
 }
 
 void Channel::adjust(const IpPacket& packet, Heading heading, bool tap, Instant now) const {

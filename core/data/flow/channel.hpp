@@ -10,7 +10,7 @@
 #include "core/data/keys/data_key.hpp"
 #include "core/data/path.hpp"
 #include "core/data/peer.hpp"
-#include "core/packet/ip_packet.hpp"
+#include "core/packet/recent_flows.hpp"
 
 namespace vpn {
 
@@ -29,7 +29,8 @@ public:
     /// The least of the MTU that was set and one that was learnt lately; 0 if there is neither.
     [[nodiscard]] std::size_t mtu(Instant now) const;
     void set_mtu(std::size_t mtu);
-    void learn_mtu(std::size_t mtu, Instant now);
+    /// Returns as much of it as is believed.
+    std::size_t learn_mtu(std::size_t mtu, Instant now);
 
 private:
     /// As long as Linux remembers one.
@@ -69,6 +70,10 @@ struct Peer::Channel {
 
     /// The largest payload within a limit and the path's MTU.
     [[nodiscard]] std::size_t largest_payload(SizeLimit limit, const Path& path, Instant now) const;
+    /// The largest inner packet within a limit, whatever the path's MTU.
+    [[nodiscard]] std::size_t inner_size(SizeLimit limit, const Path& path) const;
+    /// The largest inner packet within the path's MTU; SIZE_MAX if that is unknown or `mssfix` is off.
+    [[nodiscard]] std::size_t largest_tcp_packet(const Path& path, Instant now) const;
     /// Applies `client-nat` and `mssfix`.
     void adjust(const IpPacket& packet, Heading heading, bool tap, Instant now) const;
 
@@ -97,6 +102,9 @@ struct Peer::Channel {
     struct Sending : Side {
         DataKey* key = nullptr;
         std::uint8_t next_fragment_number = 0;
+        RecentFlows flows;
+        std::size_t widest_clamp = 0;  ///< the largest inner packet that a flow may have agreed on
+        Instant next_tcp_notice{};
     } sending;
     Side receiving;
     Reassembler reassembler;  ///< under the receive lock

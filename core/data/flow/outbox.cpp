@@ -22,6 +22,7 @@ void Outbox::address_to(Channel& channel, Instant now) {
     header_[0] = first_byte_of(options.peer_id ? Opcode::data_v2 : Opcode::data_v1, key_id);
     const bool cuts = options.fragment.bytes != 0 && path_;
     largest_payload_ = cuts ? channel.largest_payload(options.fragment, *path_, now) : SIZE_MAX;
+    largest_tcp_packet_ = path_ ? channel.largest_tcp_packet(*path_, now) : SIZE_MAX;
 }
 
 void Outbox::release() {

@@ -33,6 +33,7 @@ public:
     void count(Drop reason) { channel_->sending.traffic.count(reason); }
 
     [[nodiscard]] const std::optional<Path>& path() const { return path_; }
+    [[nodiscard]] std::size_t largest_tcp_packet() const { return largest_tcp_packet_; }
     [[nodiscard]] std::size_t waiting_bytes() const { return used_; }
     /// How many packets the transmitter has taken so far.
     [[nodiscard]] std::uint64_t sent() const { return sent_; }
@@ -64,6 +65,7 @@ private:
     std::array<std::uint8_t, data_v2_header_size> header_{};
     std::size_t prefix_size_ = 0;
     std::size_t largest_payload_ = 0;  ///< under `fragment`
+    std::size_t largest_tcp_packet_ = SIZE_MAX;
 
     // Of what is waiting.
     MutableBytes reserved_;

@@ -77,12 +77,15 @@ Channel* Sender::route_frame(MutableBytes read, Instant now) {
 
 void Sender::send(Channel& channel, MutableBytes read, Instant now) {
     outbox_.address_to(channel, now);
-    Splitter splitter{read, tables_.options.tap};
+    Splitter splitter{read, tables_.options.tap, outbox_.largest_tcp_packet()};
     if (splitter.next_size() == 0) {
         outbox_.count(Drop::malformed);
         return;
     }
-    if (loops(channel, read.subspan(vnet_header_size), now)) return;
+    if (const auto ip = IpPacket::find(read.subspan(vnet_header_size), tables_.options.tap)) {
+        if (loops(channel, *ip, now)) return;
+        if (ip->starts_with(tcp::protocol)) note_tcp(channel, *ip, now);
+    }
     while (const std::size_t size = splitter.next_size()) {
         const MutableBytes packet = outbox_.reserve(size);
         if (packet.empty()) return;
@@ -104,16 +107,30 @@ void Sender::relay(Channel& channel, Bytes packet, Instant now) {
     commit(channel, copy, now);
 }
 
-bool Sender::loops(Channel& channel, MutableBytes packet, Instant now) {
+bool Sender::loops(Channel& channel, const IpPacket& packet, Instant now) {
     const std::optional<Path>& path = outbox_.path();
-    if (!path || channel.options.allow_recursive_routing) return false;
-    const auto ip = IpPacket::find(packet, tables_.options.tap);
-    if (!ip || !is_addressed_to(*ip, *path)) return false;
+    if (!path || channel.options.allow_recursive_routing || !is_addressed_to(packet, *path)) return false;
     outbox_.count(Drop::routing_loop);
     if (channel.may_notify(Notice::Kind::routing_loop, now)) {
         control_.notice({.peer = channel.handle, .kind = Notice::Kind::routing_loop, .path = *path});
     }
     return true;
+}
+
+void Sender::note_tcp(Channel& channel, const IpPacket& packet, Instant now) {
+    const std::optional<Path>& path = outbox_.path();
+    if (!path || path->transport != Transport::udp || channel.options.mssfix.bytes == 0) return;
+    Channel::Sending& sending = channel.sending;
+    if (!tables_.options.tap) sending.flows.note(packet);
+    // A flow whose start was not seen began under an earlier connection, on any path.
+    if (const bool opens = is_tcp_syn(packet); opens || sending.widest_clamp == 0) {
+        const std::size_t clamp = std::min({channel.inner_size(channel.options.mssfix, *path), channel.options.mtu,
+                                            opens ? outbox_.largest_tcp_packet() : SIZE_MAX});
+        sending.widest_clamp = std::max(sending.widest_clamp, clamp);
+    }
+    if (now < sending.next_tcp_notice) return;
+    sending.next_tcp_notice = now + tcp_notice_interval;
+    control_.notice({.peer = channel.handle, .kind = Notice::Kind::tcp_flowing, .path = *path});
 }
 
 void Sender::commit(Channel& channel, MutableBytes packet, Instant now) {

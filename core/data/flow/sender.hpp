@@ -24,7 +24,8 @@ private:
     Channel* route_frame(MutableBytes read, Instant now);
     void send(Channel& channel, MutableBytes read, Instant now);
     void send_to_all(MutableBytes read, Instant now);
-    bool loops(Channel& channel, MutableBytes packet, Instant now);
+    bool loops(Channel& channel, const IpPacket& packet, Instant now);
+    void note_tcp(Channel& channel, const IpPacket& packet, Instant now);
     void commit(Channel& channel, MutableBytes packet, Instant now);
 
     Switchboard::Tables& tables_;

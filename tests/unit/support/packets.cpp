@@ -155,9 +155,9 @@ Buffer as_read(Bytes packet) {
     return read;
 }
 
-Packets split_read(Buffer read) {
+Packets split_read(Buffer read, std::size_t largest_tcp) {
     Packets packets;
-    for (Splitter splitter{read, false}; splitter.next_size() != 0;) {
+    for (Splitter splitter{read, false, largest_tcp}; splitter.next_size() != 0;) {
         splitter.write_next(packets.emplace_back(splitter.next_size()).data());
     }
     return packets;

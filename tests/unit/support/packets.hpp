@@ -52,7 +52,7 @@ std::uint16_t mss_of(Bytes packet);
 /// As the device gives it with offloads off.
 Buffer as_read(Bytes packet);
 /// Runs the real splitter to the end.
-Packets split_read(Buffer read);
+Packets split_read(Buffer read, std::size_t largest_tcp = SIZE_MAX);
 
 /// A device that cuts merged packets up again, as a router would.
 class RecordingDevice : public DeviceWriter {

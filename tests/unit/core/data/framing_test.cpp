@@ -4,6 +4,7 @@
 #include "core/data/framing/fragments.hpp"
 #include "core/data/notice.hpp"
 #include "core/data/path.hpp"
+#include "core/packet/ip_packet.hpp"
 #include "tests/unit/support/data_plane.hpp"
 
 namespace vpn::test {
@@ -261,6 +262,47 @@ TEST_CASE("the clamp works both ways, on unfinished checksums too, and follows t
     CHECK(mss_now() == 484);
     pair.near_peer->set_path(udp_path(2));
     CHECK(mss_now() == 1400);
+}
+
+TEST_CASE("the far end of a flow is told of a path that has shrunk under it") {
+    DataPlanePair pair{{.peer_id = 0, .mssfix = {1492, SizeLimit::Of::outer_packet}}, {.peer_id = 0}};
+    const auto warnings_at = [&](std::size_t mtu) {
+        pair.near_peer->set_path_mtu(mtu);
+        pair.near_peer->warn_tcp_senders(pair.near, pair.near.now);
+        pair.far.receive(pair.near.read_batch({}));
+        return pair.far.take_delivered();
+    };
+    PacketSpec flow;
+    SUBCASE("IPv4") {}
+    SUBCASE("IPv6") {
+        flow = {"fd00::2", "fd00::1"};
+    }
+    pair.near_peer->set_path_mtu(1420);
+    pair.carry(syn_with_mss(1460).build());
+    pair.carry(flow.build());
+    CHECK(warnings_at(1420).empty());
+
+    Packets warnings = warnings_at(1360);
+    REQUIRE(warnings.size() == 1);
+    const IpPacket warning = IpPacket::parse(warnings[0]).value();
+    CHECK(warning.source().to_string() == flow.source);
+    CHECK(warning.destination().to_string() == flow.destination);
+    CHECK(load16(warning.payload().data()) == (flow.is_v4() ? 0x0304 : 0x0200));
+    CHECK(load32(&warning.payload()[4]) == 1308);
+
+    Buffer checked = to_buffer(warning.payload());
+    if (!flow.is_v4()) Writer{checked}.bytes(warning.addresses()).u16(56).u16(icmpv6::protocol);
+    CHECK(plain_sum(checked) == 0xffff);
+    Buffer lost = PacketSpec{.source = flow.destination,
+                             .destination = flow.source,
+                             .source_port = flow.destination_port,
+                             .destination_port = flow.source_port,
+                             .sequence = flow.acknowledged}
+                      .build();
+    const IpPacket quoted = IpPacket::parse(lost).value();
+    Buffer expected = to_buffer(quoted.addresses());
+    Writer{expected}.bytes(quoted.payload().first(8));
+    CHECK(to_buffer(warning.payload().last(expected.size())) == expected);
 }
 
 }  // namespace

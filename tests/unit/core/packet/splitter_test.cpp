@@ -27,6 +27,37 @@ TEST_CASE("splitting gives the packets that the kernel would have made") {
     }
 }
 
+TEST_CASE("TCP is cut to the path's size, whether or not the kernel left it to be cut") {
+    for (unsigned seed = 1; seed <= 100; ++seed) {
+        CAPTURE(seed);
+        Random random{seed};
+        PacketSpec spec = random_flow(random);
+        spec.protocol = tcp::protocol;
+        spec.payload = random_payload(1000 + random() % 3000, seed);
+        if (seed % 3 == 0) spec.flags |= tcp::fin | tcp::cwr;
+        const std::size_t room = 100 + random() % 800;
+        const std::size_t largest = spec.build().size() - spec.payload.size() + room;
+        for (const Buffer& read : {spec.offloaded(950), spec.offloaded(), as_read(spec.build())}) {
+            REQUIRE(split_read(read, largest) == spec.segments(room));
+        }
+        REQUIRE(split_read(spec.offloaded(room - 1), largest) == spec.segments(room - 1));
+        REQUIRE(split_read(spec.offloaded(), 0) == spec.segments(tcp::smallest_mss));
+    }
+}
+
+TEST_CASE("what would change its meaning by being cut stays whole") {
+    const Buffer payload = random_payload(1000);
+    Buffer damaged = PacketSpec{.payload = payload}.build();
+    damaged.back() ^= 1;
+    for (const Buffer& packet :
+         {damaged, PacketSpec{.protocol = udp::protocol, .payload = payload}.build(),
+          PacketSpec{.fragment = ipv4::more_fragments, .payload = payload}.build(),
+          PacketSpec{.flags = tcp::syn, .payload = payload}.build(),
+          PacketSpec{.flags = tcp::ack | tcp::urg, .payload = payload}.build(), PacketSpec{}.build()}) {
+        CHECK(split_read(as_read(packet), 30) == Packets{packet});
+    }
+}
+
 TEST_CASE("one read may hold thousands of segments") {
     const PacketSpec spec{.payload = random_payload(60000)};
     const Packets packets = split_read(spec.offloaded(8));

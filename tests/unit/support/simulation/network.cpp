@@ -30,11 +30,17 @@ Instant Node::now() const {
 
 void Node::send_inner(const IpAddress& source, const IpAddress& destination, std::size_t size) {
     constexpr std::uint8_t experimental_protocol = 253;
-    Buffer packet(vnet_header_size);
+    Buffer packet;
     Writer{packet}.u16(0x4500).u16(static_cast<std::uint16_t>(size)).u32(0).u8(64).u8(experimental_protocol).u16(0);
     Writer{packet}.bytes(source.bytes()).bytes(destination.bytes());
-    packet.resize(vnet_header_size + size);
-    const MutableBytes whole{packet};
+    packet.resize(size);
+    send_inner(packet);
+}
+
+void Node::send_inner(Bytes packet) {
+    Buffer read(vnet_header_size);
+    Writer{read}.bytes(packet);
+    const MutableBytes whole{read};
     forwarder_.from_device({&whole, 1}, now());
     drain();
 }

@@ -57,6 +57,7 @@ public:
 
     /// An inner packet, as if it had been read from the device.
     void send_inner(const IpAddress& source, const IpAddress& destination, std::size_t size = 100);
+    void send_inner(Bytes packet);
     void receive(Datagram datagram);
     SendResult send(const Path& path, std::span<const Run> runs) override;
 
