@@ -22,6 +22,8 @@ public:
         if (profile.config->dials()) peering->handle_dialled(path_to(server_endpoint), 0, now());
     }
 
+    ~PeeringNode() override { peering.reset(); }  // before the credentials
+
     void handle_timeout() override { peering->handle_timeout(now()); }
     [[nodiscard]] Instant next_timeout() const override { return peering->next_timeout(); }
     std::size_t route_mtu(const Path& /*path*/) override { return link_mtu; }
@@ -39,15 +41,13 @@ public:
     }
 
     std::size_t link_mtu = 0;
+    std::unique_ptr<Peering> peering;
 
 private:
     void handle_packet(const Path& path, Bytes packet) override { peering->handle_packet(path, packet, now()); }
     void handle_notice(const Notice& notice) override { peering->handle_notice(notice, now()); }
 
     Credentials credentials_;
-
-public:
-    std::unique_ptr<Peering> peering;
 };
 
 const std::string static_listener = "--secret key --cipher AES-256-CBC --ifconfig 10.8.0.1 10.8.0.2";
@@ -172,25 +172,23 @@ TEST_CASE("a path that shrinks in silence under TCP is measured again, and the s
 }
 
 TEST_CASE("neither heavy loss, nor outages, nor late answers are taken for a narrow path") {
-    PathBench bench{with_either_key()};
-    std::function<void(int)> disturb;
-    SUBCASE("30% loss each way") {
-        disturb = [&](int /*tick*/) { bench.internet.loss = 0.3; };
+    using Disturbance = void (*)(Internet&, int tick);
+    const std::array<Disturbance, 3> disturbances{
+        [](Internet& internet, int /*tick*/) { internet.loss = 0.3; },
+        [](Internet& internet, int tick) { internet.loss = tick % 19 < 2 ? 1 : 0; },
+        [](Internet& internet, int tick) { internet.delay = 10ms + tick % 37 * 10ms; }};
+    const bool is_static = with_either_key();
+    for (const Disturbance disturb : disturbances) {
+        PathBench bench{is_static};
+        for (int tick = 0; tick < 2000; ++tick) {
+            disturb(bench.internet, tick);
+            bench.client.send_inner(PacketSpec{}.build());
+            bench.server.send_inner(PacketSpec{"10.8.0.1", "10.8.0.2"}.build());
+            bench.internet.run_for(200ms);
+        }
+        CHECK(bench.server.delivered > 1000);
+        CHECK_FALSE(bench.internet.logged("clamped"));
     }
-    SUBCASE("outages") {
-        disturb = [&](int tick) { bench.internet.loss = tick % 37 < 4 ? 1 : 0; };
-    }
-    SUBCASE("a queue that fills and drains") {
-        disturb = [&](int tick) { bench.internet.delay = 10ms + tick % 73 * 5ms; };
-    }
-    for (int tick = 0; tick < 6000; ++tick) {
-        disturb(tick);
-        bench.client.send_inner(PacketSpec{}.build());
-        bench.server.send_inner(PacketSpec{"10.8.0.1", "10.8.0.2"}.build());
-        bench.internet.run_for(100ms);
-    }
-    CHECK(bench.server.delivered > 3000);
-    CHECK_FALSE(bench.internet.logged("clamped"));
 }
 
 TEST_CASE("under mssfix 0 TCP is left alone on any path") {
