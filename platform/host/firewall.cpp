@@ -39,7 +39,7 @@ std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& mar
 }
 
 std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int device,
-                                       const std::set<Family>& guarded) {
+                                       const std::set<Family>& guarded, const std::vector<int>& routers) {
     nft::Chain chain{nft::Chain::Hook::postrouting};
     for (const Network& network : networks) {
         chain.rules.push_back({{nft::source(network), nft::other_than(nft::output_device(device)),
@@ -55,6 +55,7 @@ std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int
         if (link.kind != "bridge") continue;
         forward.rules.push_back({{nft::input_device(link.state.index), nft::output_device(link.state.index)}});
     }
+    for (const int router : routers) forward.rules.push_back({{nft::family(Family::v4), nft::input_device(router)}});
     for (const Family family : guarded) forward.rules.push_back({{nft::family(family)}, nft::Action::drop});
     return guarded.empty() ? std::vector{chain} : std::vector{chain, forward};
 }
@@ -81,7 +82,7 @@ std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard) {
         false,
         {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}}, {{nft::output_device(loopback_index)}}}};
     for (const std::uint32_t mark : guard.marks) output.rules.push_back({{nft::mark(mark)}});
-    for (const int device : guard.other_tunnels) output.rules.push_back({{nft::output_device(device)}});
+    for (const int device : guard.open_devices) output.rules.push_back({{nft::output_device(device)}});
     // Containers may ask each other, on a bridge that is no uplink.
     nft::Chain forward{nft::Chain::Hook::forward};
     for (const Network& network : guard.exceptions) {
@@ -90,7 +91,8 @@ std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard) {
     for (const Transport transport : {Transport::udp, Transport::tcp}) {
         for (const std::uint16_t port : dns_ports) {
             const nft::Match query = nft::destination_port(transport, port);
-            output.rules.push_back({{query}, nft::Action::drop});
+            output.rules.push_back(
+                {{query, guard.only_user ? nft::socket_owner(*guard.only_user) : nft::Match{}}, nft::Action::drop});
             for (const int device : guard.uplinks) {
                 // Frames that only cross a bridge may come this way too.
                 forward.rules.push_back(
@@ -99,7 +101,7 @@ std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard) {
             }
         }
     }
-    return {output, forward};
+    return guard.only_user ? std::vector{output} : std::vector{output, forward};
 }
 
 int KeptTables::put(const std::string& name, std::vector<nft::Chain> chains) {

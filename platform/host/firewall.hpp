@@ -29,9 +29,10 @@ inline bool has_tunnel_group(const LinkReport& link) {
 std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks, int translator);
 
 /// Masquerades the networks. In the `guarded` families, whose forwarding is on for our sake alone, it forwards only
-/// what comes out of a gateway's tunnel, and the replies.
+/// what comes out of a gateway's tunnel, and the replies, and IPv4 from the `routers`, devices that forwarded
+/// before.
 std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int device,
-                                       const std::set<Family>& guarded);
+                                       const std::set<Family>& guarded, const std::vector<int>& routers);
 
 struct AddressGuard {
     int device = 0;
@@ -45,9 +46,10 @@ std::vector<nft::Chain> address_guard_chains(const AddressGuard& guard);
 
 struct DnsGuard {
     std::vector<std::uint32_t> marks;
-    std::set<int> other_tunnels;
+    std::set<int> open_devices;
     std::set<int> uplinks;
     std::vector<Network> exceptions;
+    std::optional<std::uint32_t> only_user;  ///< else every program's queries, and those that are forwarded
 };
 /// Drops DNS, plain or over TLS, that would leave outside a tunnel. Resolvers bind to an interface or ask the LAN, and
 /// no route stops either.

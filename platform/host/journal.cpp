@@ -266,6 +266,10 @@ void Journal::hold_setting(Purpose purpose, const std::string& path, const std::
     if (current != value) overwrite_file(path, value);
 }
 
+bool Journal::is_held(const std::string& path) const {
+    return held_by_another(folder_, 0, path).has_value();
+}
+
 std::string Journal::host_setting(const std::string& path) const {
     const Fd alone = exclude_others();
     return held_by_another(folder_, 0, path).value_or(std::string{trim(try_read_file(path).value_or(""))});

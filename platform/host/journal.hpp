@@ -74,6 +74,8 @@ public:
     /// Sets a file under /proc/sys until the last tunnel that wants it so has gone. Unless `always`, one that has the
     /// value already is left alone.
     void hold_setting(Purpose purpose, const std::string& path, const std::string& value, bool always = false);
+    /// By any tunnel.
+    [[nodiscard]] bool is_held(const std::string& path) const;
     /// What such a file would hold if no tunnel ran.
     [[nodiscard]] std::string host_setting(const std::string& path) const;
 

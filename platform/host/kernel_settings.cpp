@@ -74,6 +74,17 @@ bool host_forwards(const Journal& journal, Family family) {
     return journal.host_setting(forwarding_switch(family)) != "0";
 }
 
+std::vector<int> forwarding_devices(const Journal& journal) {
+    // Once a tunnel has turned it on for all, only those that it holds were on before.
+    const bool is_off = kernel_setting_is(ipv4_forwarding, "0");
+    std::vector<int> devices;
+    for (const LinkReport& link : list_links()) {
+        const std::string path = fmt::format("{}/{}/forwarding", ipv4_interfaces, link.name);
+        if (is_off ? kernel_setting_is(path, "1") : journal.is_held(path)) devices.push_back(link.state.index);
+    }
+    return devices;
+}
+
 void require_forwarding_possible(Family family) {
     if (!kernel_setting_is(forwarding_switch(family), "0") || can_switch_forwarding(family)) return;
     const int error = errno;

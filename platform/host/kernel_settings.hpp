@@ -10,6 +10,8 @@ void require_forwarding_possible(Family family);
 void enable_forwarding(Journal& journal, Family family);
 /// Whether it would with no tunnel running.
 bool host_forwards(const Journal& journal, Family family);
+/// Those that would forward IPv4 with no tunnel running, though the host as a whole would not.
+std::vector<int> forwarding_devices(const Journal& journal);
 /// See request::CheckForwarding.
 void warn_unless_forwarded(const Journal& journal, const std::string& device, const std::vector<Network>& networks);
 

@@ -70,6 +70,7 @@ void NetworkSetup::release_device(bool hold) {
     if (!hold) wishes_.routes = {};
     addresses_.clear();
     dns_.reset();
+    dns_settings_.reset();
     nat_.clear();
     journal_.undo_if(std::not_fn(is_change_of<KernelRoute>));
     tables_.remove(journal_.firewall_table(FirewallJob::nat));
@@ -161,7 +162,7 @@ void NetworkSetup::match_routing() {
     if (!has_routed_) return;
     wishes_.owns_addresses = !addresses_.empty();
     routing_ = keeper_.match(wishes_);
-    if (!private_folder_) match_guards();
+    match_guards();
 }
 
 bool NetworkSetup::is_bypassed(const IpAddress& address) const {
@@ -169,14 +170,24 @@ bool NetworkSetup::is_bypassed(const IpAddress& address) const {
 }
 
 void NetworkSetup::match_guards() {
+    if (private_folder_ || !has_routed_) return;
     AddressGuard addresses{wishes_.device, routing_.own_addresses, policy_.serves_many, policy_.kill_switch};
     // To a router's other networks, a server's address is one like any other.
     std::erase_if(addresses.addresses, [&](const IpAddress& address) {
         return policy_.serves_many && host_forwards(journal_, address.family);
     });
     std::vector<nft::Chain> chains = address_guard_chains(addresses);
-    if (guards_dns()) {
+    const auto resolver = dns_ && !wishes_.routes.bypass_dns ? dns_->resolver_to_confine() : std::nullopt;
+    if (guards_dns() || resolver) {
         DnsGuard dns{journal_.outer_marks(), routing_.other_tunnels, routing_.uplinks};
+        if (!guards_dns()) {
+            dns.only_user = resolver;
+            // Those of containers and virtual machines, which have names of their own.
+            for (const LinkReport& link : list_links()) {
+                if (link.kind == "bridge" && !dns.uplinks.contains(link.state.index))
+                    dns.open_devices.insert(link.state.index);
+            }
+        }
         std::vector<IpAddress> named = wishes_.dns_servers;
         for (const Endpoint& server : host_name_servers()) named.push_back(server.address);
         for (const Network& network : routing_.bypassed) {
@@ -201,8 +212,20 @@ void NetworkSetup::set_dns(DnsSettings settings) {
     std::vector<IpAddress> servers;
     for (const Endpoint& server : settings.servers) servers.push_back(server.address);
     if (std::exchange(wishes_.dns_servers, servers) != servers) match_routing();
-    if (settings.servers.empty() && policy_.dns && guards_dns()) settings.servers = borrow_name_servers();
-    dns_.value().set(std::move(settings));
+    dns_settings_ = std::move(settings);
+    match_dns();
+}
+
+void NetworkSetup::match_dns() {
+    if (!dns_ || !dns_settings_) return;
+    DnsSettings settings = *dns_settings_;
+    if (guards_dns() && policy_.dns) {
+        const auto is_open = [&](const Endpoint& server) { return is_bypassed(server.address); };
+        settings.exclusive = std::ranges::none_of(host_name_servers(), is_open);
+        if (settings.exclusive && settings.servers.empty()) settings.servers = borrow_name_servers();
+    }
+    dns_->set(std::move(settings));
+    match_guards();
 }
 
 /// For a full tunnel that has none: those of the host's that can be reached through it, if the host would not use them
@@ -211,7 +234,7 @@ std::vector<Endpoint> NetworkSetup::borrow_name_servers() {
     const std::vector<Endpoint> all = host_name_servers();
     std::vector<Endpoint> usable;
     for (const Endpoint& server : all) {
-        if (is_loopback(server.address) || is_bypassed(server.address)) return {};
+        if (is_loopback(server.address)) return {};
         if (server.address.is_v4() && !is_private(Network::host(server.address))) usable.push_back(server);
     }
     if (usable.empty()) {
@@ -251,7 +274,9 @@ void NetworkSetup::repair() try {
         if (!link->state.up && !link->is_enslaved) set_link({});
         add_addresses();
     }
+    const bool guarded_dns = guards_dns();
     match_routing();
+    if (guards_dns() != guarded_dns) match_dns();
 } catch (const Error& error) {
     remarks_.say_once(error.what());
 }
@@ -267,8 +292,9 @@ void NetworkSetup::set_nat(const std::vector<Network>& networks) {
         for (const Network& network : networks) guarded.insert(network.address.family);
         std::erase_if(guarded, [&](Family family) { return host_forwards(journal_, family); });
         for (const Family family : guarded) require_forwarding_possible(family);
-        if (const int error = tables_.put(journal_.firewall_table(FirewallJob::nat),
-                                          gateway_chains(networks, wishes_.device, guarded))) {
+        if (const int error =
+                tables_.put(journal_.firewall_table(FirewallJob::nat),
+                            gateway_chains(networks, wishes_.device, guarded, forwarding_devices(journal_)))) {
             throw os_error("set up --nat", error, "it needs Linux 5.2 or later with nftables NAT");
         }
         for (const Network& network : networks) enable_forwarding(journal_, network.address.family);

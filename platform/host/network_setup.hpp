@@ -49,6 +49,7 @@ private:
     void add_addresses();
     void match_routing();
     void match_guards();
+    void match_dns();
     void repair();
     [[nodiscard]] bool guards_dns() const { return routing_.is_full && !wishes_.routes.bypass_dns; }
     [[nodiscard]] bool is_bypassed(const IpAddress& address) const;
@@ -65,6 +66,7 @@ private:
     RoutingWishes wishes_;
     RoutingOutcome routing_;
     std::optional<TunnelDns> dns_;
+    std::optional<DnsSettings> dns_settings_;  ///< as they were asked for
     std::vector<Network> nat_;
 
     bool has_routed_ = false;  ///< some policy has allowed it

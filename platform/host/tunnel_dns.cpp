@@ -1,5 +1,6 @@
 #include "platform/host/tunnel_dns.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <map>
@@ -44,6 +45,13 @@ bool names_dockers_server(const std::string& file) {
     return std::ranges::count(name_servers_in(text_without_tunnels(file)), docker, &Endpoint::address) > 0;
 }
 
+/// Debian's resolvconf leaves the LAN's server behind ours, to be asked whenever the tunnel is down.
+bool names_other_server(const std::string& file, const std::vector<Endpoint>& ours) {
+    return std::ranges::any_of(name_servers_in(text_without_tunnels(file)), [&](const Endpoint& server) {
+        return !is_local_stub(server) && std::ranges::count(ours, server.address, &Endpoint::address) == 0;
+    });
+}
+
 }  // namespace
 
 TunnelDns::TunnelDns(Journal& journal, std::string device, int device_index,
@@ -72,7 +80,12 @@ void TunnelDns::set(DnsSettings settings) {
     const DnsBackEnd back_end = isolated_ ? DnsBackEnd::file : find_dns_back_end();
     const bool bypassed = back_end == DnsBackEnd::resolved && bypasses_resolved();
     const bool in_force = try_back_end(back_end, back_end != DnsBackEnd::resolved || bypassed);
-    if (back_end != DnsBackEnd::file && (!in_force || bypassed)) try_back_end(DnsBackEnd::file, true);
+    const bool leaks = back_end == DnsBackEnd::resolvconf && chosen_.routed_domains.empty() &&
+                       names_other_server(resolv_conf_, chosen_.servers);
+    if (back_end != DnsBackEnd::file) {
+        if (!in_force || bypassed || leaks) try_back_end(DnsBackEnd::file, true);
+        if (!edits_file_) journal_.undo_if([&](const Change& old) { return old == Change{entry(DnsBackEnd::file)}; });
+    }
 
     if (bypassed && in_force && !chosen_.routed_domains.empty()) {
         remarks_.say_once(
@@ -159,7 +172,7 @@ void TunnelDns::claim_domains() {
     }
     if (std::exchange(link_domains_, domains) != domains) set_link_domains(device_index_, domains);
 
-    if (settings_.exclusive) return;
+    if (chosen_.routed_domains.empty()) return;
     for (const auto& [link, its] : shared) {
         const std::string fix = link.empty() ? "take them out of Domains= in resolved.conf"
                                              : fmt::format("run: resolvectl domain {} ''", link);
@@ -167,6 +180,12 @@ void TunnelDns::claim_domains() {
             fmt::format("systemd-resolved also sends names under {} to {}, outside the tunnel; to stop that, {}",
                         join(its, " "), link.empty() ? "its global DNS servers" : "the DNS servers of " + link, fix));
     }
+}
+
+std::optional<std::uint32_t> TunnelDns::resolver_to_confine() const {
+    struct stat folder {};
+    if (!link_domains_ || !chosen_.routed_domains.empty() || ::stat(resolved_folder, &folder) != 0) return std::nullopt;
+    return folder.st_uid;
 }
 
 void TunnelDns::keep() {

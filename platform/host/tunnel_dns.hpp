@@ -15,6 +15,10 @@ public:
 
     void set(DnsSettings settings);
 
+    /// The user that systemd-resolved runs as, if every name is meant for the tunnel: it cannot be told not to ask
+    /// other links as well.
+    [[nodiscard]] std::optional<std::uint32_t> resolver_to_confine() const;
+
     /// Becomes readable when keep() should be called. May be -1.
     [[nodiscard]] int watch() const { return watch_.get(); }
     void keep();

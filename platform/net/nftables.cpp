@@ -155,6 +155,10 @@ Match mark(std::uint32_t value) {
     return {meta_test(NFT_META_MARK, value)};
 }
 
+Match socket_owner(std::uint32_t user) {
+    return {meta_test(NFT_META_SKUID, user)};
+}
+
 Match family(Family family) {
     return {meta_test<std::uint8_t>(NFT_META_NFPROTO, family == Family::v4 ? NFPROTO_IPV4 : NFPROTO_IPV6)};
 }

@@ -29,6 +29,8 @@ Match output_device(int index);
 Match input_group(std::uint32_t group, std::uint32_t mask = UINT32_MAX);
 Match output_group(std::uint32_t group, std::uint32_t mask = UINT32_MAX);
 Match mark(std::uint32_t value);
+/// Of a packet that this host sends.
+Match socket_owner(std::uint32_t user);
 Match family(Family family);
 /// Part of, or related to, a connection that has been answered or is being so.
 Match known_connection();

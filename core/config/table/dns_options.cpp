@@ -126,7 +126,9 @@ constexpr Option dns_table[] = {
      "lowest N that the host can use is used, in place of `dhcp-option`.",
      read_dns},
     {"dns-updown", "force|disable|COMMAND", in_main,
-     "Apply DNS settings even beside a script that does so, or never, or leave them to this command.", read_dns_updown},
+     "Apply DNS settings even beside a script that does so, or never, or leave them to this command. With `disable`, a "
+     "full tunnel lets queries out and a server with `nat` answers none.",
+     read_dns_updown},
 };
 
 }  // namespace

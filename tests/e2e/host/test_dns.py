@@ -61,8 +61,11 @@ def test_resolved_follows_the_domains_that_other_links_claim(world):
     _, lan_dns = serve_with_dns(world, DNS)
     tunnel = world.connect()
     assert set(link_setting(laptop, "domain")) == {"~.", "home.example", "~global.example"}
-    assert "names under home.example ~. to the DNS servers of eth0" in tunnel.log
-    assert "Domains= in resolved.conf" in tunnel.log
+    assert [look_up(laptop, name) for name in ("www.example", "nas.home.example", "nas")] == [TUNNEL_ANSWER] * 3
+    assert "query" not in lan_dns.log
+    with laptop.open_socket() as other_program:
+        other_program.sendto(b"\0\1\1\0\0\1\0\0\0\0\0\0\3own\0\0\1\0\1", (ROUTER_IP, 53))
+    lan_dns.wait_for_log("own from")
 
     # Enough for resolvectl to wrap its lines, and for two such lists to be more than a link may have.
     for prefix in ("~a", "~b"):
@@ -75,20 +78,20 @@ def test_resolved_follows_the_domains_that_other_links_claim(world):
     wait_until(lambda: set(link_setting(laptop, "domain")) == {"~.", "~global.example"}, "the domains to go")
     assert look_up(laptop, "nas.home.example") == TUNNEL_ANSWER
     assert "nas.home.example" not in lan_dns.log
-    assert tunnel.count_in_log("Domains= in resolved.conf") == 1
+    assert "also sends" not in tunnel.log
 
 
-def test_names_that_the_lan_claims_resolve_at_once_where_its_server_is_blocked(world):
+def test_names_that_the_lan_claims_resolve_at_once_on_a_full_tunnel(world):
     laptop = world.laptop
     use_resolved(laptop)
-    laptop.run("resolvectl domain eth0 home.example '~.' && nft 'table inet test { chain out { "
-               "type filter hook output priority 0; oifname eth0 th dport 53 reject; }; }'")
-    serve_with_dns(world, FULL, DNS)
+    laptop.run("resolvectl domain eth0 home.example '~.'")
+    _, lan_dns = serve_with_dns(world, FULL, DNS, "dhcp-option DOMAIN-ROUTE corp.example")
     world.connect()
     started = time.monotonic()
     assert [look_up(laptop, name) for name in ("www.example", "nas.home.example", "nas")] == [TUNNEL_ANSWER] * 3
     assert TUNNEL_ANSWER in laptop.run("resolvectl query printer").stdout
     assert time.monotonic() - started < 4, "a query waited for the LAN's server"
+    assert "query" not in lan_dns.log
 
 
 def test_a_split_tunnel_contests_only_its_own_domains_and_not_another_tunnels(world):

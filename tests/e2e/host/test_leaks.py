@@ -12,19 +12,22 @@ from host.world import CLIENT, FULL, ROUTER_IP, WEB_IP, in_clear, look_up, start
 NEW_SERVER_IP = "192.0.2.77"
 
 
-def try_to_leak(host):
-    host.run(f"RES_OPTIONS='timeout:1 attempts:1' timeout 0.3 getent hosts secret.corp.test; ping -c1 -W0.05 {WEB_IP}",
-             check=False)
+def try_to_leak(host, patience=0.3):
+    host.run(f"RES_OPTIONS='timeout:1 attempts:1' timeout {patience} getent hosts secret.corp.test; "
+             f"ping -c1 -W0.05 {WEB_IP}", check=False)
 
 
-@pytest.mark.parametrize("back_end", BACK_ENDS)
-@pytest.mark.parametrize("pushes", [(FULL,), (f"route {WEB_IP}", "dhcp-option DOMAIN-ROUTE corp.test")],
-                         ids=["full", "split"])
+SPLIT = f"route {WEB_IP}"
+
+
+@pytest.mark.parametrize("back_end, pushes", [
+    *((back_end, (push,)) for back_end in BACK_ENDS for push in (FULL, SPLIT)),
+    ("resolved", (SPLIT, "dhcp-option DOMAIN-ROUTE corp.test"))], ids=str)
 def test_nothing_leaks_through_an_outage_in_which_the_server_moves(world, back_end, pushes):
     laptop = world.laptop
     use_back_end(laptop, back_end)
-    if FULL not in pushes and back_end != "resolved":
-        pushes = pushes[:1]  # where names cannot be split, the host's servers would stay behind the tunnel's
+    if back_end == "resolved":
+        laptop.run("resolvectl domain eth0 '~.' test")
     server = world.serve(*pushes, DNS, flags="--proto tcp-server")
     start_dns(world.server, "10.8.0.1", TUNNEL_ANSWER)
     home = start_dns(world.router, ROUTER_IP, HOME_ANSWER, f"vpn.test/{SERVER_IP}")
@@ -35,8 +38,8 @@ def test_nothing_leaks_through_an_outage_in_which_the_server_moves(world, back_e
         assert look_up(laptop, "secret.corp.test") == TUNNEL_ANSWER and world.seen_as() == SERVER_IP
         server.kill()
         queries = home.count_in_log("query.A. vpn.test")
+        try_to_leak(laptop, patience=1.5)  # long enough to turn to a second name server
         wait_until(lambda: try_to_leak(laptop) or home.count_in_log("query.A. vpn.test") > queries, "a new lookup")
-        try_to_leak(laptop)
         home.stop()
         start_dns(world.router, ROUTER_IP, HOME_ANSWER, f"vpn.test/{NEW_SERVER_IP}")
         world.server.run(f"ip address add {NEW_SERVER_IP}/24 dev eth0")
@@ -50,7 +53,7 @@ def test_nothing_leaks_through_an_outage_in_which_the_server_moves(world, back_e
     assert laptop.state() == before
 
 
-@pytest.mark.parametrize("push", [FULL, f"route {WEB_IP}"])
+@pytest.mark.parametrize("push", [FULL, SPLIT])
 @pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGHUP])
 def test_nothing_leaks_while_the_device_is_gone(world, push, number):
     world.serve(push)

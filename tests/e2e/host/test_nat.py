@@ -108,3 +108,13 @@ def test_a_reload_that_cannot_turn_forwarding_on_leaves_nothing_behind(lab, serv
     lab.write("gateway.conf", "secret key\nnat\n")
     assert "--sysctl net.ipv4.ip_forward=1" in server.run("vpn reload", check=False).stderr
     assert "vpn-nat" not in server.state()["firewall"]
+
+
+def test_interfaces_that_forwarded_by_themselves_go_on_doing_so(lab, server):
+    left, right = lab.behind(server, "left", 1), lab.behind(server, "right", 2)
+    server.sysctl("net.ipv4.ip_forward", 0)
+    server.run("sysctl -w net.ipv4.conf.eth1.forwarding=1 net.ipv4.conf.eth2.forwarding=1")
+    assert ping(left, "172.16.2.2")
+    for port in (1194, 1195):
+        server.start(f"vpn --secret key --nat --port {port} --server 10.{port % 10}.0.0 255.255.255.0").wait_ready()
+        assert ping(right, "172.16.1.2")

@@ -43,7 +43,7 @@ TEST_CASE("an ignored directive gets one note, and a needless one none") {
         CHECK(config_from_text(client_lines + line + line).notes.size() ==
               (option.tier == options::Tier::ignored ? 1 : 0));
     }
-    check_mentions(remarks_of(config_from_text(client_lines + "block-outside-dns")), "DNS is not being blocked");
+    check_mentions(remarks_of(config_from_text(client_lines + "block-outside-dns")), "always blocks other DNS");
 }
 
 TEST_CASE("a provider that would not apply is refused by name") {

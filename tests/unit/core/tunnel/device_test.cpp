@@ -120,6 +120,7 @@ TEST_CASE("a device that is to come back keeps its traffic in, and one that is n
         const ServerNode server{internet, tls_server};
         ClientNode client{internet, tls_client() + "--redirect-gateway"};
         REQUIRE(internet.run_until([&] { return client.connected(); }));
+        client.flags_on_disk = "--secret key --remote 192.0.2.77";
         client.feed(signal);
         REQUIRE(internet.run_until([&] { return !client.host.has_device; }));
         CHECK(client.host.holds_routes == (signal != Signal::term));
