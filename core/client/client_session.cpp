@@ -100,12 +100,13 @@ void ClientSession::handle_notice(const Notice& notice, Instant now) {
 }
 
 void ClientSession::check_path(Instant now) {
-    if (keyed_) keyed_->stall_detector.suspect(now);
+    if (keyed_) keyed_->path_check.start(now);
 }
 
 void ClientSession::handle_network_change(Instant now) {
-    check_path(now);
-    if (keyed_) keyed_->mtu_search.restart(now);
+    if (!keyed_) return;
+    keyed_->stall_detector.suspect(now);
+    keyed_->mtu_search.restart(now);
 }
 
 void ClientSession::approve_server(const crypto::PeerIdentity& identity, bool approved) {
@@ -328,7 +329,8 @@ void ClientSession::watch_tunnel(Instant now) {
     }
     keyed.stall_detector.handle_timeout(wiring_.transmitter, now);
     if (!keyed.doubt.empty()) test_doubt(keyed, now);
-    keyed.mtu_search.handle_timeout(now, keyed.stall_detector.asking());
+    keyed.path_check.handle_timeout(session_, wiring_.transmitter, now);
+    keyed.mtu_search.handle_timeout(now, keyed.stall_detector.asking() || keyed.path_check.running());
     // Renewing the key holds the search up, and must not hold up the tunnel with it.
     const bool measured = !keyed.mtu_search.running() || !session_.key_accepted();
     if (measured && keyed.doubt.empty() && !std::exchange(keyed.announced, true)) {
@@ -340,7 +342,8 @@ Instant ClientSession::next_timeout() const {
     if (!keyed_)
         return std::min({session_.next_timeout(), silent_ ? never : handshake_silence_limit(), request_push_at_});
     return std::min({session_.next_timeout(), keyed_->rotation.next_timeout(), keyed_->keepalive.next_timeout(),
-                     keyed_->stall_detector.next_timeout(), keyed_->test_doubt_at, keyed_->mtu_search.next_timeout()});
+                     keyed_->stall_detector.next_timeout(), keyed_->test_doubt_at, keyed_->mtu_search.next_timeout(),
+                     keyed_->path_check.next_timeout()});
 }
 
 }  // namespace vpn

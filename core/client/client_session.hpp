@@ -45,7 +45,7 @@ public:
     [[nodiscard]] bool silent() const { return silent_; }
     [[nodiscard]] bool has_same_server(const ClientSession& other) const;
     [[nodiscard]] bool stalled() const { return keyed_ && keyed_->stall_detector.stalled(); }
-    [[nodiscard]] bool is_path_checked() const { return keyed_ && keyed_->stall_detector.heard_since_suspected(); }
+    [[nodiscard]] bool is_path_checked() const { return keyed_ && !keyed_->path_check.running(); }
     [[nodiscard]] std::shared_ptr<Peer> peer() const { return keyed_ ? keyed_->peer : nullptr; }
     [[nodiscard]] const std::optional<peering::Ended>& ended() const { return ended_; }
 
@@ -62,6 +62,7 @@ private:
         Keepalive keepalive;
         StallDetector stall_detector;
         MtuSearch mtu_search;
+        PathCheck path_check;
         std::string doubt;  ///< why it may carry nothing; empty once a packet has been understood
         Instant test_doubt_at = never;
         bool announced = false;

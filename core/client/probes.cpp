@@ -7,6 +7,7 @@ namespace {
 
 constexpr Duration silence_before_asking = 1s;
 constexpr Duration shortest_probe_interval = 250ms;
+constexpr Duration quiet_poll_interval = 10ms;
 /// At 30% loss each way, this many probes all fail one time in sixty.
 constexpr int probes_before_alarm = 6;
 /// TCP reports a dead peer by itself, and a probe may wait behind much data.
@@ -19,9 +20,8 @@ std::uint64_t StallDetector::packets_heard() const {
 }
 
 void StallDetector::suspect(Instant now) {
-    heard_when_suspected_ = packets_heard();
-    if (!asking() || heard_when_suspected_ > heard_when_asked_) asking_since_ = now;
-    heard_when_asked_ = heard_when_suspected_;
+    if (!asking() || packets_heard() > heard_when_asked_) asking_since_ = now;
+    heard_when_asked_ = packets_heard();
     next_check_ = now;
 }
 
@@ -49,6 +49,21 @@ void StallDetector::handle_timeout(Transmitter& transmitter, Instant now) {
     peer_.send_message(ping_message, transmitter, now);
     session_.send_probe(transmitter);
     next_check_ = now + (stalled_ ? std::max(interval, silence_before_asking) : interval);
+}
+
+void PathCheck::start(Instant now) {
+    probe_at_ = now;
+    acks_before_.reset();
+}
+
+void PathCheck::handle_timeout(Session& session, Transmitter& transmitter, Instant now) {
+    if (acks_before_ && session.bare_acks() > *acks_before_) probe_at_ = never;
+    if (now < probe_at_) return;
+    const bool is_quiet = session.all_acknowledged();
+    probe_at_ = now + (is_quiet ? shortest_probe_interval : quiet_poll_interval);
+    if (!is_quiet) return;
+    acks_before_ = session.bare_acks();
+    session.send_probe(transmitter);
 }
 
 }  // namespace vpn

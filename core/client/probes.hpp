@@ -14,7 +14,6 @@ public:
 
     /// Asks at once, whether or not there is traffic.
     void suspect(Instant now);
-    [[nodiscard]] bool heard_since_suspected() const { return packets_heard() > heard_when_suspected_; }
     /// Call it after each packet too.
     void handle_timeout(Transmitter& transmitter, Instant now);
     [[nodiscard]] Instant next_timeout() const { return next_check_; }
@@ -30,8 +29,22 @@ private:
     Instant next_check_;
     Instant asking_since_ = never;
     std::uint64_t heard_when_asked_ = 0;
-    std::uint64_t heard_when_suspected_ = 0;
     bool stalled_ = false;
+};
+
+/// Proves that the peer hears us and we it, as of now. Packets that were on their way prove nothing, so it waits until
+/// no acknowledgement is due, and then draws one.
+class PathCheck {
+public:
+    void start(Instant now);
+    /// Call it after each packet too.
+    void handle_timeout(Session& session, Transmitter& transmitter, Instant now);
+    [[nodiscard]] Instant next_timeout() const { return probe_at_; }
+    [[nodiscard]] bool running() const { return probe_at_ != never; }
+
+private:
+    Instant probe_at_ = never;
+    std::optional<std::uint64_t> acks_before_;
 };
 
 }  // namespace vpn

@@ -89,15 +89,16 @@ std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard) {
         for (nft::Chain* chain : {&output, &forward}) chain->rules.push_back({{nft::destination(network)}});
     }
     for (const Transport transport : {Transport::udp, Transport::tcp}) {
+        // A connection left waiting would deliver its query once the tunnel has stopped.
+        const nft::Action refusal = transport == Transport::tcp ? nft::Action::reset : nft::Action::drop;
         for (const std::uint16_t port : dns_ports) {
             const nft::Match query = nft::destination_port(transport, port);
             output.rules.push_back(
-                {{query, guard.only_user ? nft::socket_owner(*guard.only_user) : nft::Match{}}, nft::Action::drop});
+                {{query, guard.only_user ? nft::socket_owner(*guard.only_user) : nft::Match{}}, refusal});
             for (const int device : guard.uplinks) {
                 // Frames that only cross a bridge may come this way too.
                 forward.rules.push_back(
-                    {{nft::output_device(device), nft::other_than(nft::input_device(device)), query},
-                     nft::Action::drop});
+                    {{nft::output_device(device), nft::other_than(nft::input_device(device)), query}, refusal});
             }
         }
     }

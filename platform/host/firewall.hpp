@@ -51,8 +51,8 @@ struct DnsGuard {
     std::vector<Network> exceptions;
     std::optional<std::uint32_t> only_user;  ///< else every program's queries, and those that are forwarded
 };
-/// Drops DNS, plain or over TLS, that would leave outside a tunnel. Resolvers bind to an interface or ask the LAN, and
-/// no route stops either.
+/// Refuses DNS, plain or over TLS, that would leave outside a tunnel. Resolvers bind to an interface or ask the LAN,
+/// and no route stops either.
 std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard);
 
 /// A tunnel's nftables tables, put back whenever another program deletes them, as reloading the host's firewall does.

@@ -49,11 +49,10 @@ NetlinkRequest firewall_dump(nf_tables_msg_types type, std::uint8_t family) {
 class RuleTrial {
 public:
     RuleTrial(const TrialPacket& packet, Bytes expressions) : packet_{packet} {
-        for (Bytes next; !(next = NetlinkAttributes{expressions}.find(NFTA_LIST_ELEM)).empty();) {
-            const NetlinkAttributes expression{next};
+        NetlinkAttributes{expressions}.for_each([&](int /*type*/, Bytes element) {
+            const NetlinkAttributes expression{element.subspan(sizeof(nlattr))};
             follow(expression.text(NFTA_EXPR_NAME), NetlinkAttributes{expression.find(NFTA_EXPR_DATA)});
-            expressions = expressions.last(static_cast<std::size_t>(expressions.end() - next.end()));
-        }
+        });
     }
 
     [[nodiscard]] bool is_certain() const { return !fails_ && !has_unknown_test_; }

@@ -70,7 +70,8 @@ void NetlinkAttributes::for_each(const std::function<void(int, Bytes)>& visit) c
 Bytes NetlinkAttributes::find(int type) const {
     Bytes value;
     for_each([&](int each, Bytes whole) {
-        if (each == type) value = whole.first(value_of_bytes<nlattr>(whole).nla_len).subspan(sizeof(nlattr));
+        if (each == type && value.empty())
+            value = whole.first(value_of_bytes<nlattr>(whole).nla_len).subspan(sizeof(nlattr));
     });
     return value;
 }

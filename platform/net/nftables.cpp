@@ -110,6 +110,10 @@ void put_test(NetlinkRequest& rule, const Test& test) {
 }
 
 void put_action(NetlinkRequest& rule, Action action) {
+    if (action == Action::reset) {
+        Expression(rule, "reject")->be32(NFTA_REJECT_TYPE, NFT_REJECT_TCP_RST);
+        return;
+    }
     Expression last{rule, action == Action::masquerade ? "masq" : "immediate"};
     if (action == Action::masquerade) return;
     last->be32(NFTA_IMMEDIATE_DREG, NFT_REG_VERDICT).nest(NFTA_IMMEDIATE_DATA).nest(NFTA_DATA_VERDICT);

@@ -42,7 +42,7 @@ Match icmpv6_type(std::uint8_t type);
 /// The opposite of a device, group or mark match.
 Match other_than(Match match);
 
-enum class Action : std::uint8_t { accept, drop, masquerade };
+enum class Action : std::uint8_t { accept, drop, reset, masquerade };
 
 struct Rule {
     std::vector<Match> matches;

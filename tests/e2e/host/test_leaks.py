@@ -27,7 +27,8 @@ def test_nothing_leaks_through_an_outage_in_which_the_server_moves(world, back_e
     laptop = world.laptop
     use_back_end(laptop, back_end)
     if back_end == "resolved":
-        laptop.run("resolvectl domain eth0 '~.' test")
+        # With split domains, a name that failed would be tried again under the LAN's search domain, as the LAN's own.
+        laptop.run(f"resolvectl domain eth0 '~.' {'test' if len(pushes) == 1 else '~test'}")
     server = world.serve(*pushes, DNS, flags="--proto tcp-server")
     start_dns(world.server, "10.8.0.1", TUNNEL_ANSWER)
     home = start_dns(world.router, ROUTER_IP, HOME_ANSWER, f"vpn.test/{SERVER_IP}")
@@ -46,6 +47,7 @@ def test_nothing_leaks_through_an_outage_in_which_the_server_moves(world, back_e
         world.serve(*pushes, DNS, flags=f"--proto tcp-server --local {NEW_SERVER_IP}")
         tunnel.wait_ready(2)
         assert world.seen_as() == SERVER_IP
+    assert ":53 " not in laptop.run("ss -Hnt state syn-sent").stdout, "a query waits for the tunnel to stop"
     for packet in in_clear(capture):
         is_lookup = packet.destination == ROUTER_IP and (b"\3vpn\4test" in packet.raw or not packet.payload)
         assert is_lookup or (packet.destination, packet.destination_port) == (NEW_SERVER_IP, 1194)

@@ -35,6 +35,7 @@ def test_names_resolve_through_a_confined_gateway_and_for_nobody_outside_the_tun
     home = start_dns(world.router, ROUTER_IP, "192.168.1.66")
     start_dns(world.web, WEB_IP, ANSWER)
     world.laptop.run(f"echo nameserver {ROUTER_IP} >/etc/resolv.conf")
+    world.server.forward()  # so that its tunnel address is open to other networks
     world.server.start("vpn --secret key --nat --user daemon --chroot jail", env=IN_CHROOT).wait_ready()
     world.server.run(f"echo nameserver {WEB_IP} >/etc/resolv.conf")
     world.laptop.start(RECIPE).wait_ready()
