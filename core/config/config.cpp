@@ -7,6 +7,17 @@
 
 namespace vpn {
 
+bool RoutingConfig::takes_all(Family family) const {
+    std::array<bool, 2> halves{};
+    for (const RouteConfig& route : routes) {
+        const bool is_plain = route.destination.kind == RouteAddress::Kind::literal && route.gateway == RouteAddress{};
+        if (route.family != family || !is_plain) continue;
+        if (route.prefix == 0 && route.metric.value_or(metric.value_or(0)) == 0) return true;
+        if (route.prefix == 1) halves.at(route.destination.address.is_unspecified() ? 0 : 1) = true;
+    }
+    return (family == Family::v4 ? redirect_ipv4 : redirect_ipv6) || (halves[0] && halves[1]);
+}
+
 Resolvers DnsConfig::effective() const {
     const auto first = std::find_if(by_priority.begin(), by_priority.end(),
                                     [](const auto& entry) { return !entry.second.servers.empty(); });

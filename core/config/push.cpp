@@ -62,15 +62,20 @@ void finish_link(const options::Draft& draft, const LinkConfig& own, LinkConfig&
 /// A server may add to the user's own full tunnel, and take nothing away.
 void keep_full_tunnel(options::Draft& draft, const RoutingConfig& own) {
     RoutingConfig& routing = draft.config.routing;
+    const bool takes_ipv4 = own.takes_all(Family::v4);
+    if (!takes_ipv4 && !own.takes_all(Family::v6)) return;
     if (own.redirect_ipv4 && !std::exchange(routing.redirect_ipv4, true)) {
         draft.warn("redirect-gateway", "the server's !ipv4 gives way to your own redirect-gateway");
     }
-    if ((own.redirect_ipv4 || own.redirect_ipv6) && routing.delay > own.delay) {
-        draft.note("route-delay", "your own redirect-gateway does not wait for the server's delay");
+    if (routing.delay > own.delay) {
+        draft.note("route-delay", "your own full tunnel does not wait for the server's delay");
         routing.delay = own.delay;
     }
     for (RouteConfig& route : std::span{routing.routes}.subspan(own.routes.size())) {
-        route.may_bypass = !own.redirect_ipv4 && !(own.redirect_ipv6 && route.family == Family::v6);
+        route.may_bypass = !takes_ipv4 && route.family == Family::v4;
+    }
+    for (RouteConfig& route : std::span{routing.routes}.first(own.routes.size())) {
+        if (route.prefix == 0 && !route.metric) route.metric = own.metric.value_or(0);
     }
 }
 

@@ -58,7 +58,7 @@ PeerInfo PeerInfo::ours(const Config& config) {
     if (!pulls) return info;
 
     info.set("IV_MTU", std::to_string(std::max(config.link.tun_mtu, least_advertised_mtu)));
-    const bool redirects = config.routing.redirect_ipv4 || config.routing.redirect_ipv6;
+    const bool redirects = config.routing.takes_all(Family::v4) || config.routing.takes_all(Family::v6);
     if (redirects && config.dns.effective().servers.empty()) info.set(wants_dns_variable, "1");
     if (info.get("IV_SSO").empty()) info.set("IV_SSO", "webauth,openurl,crtext");
     for (const char* flag : {"IV_TCPNL", "IV_LZO_STUB", "IV_COMP_STUB", "IV_COMP_STUBv2"}) info.set(flag, "1");

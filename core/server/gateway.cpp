@@ -22,9 +22,20 @@ bool is_redirect_option(const std::string& option) {
 RoutingConfig pushed_routing(PushedOptions pushes) {
     std::erase_if(pushes, [](const std::string& option) {
         const std::string_view name = pushed_option_name(option);
-        return name != "route" && name != "route-ipv6" && name != "block-ipv6" && !is_redirect_option(option);
+        return name != "route" && name != "route-ipv6" && name != "route-metric" && name != "block-ipv6" &&
+               !is_redirect_option(option);
     });
     return apply_push({}, pushes).routing;
+}
+
+bool pushes_full_tunnel(const PushedOptions& pushes) {
+    PushedOptions wide;  // there may be thousands of others
+    std::ranges::copy_if(pushes, std::back_inserter(wide), [](const std::string& option) {
+        return option.starts_with("route 0.0.0.0") || option.starts_with("route 128.0.0.0") ||
+               option.starts_with("route-metric");
+    });
+    return std::ranges::any_of(pushes, is_redirect_option) ||
+           (!wide.empty() && pushed_routing(wide).takes_all(Family::v4));
 }
 
 }  // namespace
@@ -51,7 +62,7 @@ PushedOptions with_name_server(PushedOptions pushes, const std::optional<IpAddre
                                const ClientInfo& client) {
     if (!name_server || !(name_server->is_v4() ? client.ipv4 : client.ipv6) || pushes_name_server(pushes))
         return pushes;
-    if (client.peer_info.number(wants_dns_variable) == 1 || std::ranges::any_of(pushes, is_redirect_option)) {
+    if (client.peer_info.number(wants_dns_variable) == 1 || pushes_full_tunnel(pushes)) {
         pushes.push_back(fmt::format("dhcp-option DNS {}", *name_server));
     }
     return pushes;

@@ -112,13 +112,21 @@ void Device::list_route_names() {
 bool Device::await_route_names() {
     if (unresolved_.empty()) return false;
     if (std::exchange(is_resolving_, true)) return true;
-    desk_.resolve(*unresolved_.begin(), [this, name = *unresolved_.begin()](const input::Resolved& found) {
+    look_up_route_name(*unresolved_.begin(), false);
+    return true;
+}
+
+void Device::look_up_route_name(const std::string& name, bool around) {
+    const auto note = [=, this](const input::Resolved& found) {
+        // While the routes of a closed device hold, the host's resolver may be shut in.
+        if (found.addresses.empty() && !around && !plan_ && desk_.memory.has_routed)
+            return look_up_route_name(name, true);
         is_resolving_ = false;
         if (unresolved_.erase(name) == 0) return;
         if (found.addresses.empty()) log::warning("no route for '{}': {}", name, found.problem);
         route_hosts_[name] = found.addresses;
-    });
-    return true;
+    };
+    desk_.resolve(name, note, around);
 }
 
 DevicePlan Device::make_plan(const Config& config) const {

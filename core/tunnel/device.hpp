@@ -55,6 +55,7 @@ private:
 
     void list_route_names();
     bool await_route_names();
+    void look_up_route_name(const std::string& name, bool around);
     void follow_plan();
     void open();
     void add_routes();

@@ -55,7 +55,7 @@ public:
             route.destination = Network{destination, line.prefix}.base();
             if (route.via != Route::Via::tunnel && !line.may_bypass) {
                 log::limited(log::Level::warning,
-                             "the server's route to {} would go around your own redirect-gateway, and is left out; to "
+                             "the server's route to {} would go around your own full tunnel, and is left out; to "
                              "have it, put it in the profile",
                              route.destination);
                 continue;

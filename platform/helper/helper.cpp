@@ -160,6 +160,9 @@ private:
     void handle(const request::OpenSockets& open) {
         const std::uint32_t mark = network_ && has_net_admin() ? network_->journal().mark() : policy().mark;
         outgoing_ = make_sockets(open.socket, {mark, policy().bind_device});
+        const SocketRequest& socket = open.socket;
+        if (network_ && socket.for_tunnel && socket.local.port != 0)
+            network_->spare_port(socket.transport, socket.local.port);
     }
     void handle(const request::ListenUnix& socket) {
         const std::string path = locate(socket.path);

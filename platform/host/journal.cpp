@@ -1,5 +1,8 @@
 #include "platform/host/journal.hpp"
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include <map>
 #include <set>
 
@@ -156,6 +159,27 @@ void repair_while_alone(const std::string& folder) {
     }
 }
 
+/// A name that, unlike a file, belongs to the network namespace just as the rules do. Empty if it is taken.
+Fd claim_sign_of_life(std::uint32_t id) {
+    sockaddr_un address{AF_UNIX};
+    fmt::format_to(&address.sun_path[1], "vpn-tunnel-{}", id);
+    Fd socket{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+    if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return {};
+    return socket;
+}
+
+/// As when a container is started afresh in the network that it had.
+void remove_orphans(const std::map<std::uint32_t, JournalFile>& running) {
+    std::set<std::uint32_t> ids;
+    for (const ListedRule& rule : list_rules()) {
+        const std::uint32_t id = rule.priority - rule.priority % Journal::id_step;
+        if (rule.has_our_tag && id >= last_tunnel_id && id <= first_tunnel_id && !running.contains(id)) ids.insert(id);
+    }
+    for (const std::uint32_t id : ids) {
+        if (const Fd claimed = claim_sign_of_life(id)) remove_all_with_id(id);
+    }
+}
+
 /// Another user's tunnels keep their journals elsewhere, but their rules show.
 std::uint32_t choose_tunnel_id(const std::map<std::uint32_t, JournalFile>& running) {
     std::set<std::uint32_t> taken;
@@ -180,6 +204,7 @@ Journal::Journal(std::string folder) : folder_{std::move(folder)} {
     for (const auto& [id, file] : running) earlier_marks_.push_back(file.mark != 0 ? file.mark : id);
     mark_ = id_ = choose_tunnel_id(running);
     lock_ = lock_file(lock_path());
+    sign_of_life_ = claim_sign_of_life(id_);
 }
 
 Journal::~Journal() {
@@ -191,9 +216,11 @@ Journal::~Journal() {
     }
 }
 
-void Journal::repair(const std::string& folder) {
-    const Fd alone = lock_file(folder);
-    repair_while_alone(folder);
+void Journal::repair(const std::optional<std::string>& folder) {
+    if (!folder) return remove_orphans({});
+    const Fd alone = lock_file(*folder);
+    repair_while_alone(*folder);
+    remove_orphans(read_journals(*folder));
 }
 
 std::string Journal::firewall_table(FirewallJob job) const {

@@ -49,8 +49,9 @@ public:
     /// Undoes everything.
     ~Journal();
 
-    /// Undoes what dead tunnels left in a folder that is known to be ours.
-    static void repair(const std::string& folder);
+    /// Undoes what dead tunnels left in a folder that is known to be ours, and the rules of those whose folder has
+    /// gone.
+    static void repair(const std::optional<std::string>& folder);
 
     [[nodiscard]] std::uint32_t id() const { return id_; }
     [[nodiscard]] std::string firewall_table(FirewallJob job) const;
@@ -88,6 +89,7 @@ private:
     std::vector<std::uint32_t> earlier_marks_;
     std::vector<Change> changes_;
     Fd lock_;
+    Fd sign_of_life_;
 };
 
 }  // namespace vpn::platform

@@ -28,7 +28,7 @@ std::string repaired_runtime_directory() {
 }  // namespace
 
 void repair_host() {
-    if (const auto folder = find_runtime_directory()) Journal::repair(*folder);
+    Journal::repair(find_runtime_directory());
     repair_resolv_conf(system_resolv_conf);
 }
 
@@ -146,6 +146,10 @@ void NetworkSetup::spare_server(const Endpoint& server) {
     match_routing();
 }
 
+void NetworkSetup::spare_port(Transport transport, std::uint16_t port) {
+    if (wishes_.own_ports.emplace(transport, port).second) match_routing();
+}
+
 std::vector<Endpoint> NetworkSetup::spare_name_servers() {
     const std::vector<Endpoint> all = host_name_servers();
     wishes_.name_servers.clear();
@@ -234,12 +238,12 @@ std::vector<Endpoint> NetworkSetup::borrow_name_servers() {
     const std::vector<Endpoint> all = host_name_servers();
     std::vector<Endpoint> usable;
     for (const Endpoint& server : all) {
-        if (is_loopback(server.address)) return {};
-        if (server.address.is_v4() && !is_private(Network::host(server.address))) usable.push_back(server);
+        if (server.address.is_v4() && !is_loopback(server.address) && !is_private(Network::host(server.address)))
+            usable.push_back(server);
     }
     if (usable.empty()) {
         remarks_.say_once(
-            "names will not resolve: the server gives no DNS server, and a full tunnel lets no query out to "
+            "names may not resolve: the server gives no DNS server, and a full tunnel lets no query out to "
             "the local network; add --dhcp-option DNS ADDRESS, or allow the leak with "
             "--redirect-gateway bypass-dns");
     }

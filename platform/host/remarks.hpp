@@ -12,8 +12,9 @@ class Remarks {
 public:
     void say_once(const std::string& text, log::Level level = log::Level::warning) {
         constexpr std::size_t most_remembered = 1024;
-        if (said_.size() >= most_remembered) said_.clear();
-        if (said_.insert(text).second) log::write(level, "{}", fmt::make_format_args(text), false);
+        if (said_.contains(text)) return;
+        const bool is_remembered = said_.size() < most_remembered && said_.insert(text).second;
+        log::write(level, "{}", fmt::make_format_args(text), !is_remembered);
     }
 
 private:

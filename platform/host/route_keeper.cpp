@@ -63,6 +63,11 @@ RouteKeeper::RouteKeeper(Journal& journal, bool isolated)
 
 bool RouteKeeper::matters(const ListedRoute& route) const {
     if (route.origin == RouteOrigin::tunnel && route.table == journal_.id()) return true;
+    if (route.origin == RouteOrigin::tunnel && route.table > journal_.id()) {
+        // An earlier tunnel has one of these for each of its networks, whatever state it is in.
+        return route.kind == KernelRoute::Kind::unreachable && route.destination.prefix > 1 &&
+               find_covering(interests_, route.destination) != interests_.end();
+    }
     return route.table == main_table && (route.destination.prefix == 0 || !route.gateway ||
                                          find_covering(interests_, route.destination) != interests_.end());
 }
@@ -95,6 +100,7 @@ RoutingFacts RouteKeeper::survey(const RoutingWishes& wishes, std::set<KernelRou
                        .addresses = list_addresses(),
                        .dns_servers = wishes.dns_servers};
     for (const Endpoint& server : wishes.servers) facts.servers.push_back(server.address);
+    for (const Endpoint& server : wishes.name_servers) facts.servers.push_back(server.address);
     for (const LinkReport& link : list_links()) {
         if (link.state.index != wishes.device) {
             if (is_vpn_device(link)) facts.other_tunnels.insert(link.state.index);
@@ -121,7 +127,7 @@ RoutingFacts RouteKeeper::survey(const RoutingWishes& wishes, std::set<KernelRou
     if (is_wide) interests_.insert({whole_family(Family::v4), whole_family(Family::v6)});
 
     for (ListedRoute& route : list_routes([&](const ListedRoute& each) { return matters(each); })) {
-        if (route.origin == RouteOrigin::tunnel && (route.table != main_table || in_main_table_.contains(route))) {
+        if (route.origin == RouteOrigin::tunnel && (route.table == journal_.id() || in_main_table_.contains(route))) {
             present.insert(route);
             continue;
         }
@@ -132,7 +138,8 @@ RoutingFacts RouteKeeper::survey(const RoutingWishes& wishes, std::set<KernelRou
     return facts;
 }
 
-std::vector<OuterWay> RouteKeeper::outer_ways(const RoutingWishes& wishes, const RoutingFacts& facts) const {
+std::vector<OuterWay> RouteKeeper::outer_ways(const RoutingWishes& wishes, const RoutingFacts& facts,
+                                              const RoutePlan& plan) const {
     std::vector<OuterWay> ways;
     for (const Endpoint& server :
          std::span{wishes.servers}.last(std::min(wishes.servers.size(), most_spared_servers))) {
@@ -140,6 +147,11 @@ std::vector<OuterWay> RouteKeeper::outer_ways(const RoutingWishes& wishes, const
         ways.push_back({{server.address, server.address.is_v4() ? std::uint16_t{0} : server.port}});
     }
     for (const Endpoint& server : wishes.name_servers) ways.push_back({server});
+    // A router whose ARP requests fail the reverse-path check gets no answer, and then delivers nothing.
+    for (const ListedRoute& route : facts.host_routes) {
+        const bool is_router = route.destination == whole_family(Family::v4) && route.gateway;
+        if (is_router && plan.takes(*route.gateway)) ways.push_back({{*route.gateway, OuterWay::no_port}});
+    }
     for (auto& [far, sources] : ways) {
         const int device = find_way_out(far.address, journal_.mark());
         for (const LinkAddress& link : facts.addresses) {
@@ -158,8 +170,12 @@ RoutingOutcome RouteKeeper::match(const RoutingWishes& wishes) {
     for (const std::string& problem : plan.problems) remarks_.say_once(problem);
 
     // Rules that spare the tunnel's own packets do no harm while the table is empty.
-    const RuleFacts rule_facts{journal_.id(), journal_.outer_marks(), outer_ways(wishes, facts),
-                               translator_among(facts.host_routes).value_or(LinkReport{}).name, list_rules()};
+    const RuleFacts rule_facts{journal_.id(),
+                               journal_.outer_marks(),
+                               outer_ways(wishes, facts, plan),
+                               wishes.own_ports,
+                               translator_among(facts.host_routes).value_or(LinkReport{}).name,
+                               list_rules()};
     for (const Family family : {Family::v4, Family::v6}) {
         const bool has_table = std::ranges::any_of(plan.routes, [&](const KernelRoute& route) {
             return route.table != main_table && route.destination.address.family == family;
@@ -240,6 +256,10 @@ void RouteKeeper::match_rules(Family family, const RulePlan& plan, const std::ve
         if (error == 0 || (means_no_ipv6(family, error) && !file_exists("/proc/sys/net/ipv6"))) return;
         throw os_error("add a routing rule", error, "a tunnel needs Linux 4.17 or later with policy routing");
     };
+    if (copies.size() < std::exchange(copies_made_[family], plan.copies.size()) && missing.empty()) {
+        log::warning(
+            "the tunnel's copy of a rule was deleted, and is back; to delete the rule itself, give its 'pref'");
+    }
     // Their order matters, so they are replaced as a whole. Of two that are alike, the kernel deletes the older.
     if (!std::ranges::equal(copies, plan.copies, {}, &ListedRule::body, &ListedRule::body)) {
         for (const ListedRule& rule : plan.copies) require(copy_rule(rule, journal_.id()));

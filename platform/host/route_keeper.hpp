@@ -17,6 +17,7 @@ struct RoutingWishes {
     std::vector<IpAddress> dns_servers;
     std::vector<Endpoint> servers;       ///< the latest last
     std::vector<Endpoint> name_servers;  ///< the host's, once the tunnel has had to ask them
+    decltype(RuleFacts::own_ports) own_ports;
 };
 
 /// What came of it, as far as the firewall needs to know.
@@ -43,7 +44,8 @@ public:
 private:
     [[nodiscard]] bool matters(const ListedRoute& route) const;
     RoutingFacts survey(const RoutingWishes& wishes, std::set<KernelRoute>& present);
-    [[nodiscard]] std::vector<OuterWay> outer_ways(const RoutingWishes& wishes, const RoutingFacts& facts) const;
+    [[nodiscard]] std::vector<OuterWay> outer_ways(const RoutingWishes& wishes, const RoutingFacts& facts,
+                                                   const RoutePlan& plan) const;
     void match_routes(const std::vector<KernelRoute>& wanted, const std::set<KernelRoute>& present);
     void match_rules(Family family, const RulePlan& plan, const std::vector<ListedRule>& present);
 
@@ -54,6 +56,7 @@ private:
     std::set<Network> own_subnets_;
     std::set<KernelRoute> in_main_table_;
     std::set<KernelRoute> from_scripts_;
+    std::map<Family, std::size_t> copies_made_;
     Remarks remarks_;
 };
 

@@ -96,7 +96,7 @@ private:
     void claim(const Route& route) {
         const Network destination = route.destination.base();
         if (is_blocked() && !wanted_.block_ipv6 && !plan_.is_full && !is_redirected()) {
-            plan_.problems.push_back(fmt::format("no route to {}: the tunnel has no IPv6 address", destination));
+            name(fmt::format("no route to {}: the tunnel has no IPv6 address", destination));
             return;
         }
         if (const auto rival = destination.prefix == 0 ? host_default() : std::nullopt) {
@@ -128,7 +128,7 @@ private:
         plan_.bypassed.insert(destination);
         if (!named && host_routes_.contains(destination)) return;  // the host knows best how to get there
         if (way) return add({destination, main_table, RouteKind::unicast, way->device, way->gateway, route.metric});
-        plan_.problems.push_back(fmt::format(
+        name(fmt::format(
             "no route to {}: {}", destination,
             named ? route.gateway->to_string() + " is not on a local network" : "this host has no default gateway"));
     }
@@ -171,11 +171,15 @@ private:
     void weigh(const ListedRoute& route) {
         const Network& network = route.destination;
         const auto [claimed, share] = *find_covering(shares_, network);
-        if (route.device == facts_.device && !(facts_.tap && route.gateway)) return;
+        const bool is_administrators = route.origin == RouteOrigin::administrator;
+        if (route.kind == RouteKind::unicast && route.device == facts_.device && !is_administrators &&
+            !(facts_.tap && route.gateway))
+            return;
         if (is_trusted(route)) {
             const std::uint32_t ours = is_v4() || share.metric != 0 ? share.metric : usual_ipv6_metric;
             const bool wins = claimed != network || (share.owner != Owner::own_subnet && route.metric <= ours);
             if (wins) keep(network, Owner::administrator);
+            if (wins && is_administrators && network == Network::host(network.address)) plan_.bypassed.insert(network);
         } else if (is_catch_all(claimed) && is_private(network) && !wanted_.block_local) {
             keep(network, Owner::lan);
         } else if (is_lan(route) && !is_full_) {
@@ -201,7 +205,7 @@ private:
     void name(std::string problem) {
         if (++named_ <= most_named_routes) plan_.problems.push_back(std::move(problem));
         if (named_ == most_named_routes + 1)
-            plan_.problems.emplace_back("more of the host's routes clash with the tunnel's");
+            plan_.problems.emplace_back("more routes have such problems, and are not named");
     }
 
     /// A LAN that stays must not be able to pose as the tunnel's gateway or name server.
@@ -210,10 +214,13 @@ private:
         if (usual_gateway_ && is_on_own_link(*usual_gateway_)) essentials.push_back(*usual_gateway_);
         for (const IpAddress& address : essentials) {
             const auto share = find_covering(shares_, Network::host(address));
-            if (share == shares_.end() || is_loopback(address) || share->second.owner != Owner::lan) continue;
-            plan_.problems.push_back(
-                fmt::format("{} is on a local network too, but the tunnel needs it; to keep it, add '{}'", address,
-                            keeping_line(Network::host(address))));
+            if (share == shares_.end() || is_loopback(address)) continue;
+            const bool is_incidental =
+                is_full_ && share->second.owner == Owner::administrator && share->first != Network::host(address);
+            if (share->second.owner != Owner::lan && !is_incidental) continue;
+            plan_.problems.push_back(fmt::format(
+                "{} is inside a network that this host routes elsewhere, but the tunnel needs it; to keep it, add '{}'",
+                address, keeping_line(Network::host(address))));
             shares_[Network::host(address)] = {is_on_own_link(address) ? Owner::own_subnet : Owner::tunnel};
         }
     }
@@ -319,6 +326,15 @@ RoutePlan plan_routes(const Routes& wanted, const RoutingFacts& facts) {
     RoutePlan plan;
     for (const Family family : {Family::v4, Family::v6}) FamilyPlanner{family, wanted, facts, plan}.plan();
     return plan;
+}
+
+bool RoutePlan::takes(const IpAddress& address) const {
+    const KernelRoute* best = nullptr;
+    for (const KernelRoute& route : routes) {
+        if (route.table == main_table || !route.destination.contains(address)) continue;
+        if (best == nullptr || route.destination.prefix > best->destination.prefix) best = &route;
+    }
+    return best != nullptr && best->kind != RouteKind::next_rule;
 }
 
 std::optional<KernelRoute> best_default_route(const std::vector<ListedRoute>& routes, Family family,

@@ -21,7 +21,8 @@ struct RoutingFacts {
     std::set<Network> own_subnets;
     bool owns_addresses = false;  ///< and so their subnets' routes
     std::vector<LinkAddress> addresses;
-    /// The main table, but for this tunnel's routes. What its scripts added has the administrator as its origin.
+    /// The main table, but for this tunnel's routes, and earlier tunnels' networks. What its scripts added has the
+    /// administrator as its origin.
     std::vector<ListedRoute> host_routes;
     std::set<int> other_tunnels;  ///< their devices
     std::vector<IpAddress> dns_servers;
@@ -31,8 +32,10 @@ struct RoutingFacts {
 struct RoutePlan {
     std::vector<KernelRoute> routes;  ///< in an order in which they can be added
     bool is_full = false;             ///< it takes all of IPv4
-    std::set<Network> bypassed;
+    std::set<Network> bypassed;       ///< what the user has taken out by name
     std::vector<std::string> problems;
+
+    [[nodiscard]] bool takes(const IpAddress& address) const;
 };
 
 /// The tunnel's table is asked before the main one, so that no route from the local network can draw traffic out. It

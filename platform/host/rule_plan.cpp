@@ -31,7 +31,8 @@ RulePlan plan_rules(Family family, const RuleFacts& facts) {
                               rule.from,
                               rule.to,
                               {},
-                              std::move(rule.input_device)});
+                              std::move(rule.input_device),
+                              rule.from_port});
     };
     const auto take = [&](RuleStep step, const std::optional<IpAddress>& to, int first_port, int last_port) {
         if (first_port > last_port) return;
@@ -49,8 +50,12 @@ RulePlan plan_rules(Family family, const RuleFacts& facts) {
         }
         for (const IpAddress& source : sources) spare(way_step, {.from = source, .to = far.address});
     }
+    for (const auto& port : facts.own_ports) {
+        if (family == Family::v4) spare(way_step, {.input_device = "lo", .from_port = port});
+    }
 
     bool is_before_main = true;
+    bool is_before_default = true;
     for (const ListedRule& rule : facts.present) {
         if (rule.family != family) continue;
         if (rule.priority < facts.id) {
@@ -59,12 +64,15 @@ RulePlan plan_rules(Family family, const RuleFacts& facts) {
             // What an earlier tunnel spares, and how far.
             if (rule.priority < facts.id + Journal::id_step) continue;
             const std::uint32_t step = rule.priority % Journal::id_step;
-            if (step == way_step && rule.from) spare(way_step, rule);
+            if (step == way_step && (rule.from || rule.from_port)) spare(way_step, rule);
             if (step == port_step && rule.to_ports.first != 0)
                 take(port_step, rule.to, rule.to_ports.first, rule.to_ports.second);
         } else {
             is_before_main = is_before_main && !asks_main_table(rule);
-            if (is_before_main) plan.copies.push_back(rule);
+            is_before_default = is_before_default && !(asks_main_table(rule) && rule.takes_default_route);
+            // Between the two, a rule for everything stands in for a default route, which a tunnel overrules.
+            const bool is_selective = !rule.matches_all && !rule.is_inverted;
+            if (is_before_main || (is_before_default && is_selective)) plan.copies.push_back(rule);
             // "All but this mark" is how another VPN spares its own packets, and ours may travel inside it.
             if (rule.is_inverted && rule.mark != 0 && !is_before_main) spare(mark_step, {.mark = rule.mark});
         }

@@ -33,6 +33,11 @@ ListedRule parse_rule(fib_rule_hdr header, const NetlinkAttributes& attributes) 
                      .to = attributes.address(FRA_DST),
                      .to_ports = {ports.start, ports.end},
                      .input_device = attributes.text(FRA_IIFNAME)}};
+    if (const Bytes from_ports = attributes.find(FRA_SPORT_RANGE); !from_ports.empty()) {
+        const bool is_tcp = value_of_bytes<std::uint8_t>(attributes.find(FRA_IP_PROTO)) == IPPROTO_TCP;
+        rule.from_port = {is_tcp ? Transport::tcp : Transport::udp,
+                          value_of_bytes<fib_rule_port_range>(from_ports).start};
+    }
     header.flags &= FIB_RULE_INVERT;  // the others report its state
     rule.has_our_tag = value_of_bytes<std::uint8_t>(attributes.find(FRA_PROTOCOL)) == routing_tag;
     rule.is_inverted = header.flags != 0;
@@ -74,6 +79,12 @@ int add_rule(const RoutingRule& rule) {
     if (rule.to) request.bytes(FRA_DST, rule.to->bytes());
     if (const auto [first, last] = rule.to_ports; first != 0) {
         request.bytes(FRA_DPORT_RANGE, bytes_of_value(fib_rule_port_range{first, last}));
+    }
+    if (rule.from_port) {
+        const auto [transport, port] = *rule.from_port;
+        request.bytes(FRA_IP_PROTO,
+                      bytes_of_value<std::uint8_t>(transport == Transport::tcp ? IPPROTO_TCP : IPPROTO_UDP));
+        request.bytes(FRA_SPORT_RANGE, bytes_of_value(fib_rule_port_range{port, port}));
     }
     if (!rule.input_device.empty()) request.text(FRA_IIFNAME, rule.input_device);
     return send_rule(std::move(request), rule.priority);

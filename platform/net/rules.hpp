@@ -22,6 +22,7 @@ struct RoutingRule {
     std::optional<IpAddress> to;
     std::pair<std::uint16_t, std::uint16_t> to_ports;
     std::string input_device;
+    std::optional<std::pair<Transport, std::uint16_t>> from_port;
 
     friend auto operator<=>(const RoutingRule&, const RoutingRule&) = default;
 };

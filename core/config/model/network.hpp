@@ -67,6 +67,9 @@ struct RoutingConfig {
     std::vector<NatRule> client_nat;
     bool allow_recursive_routing = false;
 
+    /// By `redirect-gateway`, two /1 routes, or a default route with no metric.
+    [[nodiscard]] bool takes_all(Family family) const;
+
     friend bool operator==(const RoutingConfig&, const RoutingConfig&) = default;
 };
 

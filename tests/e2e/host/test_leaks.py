@@ -7,7 +7,7 @@ import pytest
 
 from harness import SERVER_IP, Capture, ping, wait_until
 from host.resolvers import BACK_ENDS, DNS, HOME_ANSWER, TUNNEL_ANSWER, use_back_end
-from host.world import CLIENT, FULL, ROUTER_IP, WEB_IP, in_clear, look_up, start_dns
+from host.world import CLIENT, FULL, LAPTOP_IP, ROUTER_IP, WEB_IP, in_clear, look_up, start_dns
 
 NEW_SERVER_IP = "192.0.2.77"
 
@@ -90,6 +90,17 @@ def test_a_forged_refusal_from_the_proxy_opens_nothing(world):
     assert world.seen_as() == SERVER_IP
 
 
+def test_the_lookup_goes_around_a_route_that_covers_the_hosts_name_server(world):
+    laptop = world.laptop
+    laptop.sysctl("net.ipv4.conf.all.rp_filter", 1)
+    laptop.path("/etc/resolv.conf").write_text(f"nameserver {WEB_IP}\n")
+    server = world.serve(SPLIT, flags="--proto tcp-server")
+    public = start_dns(world.web, WEB_IP, SERVER_IP)
+    laptop.start(f"vpn {CLIENT.replace(SERVER_IP, 'vpn.test')} --proto tcp --connect-retry 1 1").wait_ready()
+    server.kill()
+    public.wait_for_log(f"query.A. vpn.test from {LAPTOP_IP}", 2)
+
+
 def query_from(host, server):
     with host.open_socket() as sender:
         try:
@@ -126,7 +137,7 @@ def test_the_hosts_public_name_server_is_asked_through_a_full_tunnel_that_has_no
                f"echo nameserver {WEB_IP} >>/etc/resolv.conf")
     public = start_dns(world.web, WEB_IP, TUNNEL_ANSWER)
     world.serve(FULL)
-    assert "will not resolve" not in world.connect().log
+    assert "may not resolve" not in world.connect().log
     with Capture(laptop) as capture:
         assert look_up(laptop, "site.test") == TUNNEL_ANSWER
     assert not in_clear(capture) and public.count_in_log(f"site.test from {SERVER_IP}")

@@ -29,6 +29,8 @@ def test_the_hosts_rules_come_first_and_are_followed_as_they_change(world):
     await_way(laptop, WEB_IP, "eth0")
     laptop.run("ip rule del pref 20001")
     wait_until(lambda: not way(laptop, WEB_IP), "the prohibition")
+    laptop.run(f"ip rule del to {WEB_IP} prohibit")
+    tunnel.wait_for_log("to delete the rule itself, give its 'pref'")
     laptop.run("ip rule del pref 20002")
     await_way(laptop, WEB_IP, "tun0")
     tunnel.stop()
@@ -44,11 +46,12 @@ def test_a_rule_that_defeats_the_full_tunnel_is_pointed_out(world):
 def test_a_full_tunnel_runs_inside_one_that_spares_its_packets_by_a_mark(world):
     laptop = world.laptop
     laptop.run(f"ip route add default via {ROUTER_IP} table 51820 && ip rule add not fwmark 51820 table 51820 && "
-               "ip rule add table main suppress_prefixlength 0")
+               f"ip rule add from {LAPTOP_IP} table 51820 && ip rule add table main suppress_prefixlength 0")
     world.serve(FULL)
     world.connect()
     assert world.seen_as() == SERVER_IP
     assert "dev eth0" in way(laptop, f"{WEB_IP} mark 51820")
+    assert "dev eth0" in way(laptop, f"{WEB_IP} from {LAPTOP_IP}")
 
 
 @pytest.mark.parametrize("push", [FULL, "route 203.0.113.0 255.255.255.0"])
@@ -64,6 +67,13 @@ def test_static_routes_and_those_of_scripts_win_and_others_are_named_once(world,
     tunnel.wait_for_log("203.0.113.5")
     for number in (2, 4, 5):
         assert tunnel.count_in_log(f"add 'route 203.0.113.{number} 255.255.255.255 net_gateway'") == 1
+
+
+def test_a_script_may_refine_a_route_into_the_tunnel(world):
+    script = world.lab.script("refine", f"/sbin/ip route replace 10.1.0.0/16 dev tun0 src {LAPTOP_IP}")
+    world.serve("route 10.1.0.0 255.255.0.0")
+    world.connect(f"--script-security 2 --route-up {script}")
+    assert f"dev tun0 src {LAPTOP_IP}" in way(world.laptop, "10.1.0.1")
 
 
 def test_the_line_that_the_log_gives_keeps_a_lan(world):
@@ -90,11 +100,24 @@ def test_a_split_tunnel_beside_a_full_one_gets_its_traffic(world, order):
     world.laptop.sysctl("net.ipv4.conf.all.rp_filter", 1)
     world.serve(FULL)
     world.web.run("ip address add 203.0.113.9 dev lo")
-    world.web.start("vpn --secret key --server 100.96.0.0 255.255.255.0 --push 'route 203.0.113.0 255.255.255.0'")
+    world.web.start("vpn --secret key --server 100.96.0.0 255.255.255.0 --push 'route 203.0.113.0 255.255.255.0' "
+                    f"--push 'route {WEB_IP}'")
     for flags in [f"--name full {CLIENT}", f"--name work --secret key --remote {WEB_IP}"][::order]:
         world.laptop.start(f"vpn {flags}").wait_ready()
     assert transfer(world.laptop, world.web, "203.0.113.9", 4096) == "100.96.0.2"
-    assert ping(world.laptop, "100.96.0.1") and world.seen_as() == SERVER_IP
+    assert ping(world.laptop, "100.96.0.1") and world.seen_as() == "100.96.0.2"
+    assert transfer(world.laptop, world.router, "198.51.100.1", 4096) == SERVER_IP
+
+
+def test_under_a_strict_reverse_path_filter_the_router_and_callers_are_answered(world):
+    laptop = world.laptop
+    laptop.sysctl("net.ipv4.conf.all.rp_filter", 1)
+    world.serve(f"{FULL} block-local")
+    laptop.start("vpn --name own --secret key --server 10.9.0.0 255.255.255.0").wait_ready()
+    world.connect()
+    world.router.run("ip neighbour flush all")
+    world.web.start(f"vpn --secret key --remote {LAPTOP_IP}").wait_ready()
+    assert ping(world.web, "10.9.0.1") and world.seen_as() == SERVER_IP
 
 
 FIREWALLS = {

@@ -101,6 +101,20 @@ def test_the_next_start_repairs_what_a_kill_of_both_left(world):
     assert world.laptop.state() == before
 
 
+def test_rules_are_removed_though_their_journal_is_lost_and_a_live_tunnels_are_not(world):
+    world.serve(FULL)
+    before = world.laptop.state()
+    tunnel = world.connect()
+    elsewhere = {"VPN_RUNTIME_DIR": "/run/elsewhere"}
+    monitor = world.laptop.start("stdbuf -oL ip monitor rule")
+    world.laptop.run("vpn down", check=False, env=elsewhere)
+    kill_with_helper(world.laptop, tunnel)
+    assert "Deleted" not in monitor.log
+    world.laptop.run("vpn down", check=False, env=elsewhere)
+    monitor.wait_for_log("Deleted")
+    assert world.laptop.state() == before
+
+
 def test_a_tunnel_ends_when_its_helper_dies(world):
     world.serve(FULL)
     before = world.laptop.state()

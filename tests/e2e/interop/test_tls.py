@@ -65,11 +65,12 @@ def test_framing_without_compression(connect, framing):
 @pytest.mark.parametrize("framing", ["comp-lzo yes", "compress lz4", "compress lz4-v2"])
 def test_we_always_decompress_and_compress_only_when_allowed(connect, client, we_serve, framing, ours_allowed):
     tunnel = connect(TLS + both(f"--{framing}"), f"--allow-compression {ours_allowed}", "--allow-compression yes")
-    tunnel.check()
+    tunnel.up()
     with Capture(client) as outside:
         client.run(f"ping -c 1 -W 10 -s 1200 -p 55 {INNER_IP}")
     ours = max(map(len, data_packets(outside, outgoing=not we_serve)))
     assert (ours < 300) == (ours_allowed == "yes")
+    tunnel.check()  # afterwards, or a segment that TCP repeats would be counted
 
 
 def test_pushed_framing(connect):
@@ -112,7 +113,7 @@ def test_a_push_of_120_routes(lab, connect, client):
 def test_a_client_declines_routes(connect, client, flag, kept):
     pushes = "--push 'route 172.20.1.0 255.255.255.0' --push 'route 172.20.2.0 255.255.255.0'"
     connect(TLS + Flags(pushes, flag)).up().client.wait_ready()
-    assert re.findall(r"172\.20\.\d+\.0/24", client.state()["routes"]) == kept
+    assert set(re.findall(r"172\.20\.\d+\.0/24", client.state()["routes"])) == set(kept)
 
 
 def test_a_client_floats_to_a_new_address_without_a_handshake(connect, client):

@@ -148,6 +148,34 @@ TEST_CASE("a server cannot push away the user's own full tunnel") {
     }
 }
 
+TEST_CASE("nor one that is written as routes") {
+    for (const char* own : {"--route 0.0.0.0/0", "--route 0.0.0.0/1 --route 128.0.0.0/1"}) {
+        Internet internet;
+        const ServerNode server{internet,
+                                tls_server + "--push 'route-metric 2000' --push 'route 0.0.0.0/2 net_gateway'"};
+        const ClientNode client{internet, tls_client() + own};
+        REQUIRE(internet.run_until([&] { return client.connected(); }));
+        REQUIRE_FALSE(client.host.routes.routes.empty());
+        for (const Route& route : client.host.routes.routes) {
+            CHECK(route.via == Route::Via::tunnel);
+            CHECK((route.destination.prefix == 1 || route.metric == 0));
+        }
+    }
+}
+
+TEST_CASE("after a restart, a name in a route is looked up around the routes that are held") {
+    Internet internet;
+    const ServerNode server{internet, "--secret key"};
+    const std::string flags = "--secret key --remote 192.0.2.1 --redirect-gateway --route far.test";
+    ClientNode client{internet, flags, 1, {.names_around = {{"far.test", {ip("203.0.113.7")}}}}};
+    REQUIRE(internet.run_until([&] { return client.connected(); }));
+    CHECK(client.host.routes.routes.empty());
+    client.flags_on_disk = flags;
+    client.feed(Signal::hup);
+    internet.run_for(5s);
+    CHECK(client.host.routes.routes.size() == 1);
+}
+
 TEST_CASE("a name in a route is looked up while the session goes on") {
     Internet internet;
     const ServerNode server{internet, tls_server + "--keepalive 1 3"};

@@ -142,6 +142,16 @@ TEST_CASE("the administrator's routes and other VPNs' win, unless they are defau
     CHECK(host.said == "");
 }
 
+TEST_CASE("a full tunnel's DNS server is left to a static route only if that names it alone") {
+    RoutingFacts facts = laptop_facts(
+        {by_router("172.16.0.0/12", RouteOrigin::administrator), by_router("10.9.9.9/32", RouteOrigin::administrator)});
+    facts.dns_servers = {ip("172.16.0.53"), ip("10.9.9.9")};
+    const PlannedHost host{{.redirect_ipv4 = true}, facts};
+    CHECK(host.device_for("172.16.0.53") == planned_tunnel);
+    CHECK(host.device_for("10.9.9.9") == planned_lan);
+    CHECK(host.plan.bypassed == std::set{net("10.9.9.9/32")});
+}
+
 TEST_CASE("a pushed default route loses to one with a better metric") {
     for (const std::uint32_t metric : {100U, 101U}) {
         const PlannedHost host{{.routes = {{.destination = net("0.0.0.0/0"), .metric = metric}}}};
