@@ -159,11 +159,12 @@ private:
     /// A network sorts before those inside it, which then need no entry of their own.
     void weigh_host_routes() {
         for (auto next = host_routes_.begin(); next != host_routes_.end();) {
-            const auto rivals = std::ranges::subrange(next, host_routes_.upper_bound(next->first));
-            const ListedRoute& route = std::ranges::min_element(rivals, {}, [&](const auto& rival) {
-                                           return std::pair{!is_trusted(rival.second), rival.second.metric};
-                                       })->second;
-            next = rivals.end();
+            const auto rivals_end = host_routes_.upper_bound(next->first);
+            const auto rank = [&](const auto& rival) {
+                return std::pair{!is_trusted(rival.second), rival.second.metric};
+            };
+            const ListedRoute& route = std::ranges::min_element(next, rivals_end, {}, rank)->second;
+            next = rivals_end;
             if (!is_catch_all(route.destination) && is_inside(route.destination)) weigh(route);
         }
     }

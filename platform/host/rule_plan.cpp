@@ -22,7 +22,7 @@ RoutingRule closing_rule(Family family, std::uint32_t id) {
 
 RulePlan plan_rules(Family family, const RuleFacts& facts) {
     RulePlan plan{.rules = {closing_rule(family, facts.id)}};
-    const auto spare = [&](RuleStep step, RoutingRule rule) {
+    const auto spare = [&](RuleStep step, const RoutingRule& rule) {
         plan.rules.push_back({family,
                               facts.id + step,
                               RoutingRule::Action::jump,
@@ -31,7 +31,7 @@ RulePlan plan_rules(Family family, const RuleFacts& facts) {
                               rule.from,
                               rule.to,
                               {},
-                              std::move(rule.input_device),
+                              rule.input_device,
                               rule.from_port});
     };
     const auto take = [&](RuleStep step, const std::optional<IpAddress>& to, int first_port, int last_port) {
