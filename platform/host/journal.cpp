@@ -138,7 +138,11 @@ void remove_all_with_id(std::uint32_t id) {
     for (const ListedRule& rule : list_rules()) {
         if (rule.has_our_tag && is_ours(rule.priority)) delete_rule(rule);
     }
-    for (const FirewallJob job : {FirewallJob::guard, FirewallJob::nat}) nft::delete_table(firewall_table_of(id, job));
+    // The kernel takes its time over a transaction that fails.
+    for (const std::string& table : nft::list_tables()) {
+        if (table == firewall_table_of(id, FirewallJob::guard) || table == firewall_table_of(id, FirewallJob::nat))
+            nft::delete_table(table);
+    }
 }
 
 void undo_journal(const std::vector<Change>& changes, const std::string& folder, std::uint32_t id) {

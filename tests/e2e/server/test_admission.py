@@ -76,9 +76,9 @@ def test_a_reload_refuses_what_check_does(lab, server, client, line):
 def test_revoke_returns_once_the_client_is_out(lab, server, client):
     server.run(f"vpn init site --host {SERVER_IP} && vpn client add alice --dir site >alice.ovpn")
     gateway = server.start("vpn site/server.conf").wait_ready()
-    client.start("vpn alice.ovpn").wait_ready()
+    laptop = client.start("vpn alice.ovpn").wait_ready()
     assert "alice" not in server.run("vpn client revoke alice --dir site >/dev/null && vpn status").stdout
-    assert "revoked" in gateway.log
+    assert "revoked" in gateway.log and laptop.wait() == 3
     refused = client.run("vpn alice.ovpn --wait 20", check=False)
     assert refused.status == 3 and "as revoked" in refused.stderr
 
