@@ -12,12 +12,20 @@ namespace {
 constexpr std::uint8_t multicast_report_v2 = 143;
 constexpr std::array<std::uint16_t, 2> dns_ports{53, 853};
 
+nft::Match into_a_tunnel() {
+    return nft::output_group(tunnel_device_group, tunnel_group_mask);
+}
+
+nft::Match out_of_a_tunnel() {
+    return nft::input_group(tunnel_device_group, tunnel_group_mask);
+}
+
 }  // namespace
 
 std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& marks, int translator) {
     nft::Chain output{nft::Chain::Hook::output, true};
     const auto allow = [&](nft::Match match) { output.rules.push_back({{std::move(match)}}); };
-    allow(nft::output_group(tunnel_device_group, tunnel_group_mask));
+    allow(into_a_tunnel());
     for (const std::uint32_t mark : marks) allow(nft::mark(mark));
     allow(nft::output_device(loopback_index));
     allow(nft::udp_ports(68, 67));    // DHCP
@@ -27,10 +35,7 @@ std::vector<nft::Chain> kill_switch_chains(const std::vector<std::uint32_t>& mar
         allow(nft::icmpv6_type(type));
     }
     // Containers and virtual machines are routed through the host, and must not get around it.
-    nft::Chain forward{nft::Chain::Hook::forward,
-                       true,
-                       {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}},
-                        {{nft::input_group(tunnel_device_group, tunnel_group_mask)}}}};
+    nft::Chain forward{nft::Chain::Hook::forward, true, {{{into_a_tunnel()}}, {{out_of_a_tunnel()}}}};
     if (translator != 0) {
         for (const auto way : {nft::input_device, nft::output_device})
             forward.rules.push_back({{nft::family(Family::v6), way(translator)}});
@@ -62,13 +67,9 @@ std::vector<nft::Chain> gateway_chains(const std::vector<Network>& networks, int
 
 std::vector<nft::Chain> address_guard_chains(const AddressGuard& guard) {
     if (guard.addresses.empty()) return {};
-    const nft::Match inside = guard.trusts_tunnels ? nft::input_group(tunnel_device_group, tunnel_group_mask)
-                                                   : nft::input_device(guard.device);
+    const nft::Match inside = guard.trusts_tunnels ? out_of_a_tunnel() : nft::input_device(guard.device);
     nft::Chain arriving{nft::Chain::Hook::prerouting, false, {{{inside}}, {{nft::input_device(loopback_index)}}}};
-    nft::Chain leaving{
-        nft::Chain::Hook::leaving,
-        false,
-        {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}}, {{nft::output_device(loopback_index)}}}};
+    nft::Chain leaving{nft::Chain::Hook::leaving, false, {{{into_a_tunnel()}}, {{nft::output_device(loopback_index)}}}};
     for (const IpAddress& address : guard.addresses) {
         arriving.rules.push_back({{nft::destination(Network::host(address))}, nft::Action::drop});
         leaving.rules.push_back({{nft::source(Network::host(address))}, nft::Action::drop});
@@ -77,10 +78,7 @@ std::vector<nft::Chain> address_guard_chains(const AddressGuard& guard) {
 }
 
 std::vector<nft::Chain> dns_guard_chains(const DnsGuard& guard) {
-    nft::Chain output{
-        nft::Chain::Hook::output,
-        false,
-        {{{nft::output_group(tunnel_device_group, tunnel_group_mask)}}, {{nft::output_device(loopback_index)}}}};
+    nft::Chain output{nft::Chain::Hook::output, false, {{{into_a_tunnel()}}, {{nft::output_device(loopback_index)}}}};
     for (const std::uint32_t mark : guard.marks) output.rules.push_back({{nft::mark(mark)}});
     for (const int device : guard.open_devices) output.rules.push_back({{nft::output_device(device)}});
     // Containers may ask each other, on a bridge that is no uplink.

@@ -30,14 +30,13 @@ struct JournalFile {
 namespace codec {
 // clang-format off
 constexpr KernelRoute::Kind last_value(Tag, KernelRoute::Kind) { return KernelRoute::Kind::next_rule; }
-constexpr Purpose last_value(Tag, Purpose) { return Purpose::nat; }
 constexpr DnsBackEnd last_value(Tag, DnsBackEnd) { return DnsBackEnd::file; }
 inline auto members(Tag, LinkState& v) { return std::tie(v.index, v.settings, v.group, v.up); }
 inline auto members(Tag, LinkAddress& v) { return std::tie(v.device, v.address); }
 inline auto members(Tag, KernelRoute& v) {
     return std::tie(v.destination, v.table, v.kind, v.device, v.gateway, v.metric);
 }
-inline auto members(Tag, HeldSetting& v) { return std::tie(v.purpose, v.path, v.original); }
+inline auto members(Tag, HeldSetting& v) { return std::tie(v.path, v.original); }
 inline auto members(Tag, DnsEntry& v) { return std::tie(v.back_end, v.device, v.device_index, v.file, v.owner); }
 inline auto members(Tag, JournalFile& v) { return std::tie(v.version, v.mark, v.changes); }
 // clang-format on
@@ -285,15 +284,14 @@ bool Journal::undo_all_but(const std::vector<Change>& wanted, const std::functio
     return changes_.size() != before;
 }
 
-void Journal::hold_setting(Purpose purpose, const std::string& path, const std::string& value, bool always) {
+void Journal::hold_setting(const std::string& path, const std::string& value, bool always) {
     const Fd alone = exclude_others();
     const std::string current{trim(read_file(path))};
     const bool held = std::any_of(changes_.begin(), changes_.end(), [&](const Change& change) {
         return std::holds_alternative<HeldSetting>(change) && std::get<HeldSetting>(change).path == path;
     });
     const std::optional<std::string> original = held_by_another(folder_, id_, path);
-    if (!held && (original || current != value || always))
-        record({HeldSetting{purpose, path, original.value_or(current)}});
+    if (!held && (original || current != value || always)) record({HeldSetting{path, original.value_or(current)}});
     if (current != value) overwrite_file(path, value);
 }
 

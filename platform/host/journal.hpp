@@ -14,11 +14,7 @@ namespace vpn::platform {
 
 enum class FirewallJob : std::uint8_t { guard, nat };
 
-/// Why a kernel setting is held.
-enum class Purpose : std::uint8_t { nat };
-
 struct HeldSetting {
-    Purpose purpose = Purpose::nat;
     std::string path;
     std::string original;
 
@@ -74,7 +70,7 @@ public:
     bool undo_all_but(const std::vector<Change>& wanted, const std::function<bool(const Change&)>& in_question);
     /// Sets a file under /proc/sys until the last tunnel that wants it so has gone. Unless `always`, one that has the
     /// value already is left alone.
-    void hold_setting(Purpose purpose, const std::string& path, const std::string& value, bool always = false);
+    void hold_setting(const std::string& path, const std::string& value, bool always = false);
     /// By any tunnel.
     [[nodiscard]] bool is_held(const std::string& path) const;
     /// What such a file would hold if no tunnel ran.

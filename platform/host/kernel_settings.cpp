@@ -38,8 +38,7 @@ bool can_switch_forwarding(Family family) {
 void hold_where_set(Journal& journal, const char* interfaces, std::string_view setting, bool host_is_off) {
     for (const std::string& interface : list_directory(interfaces)) {
         const std::string path = fmt::format("{}/{}/{}", interfaces, interface, setting);
-        if (interface != "all" && kernel_setting_is(path, "1"))
-            journal.hold_setting(Purpose::nat, path, "1", host_is_off);
+        if (interface != "all" && kernel_setting_is(path, "1")) journal.hold_setting(path, "1", host_is_off);
     }
 }
 
@@ -47,9 +46,9 @@ void enable_ipv4_forwarding(Journal& journal) {
     // Switching forwarding off again will switch this on, whatever it was before.
     const std::string redirects = fmt::format("{}/all/accept_redirects", ipv4_interfaces);
     const bool off = kernel_setting_is(ipv4_forwarding, "0");
-    if (off || kernel_setting_is(redirects, "0")) journal.hold_setting(Purpose::nat, redirects, "0", off);
+    if (off || kernel_setting_is(redirects, "0")) journal.hold_setting(redirects, "0", off);
     hold_where_set(journal, ipv4_interfaces, "forwarding", off);
-    journal.hold_setting(Purpose::nat, ipv4_forwarding, "1");
+    journal.hold_setting(ipv4_forwarding, "1");
 }
 
 void enable_ipv6_forwarding(Journal& journal) {
@@ -60,12 +59,12 @@ void enable_ipv6_forwarding(Journal& journal) {
         if (interface == "all" || interface == "default") continue;
         const bool is_host = off && kernel_setting_is(fmt::format("{}/{}/forwarding", ipv6_interfaces, interface), "0");
         if (kernel_setting_is(path, "2") || (is_host && kernel_setting_is(path, "1"))) {
-            journal.hold_setting(Purpose::nat, path, "2");
+            journal.hold_setting(path, "2");
         }
     }
     for (const char* setting : {"forwarding", "force_forwarding"})
         hold_where_set(journal, ipv6_interfaces, setting, off);
-    journal.hold_setting(Purpose::nat, ipv6_forwarding, "1");
+    journal.hold_setting(ipv6_forwarding, "1");
 }
 
 }  // namespace

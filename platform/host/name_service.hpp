@@ -13,6 +13,6 @@ namespace vpn::platform {
 std::vector<Fd> open_name_sockets(const std::string& device, const IpAddress& address);
 
 /// Whom the C library would ask, given this resolv.conf: the first three servers, or else the loopback.
-std::vector<Endpoint> listed_name_servers(std::string text);
+std::vector<Endpoint> listed_name_servers(std::string_view text);
 
 }  // namespace vpn::platform

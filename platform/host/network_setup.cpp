@@ -9,7 +9,6 @@
 #include "platform/host/leftovers.hpp"
 #include "platform/host/other_firewalls.hpp"
 #include "platform/io/tun.hpp"
-#include "platform/process/account.hpp"
 #include "platform/runtime_directory.hpp"
 
 namespace vpn::platform {

@@ -12,8 +12,6 @@ constexpr std::string_view block_begin = "# vpn: begin ";
 constexpr std::string_view block_end = "# vpn: end\n";
 constexpr std::string_view line_off = "# vpn: off ";
 constexpr std::string_view padding_begin = "\n# vpn: padding";
-/// The C library ignores any more.
-constexpr std::size_t most_servers_asked = 3;
 
 struct ResolverBlock {
     std::string owner;

@@ -11,6 +11,9 @@
 /// and a file that somebody else has rewritten is left as they wrote it.
 namespace vpn::platform {
 
+/// The C library ignores any more.
+inline constexpr std::size_t most_servers_asked = 3;
+
 /// `nameserver` and `search` lines for these settings alone.
 std::string resolver_lines(const DnsSettings& settings);
 

@@ -40,8 +40,7 @@ std::vector<LinkDomain> find_rival_domains(const std::vector<std::string>& own) 
     std::vector<LinkDomain> rivals;
     for (const auto& [link, domains] : ask_resolved("domain")) {
         const std::optional<LinkReport> device = link.empty() ? std::nullopt : find_link(link);
-        if (!servers.contains(link) || (device && (device->state.group & tunnel_group_mask) == tunnel_device_group))
-            continue;
+        if (!servers.contains(link) || (device && has_tunnel_group(*device))) continue;
         for (const std::string& domain : domains) {
             // The LAN chooses this text.
             if (domain != "~." && !is_domain_name(domain.substr(domain.starts_with('~') ? 1 : 0))) continue;
