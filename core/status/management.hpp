@@ -90,6 +90,11 @@ private:
 
     using Arguments = std::span<const std::string>;
     struct Command;
+    /// The lines that follow a command, up to "END".
+    struct Block {
+        std::function<void(const std::string& lines)> done;  ///< throws an Error to refuse
+        std::string lines;
+    };
     static std::span<const Command> commands();
 
     /// None of these reaches a caller that has yet to give the password.
@@ -100,6 +105,7 @@ private:
     void check_password(std::string_view line);
     void welcome();
     void dispatch(const std::vector<std::string>& words);
+    void add_to_block(std::string_view line);
     void reply(std::string_view lines);
     void show_history(const Management::History& history, std::string_view what, Arguments arguments);
     Management::Question& question_for(std::string_view realm, std::string_view part);
@@ -127,6 +133,7 @@ private:
     Caller& caller_;
     bool admitted_ = false;
     bool release_asked_ = false;
+    std::optional<Block> block_;  ///< a command sets it to take the next lines
     std::set<const Management::History*> followed_;
     unsigned bytecount_period_ = 0;
     unsigned ticks_ = 0;

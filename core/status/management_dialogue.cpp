@@ -13,6 +13,7 @@ namespace vpn {
 namespace {
 
 constexpr int management_version = 5;
+constexpr std::size_t longest_management_block = std::size_t{256} << 10;
 
 template <typename Number>
 Number management_number(std::string_view word) {
@@ -78,8 +79,11 @@ void ManagementDialogue::handle_line(std::string_view line) {
     if (is_http_request_line(line)) return caller_.hang_up();
     std::vector<std::string> words;
     try {
-        words = split_words(line);
-        if (!words.empty()) dispatch(words);
+        if (block_) {
+            add_to_block(line);
+        } else if (words = split_words(line); !words.empty()) {
+            dispatch(words);
+        }
     } catch (const Error& error) {
         reply("ERROR: " + printable(error.what()));
     }
@@ -117,6 +121,18 @@ void ManagementDialogue::dispatch(const std::vector<std::string>& words) {
         throw Error{fmt::format("usage: {} {}", command->name, command->usage), ""};
     }
     (this->*command->run)(arguments);
+}
+
+void ManagementDialogue::add_to_block(std::string_view line) {
+    std::string& lines = block_.value().lines;
+    if (line != "END") {
+        // The rest of an overlong block is still no command.
+        if (lines.size() <= longest_management_block) lines.append(line).push_back('\n');
+        return;
+    }
+    const Block block = std::exchange(block_, std::nullopt).value();
+    if (block.lines.size() > longest_management_block) throw Error{"the lines before END exceed 256 KiB", ""};
+    block.done(block.lines);
 }
 
 void ManagementDialogue::reply(std::string_view lines) {
