@@ -13,14 +13,6 @@ void free_openssl_memory(void* memory) {
     OPENSSL_free(memory);
 }
 
-std::optional<std::string> field_value(const X509_NAME_ENTRY* field) {
-    unsigned char* utf8 = nullptr;
-    const int size = ASN1_STRING_to_UTF8(&utf8, X509_NAME_ENTRY_get_data(field));
-    const Owned<unsigned char, free_openssl_memory> owner{utf8};
-    if (size < 0) return std::nullopt;
-    return std::string{text_of({utf8, static_cast<std::size_t>(size)})};
-}
-
 int field_id(const X509_NAME_ENTRY* field) {
     return OBJ_obj2nid(X509_NAME_ENTRY_get_object(field));
 }
@@ -37,6 +29,14 @@ std::string_view written_text(const Bio& bio) {
     char* text = nullptr;
     const long size = BIO_get_mem_data(bio.get(), &text);
     return {text, static_cast<std::size_t>(size)};
+}
+
+std::optional<std::string> field_value(const X509_NAME_ENTRY* field) {
+    unsigned char* utf8 = nullptr;
+    const int size = ASN1_STRING_to_UTF8(&utf8, X509_NAME_ENTRY_get_data(field));
+    const Owned<unsigned char, free_openssl_memory> owner{utf8};
+    if (size < 0) return std::nullopt;
+    return std::string{text_of({utf8, static_cast<std::size_t>(size)})};
 }
 
 std::string name_text(const X509_NAME* name) {

@@ -16,6 +16,8 @@ using Bio = Owned<BIO, BIO_free>;
 /// What has been written to a memory BIO.
 std::string_view written_text(const Bio& bio);
 
+/// As UTF-8, with any control characters. Nothing if it cannot be decoded.
+std::optional<std::string> field_value(const X509_NAME_ENTRY* field);
 /// Control characters come out escaped.
 std::string name_text(const X509_NAME* name);
 inline std::string issuer_text(const Crl& crl) {

@@ -124,7 +124,7 @@ bool TlsContext::still_trusts(const PeerIdentity& peer, const TlsContext& earlie
     const std::vector<CertificateInfo>& authorities = state_->credentials.authorities;
     const auto is_root = [&](const CertificateInfo& authority) { return authority.sha256 == peer.chain.back().sha256; };
     return (authorities.empty() || std::any_of(authorities.begin(), authorities.end(), is_root)) &&
-           state_->verifier.takes_fingerprint_and_name(peer.chain.front());
+           state_->verifier.takes_fingerprint_and_name(peer);
 }
 
 std::vector<Expiry> TlsContext::expiries() const {

@@ -12,12 +12,11 @@ std::string format_fingerprint(std::span<const std::uint8_t> fingerprint) {
     return hex_with_colons(fingerprint);
 }
 
-std::optional<Fingerprint> parse_fingerprint(std::string_view text) {
+std::optional<Buffer> parse_digest(std::string_view text, std::size_t size) {
     std::string digits{text};
     std::replace(digits.begin(), digits.end(), ':', ' ');
     const std::optional<Buffer> bytes = from_hex(digits);
-    if (!bytes || bytes->size() != sizeof(Fingerprint)) return std::nullopt;
-    return Reader{*bytes}.array<sizeof(Fingerprint)>();
+    return bytes && bytes->size() == size ? bytes : std::nullopt;
 }
 
 std::string format_date(UnixTime time) {

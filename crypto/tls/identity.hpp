@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/bytes.hpp"
 #include "core/base/time.hpp"
 
 namespace vpn::crypto {
@@ -18,8 +19,8 @@ using Fingerprint = std::array<std::uint8_t, 32>;
 
 /// "ab:cd:...", as scripts get it in tls_digest_sha256_N.
 std::string format_fingerprint(std::span<const std::uint8_t> fingerprint);
-/// 32 hex pairs in either case, with or without colons.
-std::optional<Fingerprint> parse_fingerprint(std::string_view text);
+/// That many hex pairs in either case, with or without colons.
+std::optional<Buffer> parse_digest(std::string_view text, std::size_t size);
 
 inline constexpr UnixTime seconds_per_day = UnixTime{24} * 3600;
 /// How long before a certificate or CRL expires people are told.
@@ -32,14 +33,15 @@ std::string format_date(UnixTime time);
 struct CertificateInfo {
     std::string subject;  ///< as OpenVPN writes it: "C=KG, O=Example, CN=alice"
     std::string issuer;
-    std::string common_name;
-    std::string serial;      ///< decimal
-    std::string serial_hex;  ///< "0a:1b"
+    std::string common_name;  ///< of a peer, what x509-username-field makes it
+    std::string serial;       ///< decimal
+    std::string serial_hex;   ///< "0a:1b"
     Fingerprint sha256{};
-    std::array<std::uint8_t, 20> sha1{};  ///< for scripts alone
+    std::array<std::uint8_t, 20> sha1{};
     UnixTime not_before = 0;
     UnixTime not_after = 0;
-    std::vector<std::pair<std::string, std::string>> fields;  ///< of the subject, in order: {"CN", "alice"}
+    /// For scripts: those of the subject, in order, as {"CN", "alice"}; or else what x509-track names.
+    std::vector<std::pair<std::string, std::string>> fields;
 
     friend bool operator==(const CertificateInfo&, const CertificateInfo&) = default;
 };

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/bytes.hpp"
 #include "crypto/input_file.hpp"
 #include "crypto/secret.hpp"
 #include "crypto/tls/identity.hpp"
@@ -63,6 +64,9 @@ struct TlsSettings {
     std::optional<std::vector<unsigned>> remote_cert_ku;  ///< any one will do; empty asks only for the extension
     TlsOption remote_cert_eku;                            ///< a name or a dotted OID
     std::optional<NameCheck> verify_name;
+    std::vector<Buffer> issuer_hashes;       ///< verify-hash: SHA-1 or SHA-256; any one will do
+    std::vector<TlsOption> username_fields;  ///< x509-username-field
+    std::vector<TlsOption> tracked;          ///< x509-track
     ClientCertificate client_certificate = ClientCertificate::require;
     Revocations revocations;
 

@@ -104,7 +104,9 @@ Verifier::Verifier(const TlsSettings& settings)
       ns_cert_type_{settings.ns_cert_type},
       key_usages_{settings.remote_cert_ku},
       extended_usage_name_{settings.remote_cert_eku.value},
-      name_{settings.verify_name} {
+      name_{settings.verify_name},
+      issuer_hashes_{settings.issuer_hashes},
+      attributes_{settings} {
     if (extended_usage_name_.empty()) return;
     extended_usage_.reset(OBJ_txt2obj(extended_usage_name_.c_str(), 0));
     ERR_clear_error();
@@ -132,7 +134,7 @@ PeerVerdict Verifier::judge(X509_STORE_CTX* store, bool has_authorities, const R
     verdict.identity.chain.reserve(chain.size());
     for (X509* certificate : chain) {
         const int depth = static_cast<int>(verdict.identity.chain.size());
-        const CertificateInfo& info = verdict.identity.chain.emplace_back(describe(certificate));
+        CertificateInfo& info = verdict.identity.chain.emplace_back(describe(certificate));
         if (revoked.lists(info)) {
             X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REVOKED);
             return refuse(info, depth, "is revoked");
@@ -143,17 +145,25 @@ PeerVerdict Verifier::judge(X509_STORE_CTX* store, bool has_authorities, const R
             X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
             return refuse(info, depth, problem);
         }
+        attributes_.track(certificate, depth, info);
+    }
+    if (const std::string problem = check_issuer(verdict.identity); !problem.empty()) {
+        X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
+        return refuse(verdict.identity.chain.front(), 0, problem);
     }
     return verdict;
 }
 
-bool Verifier::takes_fingerprint_and_name(const CertificateInfo& info) const {
-    return check_fingerprint(info).empty() && check_name(info).empty();
+bool Verifier::takes_fingerprint_and_name(const PeerIdentity& peer) const {
+    const CertificateInfo& leaf = peer.chain.front();
+    return check_fingerprint(leaf).empty() && check_name(leaf).empty() && check_issuer(peer).empty();
 }
 
-std::string Verifier::check_leaf(X509* leaf, const CertificateInfo& info) const {
+std::string Verifier::check_leaf(X509* leaf, CertificateInfo& info) const {
+    std::string problem = attributes_.rename(leaf, info);
+    if (!problem.empty()) return problem;
     if (peer_role_ == TlsRole::client && info.common_name.empty()) return "has no common name; issue it again with one";
-    std::string problem = check_fingerprint(info);
+    problem = check_fingerprint(info);
     if (problem.empty()) problem = check_usage(leaf);
     if (problem.empty()) problem = check_name(info);
     return problem;
@@ -163,6 +173,17 @@ std::string Verifier::check_fingerprint(const CertificateInfo& info) const {
     if (fingerprints_.empty() || std::count(fingerprints_.begin(), fingerprints_.end(), info.sha256) > 0) return {};
     return fmt::format("has the fingerprint {}; if that is right, add it to 'peer-fingerprint'",
                        format_fingerprint(info.sha256));
+}
+
+std::string Verifier::check_issuer(const PeerIdentity& peer) const {
+    if (issuer_hashes_.empty()) return {};
+    if (peer.chain.size() < 2) return "has no CA above it, which 'verify-hash' demands; use 'peer-fingerprint' for it";
+    const CertificateInfo& issuer = peer.chain[1];
+    for (const Buffer& hash : issuer_hashes_) {
+        if (std::ranges::equal(hash, issuer.sha1) || std::ranges::equal(hash, issuer.sha256)) return {};
+    }
+    return fmt::format("was issued by a CA with the SHA256 fingerprint {}; if that is right, add it to 'verify-hash'",
+                       format_fingerprint(issuer.sha256));
 }
 
 std::string Verifier::check_usage(X509* leaf) const {

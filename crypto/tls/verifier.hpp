@@ -1,5 +1,6 @@
 #pragma once
 
+#include "crypto/tls/attributes.hpp"
 #include "crypto/tls/revocation.hpp"
 
 namespace vpn::crypto {
@@ -20,12 +21,13 @@ public:
     /// Without `has_authorities`, only a fingerprint can vouch for the peer.
     [[nodiscard]] PeerVerdict judge(X509_STORE_CTX* store, bool has_authorities, const RevocationSet& revoked) const;
     /// The rules that can be applied again when the certificate itself is gone.
-    [[nodiscard]] bool takes_fingerprint_and_name(const CertificateInfo& info) const;
+    [[nodiscard]] bool takes_fingerprint_and_name(const PeerIdentity& peer) const;
 
 private:
     // Each returns what is wrong, as the end of a sentence about the certificate, or nothing.
-    [[nodiscard]] std::string check_leaf(X509* leaf, const CertificateInfo& info) const;
+    [[nodiscard]] std::string check_leaf(X509* leaf, CertificateInfo& info) const;
     [[nodiscard]] std::string check_fingerprint(const CertificateInfo& info) const;
+    [[nodiscard]] std::string check_issuer(const PeerIdentity& peer) const;
     [[nodiscard]] std::string check_usage(X509* leaf) const;
     [[nodiscard]] std::string check_name(const CertificateInfo& info) const;
 
@@ -39,6 +41,8 @@ private:
     Owned<ASN1_OBJECT, ASN1_OBJECT_free> extended_usage_;
     std::string extended_usage_name_;
     std::optional<NameCheck> name_;
+    std::vector<Buffer> issuer_hashes_;
+    Attributes attributes_;
 };
 
 }  // namespace vpn::crypto

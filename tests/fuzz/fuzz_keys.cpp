@@ -1,8 +1,11 @@
-// Every kind of key file, wrapped client keys, and the TLS stream of a stranger. The first byte picks the reader.
+// Every kind of key file, wrapped client keys, a peer's certificate, and the TLS stream of a stranger.
+// The first byte picks the reader.
 
 #include <cstdlib>
 
+#include "core/base/text.hpp"
 #include "crypto/key_file.hpp"
+#include "crypto/tls/attributes.hpp"
 #include "crypto/tls/session.hpp"
 #include "tests/unit/support/test_pki.hpp"
 
@@ -36,6 +39,23 @@ void unwrap(Bytes packet) {
     if (unwrap_client_key(server_key, wrapped).has_value() != (wrapped.size() <= max_wrapped_key_size)) std::abort();
 }
 
+void pick_attributes(Bytes der) {
+    static const Attributes attributes{{
+        .username_fields = {{"", "serialNumber"}, {"", "ext:subjectAltName"}, {"", "OU"}},
+        .tracked = {{"", "O"}, {"", "SHA1"}, {"", "subjectAltName"}, {"", "certificatePolicies"}},
+    }};
+    const std::uint8_t* start = der.data();
+    const Certificate certificate{d2i_X509(nullptr, &start, static_cast<long>(der.size()))};
+    if (!certificate) return;
+    CertificateInfo info = describe(certificate.get());
+    attributes.track(certificate.get(), 0, info);
+    info.fields.emplace_back("", attributes.rename(certificate.get(), info));
+    info.fields.emplace_back("", info.common_name);
+    for (const auto& [name, value] : info.fields) {
+        if (printable(value) != value) std::abort();
+    }
+}
+
 void talk_tls(Bytes stream) {
     static const std::array contexts{pki().server_context(), pki().client_context(),
                                      test::psk_context(TlsRole::server, {}), test::psk_context(TlsRole::client, {})};
@@ -63,6 +83,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
             case 'p': load_context(&TlsSettings::pkcs12, file); break;
             case 'd': load_context(&TlsSettings::dh, file); break;
             case 'r': load_crl(file); break;
+            case 'x': pick_attributes(input); break;
             case 't': talk_tls(input); break;
             default: unwrap(input);
         }

@@ -30,7 +30,14 @@ void check_peer_verification(Draft& draft) {
     if (draft.given("peer-fingerprint") && tls.peer_fingerprints.empty()) {
         throw draft.error("peer-fingerprint", "it holds no fingerprint", "add the peer's");
     }
-    const bool has_trust = tls.ca || !draft.ca_directory.empty() || tls.pkcs12 || !tls.peer_fingerprints.empty();
+    const bool has_authority = tls.ca || !draft.ca_directory.empty() || tls.pkcs12;
+    if (draft.given("verify-hash") && tls.issuer_hashes.empty()) {
+        throw draft.error("verify-hash", "it holds no fingerprint", "add the CA's");
+    }
+    if (draft.given("verify-hash") && !has_authority) {
+        throw draft.error("verify-hash", "there is no CA to check", "add `ca FILE`, or use peer-fingerprint alone");
+    }
+    const bool has_trust = has_authority || !tls.peer_fingerprints.empty();
     if (!has_trust && tls.client_certificate != crypto::ClientCertificate::none) {
         throw ConfigError{
             where, fmt::format("there is no way to verify the {}", config.is_tls_server() ? "clients" : "server"),

@@ -1,3 +1,4 @@
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
@@ -34,19 +35,40 @@ void read_dh(Use use) {
     }
 }
 
-void read_peer_fingerprints(Use use) {
-    const std::string_view text = use.line.block ? std::string_view{*use.line.block} : use.line.text(0);
-    if (text == inline_marker) return;
+/// The one in the argument, or those on the lines of an inline block.
+std::vector<Buffer> fingerprints_in(const Directive& directive, bool sha256) {
+    const std::string_view text = directive.block ? std::string_view{*directive.block} : directive.text(0);
+    if (text == inline_marker) return {};
+    std::vector<Buffer> fingerprints;
     for (const std::string_view line : split(text, '\n')) {
         const std::string_view digits = trim(line.substr(0, line.find_first_of("#;")));
         if (digits.empty()) continue;
-        const auto fingerprint = crypto::parse_fingerprint(digits);
+        auto fingerprint = crypto::parse_digest(digits, sha256 ? 32 : 20);
         if (!fingerprint) {
-            throw use.line.error("that is not a SHA-256 fingerprint",
-                                 "get it with: openssl x509 -noout -fingerprint -sha256 -in CERTIFICATE");
+            throw directive.error(fmt::format("that is not a SHA-{} fingerprint", sha256 ? 256 : 1),
+                                  fmt::format("{}get it with: openssl x509 -noout -fingerprint -sha{} -in CERTIFICATE",
+                                              sha256 ? "" : "put SHA256 after it if it is one, or ", sha256 ? 256 : 1));
         }
-        use.config.tls.settings.peer_fingerprints.push_back(*fingerprint);
+        fingerprints.push_back(std::move(*fingerprint));
     }
+    return fingerprints;
+}
+
+void read_peer_fingerprints(Use use) {
+    for (const Buffer& bytes : fingerprints_in(use.line, true)) {
+        use.config.tls.settings.peer_fingerprints.push_back(Reader{bytes}.array<sizeof(crypto::Fingerprint)>());
+    }
+}
+
+void read_issuer_hashes(Use use) {
+    const bool sha256 = use.line.block || (use.line.has(1) && use.line.one_of(1, {"SHA1", "SHA256"}) == 1);
+    for (const Buffer& hash : fingerprints_in(use.line, sha256)) use.config.tls.settings.issuer_hashes.push_back(hash);
+}
+
+void read_username_fields(Use use) {
+    std::vector<crypto::TlsOption>& fields = use.config.tls.settings.username_fields;
+    fields.clear();
+    for (const std::string& field : use.line.args) fields.push_back({use.line.where(), field});
 }
 
 void read_name_check(Use use) {
@@ -129,6 +151,16 @@ constexpr Option certificate_table[] = {
      [](Use use) { use.config.tls.settings.remote_cert_eku = tls_option(use.line); }},
     {"verify-x509-name", "NAME [subject|name|name-prefix]", is_identity | live,
      "It must have this subject (default), common name or start of one.", read_name_check},
+    {"verify-hash", "HASH [SHA1|SHA256]", is_identity_file | live,
+     "The CA that issued it must have this fingerprint: SHA1 by default, and SHA256 when inline.", read_issuer_hashes},
+    {"x509-username-field", "FIELD...", is_identity,
+     "Know the peer by these fields of its subject, joined by `_`, in place of the common name. `serialNumber` is the "
+     "certificate's, and `ext:subjectAltName` or `ext:issuerAltName` the last e-mail address there.",
+     read_username_fields},
+    {"x509-track", "ATTRIBUTE", is_identity | new_clients,
+     "Give scripts this field, extension, `SHA1` or `SHA256` as `X509_0_ATTRIBUTE`, in place of the whole subject. "
+     "With `+` in front, for the whole chain.",
+     [](Use use) { use.config.tls.settings.tracked.push_back(tls_option(use.line)); }},
     {"crl-verify", "FILE [dir]", is_identity_file | live,
      "Refuse the certificates in this list, or those whose serial numbers name files in this folder.", read_crl},
     {"verify-client-cert", "require|optional|none", is_identity | needs_server | live,

@@ -74,6 +74,9 @@ const std::map<std::string_view, std::string_view> reload_samples{
     {"tun-mtu", "1400"},
     {"username-as-common-name", "--auth-user-pass-verify /s via-file"},
     {"verify-client-cert", "optional --auth-user-pass-verify /s via-file"},
+    {"verify-hash", "00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00"},
+    {"x509-track", "SHA256"},
+    {"x509-username-field", "serialNumber"},
 };
 
 std::string sample_of(const options::Option& option) {

@@ -120,7 +120,7 @@ TEST_CASE_FIXTURE(TlsFixture, "a subject cannot hide text behind a NUL or forge 
 TEST_CASE_FIXTURE(TlsFixture, "a fingerprint vouches alone, or together with the CA") {
     const Credential own = self_sign({"alone", TestPki::Purpose::server, 0, info_of(alice).not_after});
     const std::string fingerprint = format_fingerprint(info_of(own).sha256);
-    client.peer_fingerprints = {parse_fingerprint(fingerprint).value()};
+    client.peer_fingerprints = {Reader{parse_digest(fingerprint, 32).value()}.array<32>()};
     CHECK(client_refusal() == Contains(format_fingerprint(info_of(gateway).sha256).c_str()));
     present(server, own);
     CHECK(client_refusal() == Contains("is not trusted"));
@@ -130,8 +130,78 @@ TEST_CASE_FIXTURE(TlsFixture, "a fingerprint vouches alone, or together with the
     present(server, gateway);
     CHECK(client_refusal() == Contains("peer-fingerprint"));
 
-    CHECK_FALSE(parse_fingerprint(fingerprint.substr(3)));
-    CHECK_FALSE(parse_fingerprint("zz" + fingerprint.substr(2)));
+    CHECK_FALSE(parse_digest(fingerprint.substr(3), 32));
+    CHECK_FALSE(parse_digest("zz" + fingerprint.substr(2), 32));
+}
+
+TEST_CASE_FIXTURE(TlsFixture, "x509-username-field makes the name, and refuses a certificate that lacks a field") {
+    const auto name_by = [&](std::initializer_list<const char*> fields) {
+        server.username_fields.clear();
+        for (const char* field : fields) server.username_fields.push_back({"here", field});
+        return std::string{connect().server.peer().common_name()};
+    };
+    present(client, edited(alice, [](X509* certificate) {
+                with_subject({{"OU", "one"}, {"OU", "two"}, {"UID", "u1"}, {"O", "a\nb"}, {"L", ""}})(certificate);
+                set_extension(certificate, NID_subject_alt_name, "email:a@x.org,email:b@x.org,DNS:x.org");
+                set_extension(certificate, NID_issuer_alt_name, "DNS:x.org");
+                ASN1_INTEGER_set(X509_get_serialNumber(certificate), 0x0a1bff);
+            }));
+    CHECK(name_by({"ou", "uid", "2.5.4.11"}) == "two_u1_two");
+    CHECK(name_by({"serialNumber", "ext:subjectAltName"}) == "0x0A1BFF_b@x.org");
+    for (const auto& [field, problem] : {std::pair{"CN", "has no CN, which 'x509-username-field' demands"},
+                                         {"L", "has no L"},
+                                         {"ext:issuerAltName", "has no e-mail address in ext:issuerAltName"},
+                                         {"O", "has a control character in its O"}}) {
+        CHECK(name_by({"OU", field}).empty());
+        CHECK(server_refusal() == Contains(problem));
+    }
+    CHECK_THROWS_WITH_AS(name_by({"bogus"}), Contains("here: 'bogus' is no part of a certificate"), ConfigError);
+    CHECK_THROWS_WITH_AS(name_by({"ext:keyUsage"}), Contains("use ext:subjectAltName"), ConfigError);
+}
+
+TEST_CASE_FIXTURE(TlsFixture, "verify-x509-name goes by x509-username-field") {
+    present(server, edited(gateway, with_subject({{"OU", "east"}, {"CN", "gateway"}})));
+    client.username_fields = {{"here", "OU"}};
+    client.verify_name = {NameCheck::Kind::name, "east"};
+    CHECK(connect().established());
+    client.verify_name->value = "gateway";
+    CHECK(client_refusal() == Contains("does not have the name 'gateway'"));
+}
+
+TEST_CASE_FIXTURE(TlsFixture, "x509-track gives only what it names, as text, and of the CAs only with a plus") {
+    using Fields = decltype(CertificateInfo::fields);
+    present(client, edited(alice, with_extension(NID_subject_alt_name, "DER:30:05:82:03:61:1b:62")));
+    server.tracked = {{"", "+CN"}, {"", "2.5.4.3"}, {"", "subjectAltName"}, {"", "OU"}};
+    const PeerIdentity peer = connect().server.peer();
+    CHECK(peer.chain.at(0).fields == Fields{{"CN", "alice"}, {"2543", "alice"}, {"subjectAltName", "DNS:a\\x1bb"}});
+    CHECK(peer.chain.at(1).fields == Fields{{"CN", "Test CA"}});
+    server.tracked = {{"here", "+bogus"}};
+    CHECK_THROWS_WITH_AS(TlsContext{server}, Contains("'+bogus' is no part of a certificate"), ConfigError);
+}
+
+TEST_CASE_FIXTURE(TlsFixture, "verify-hash takes only what that very CA has issued, also after a reload") {
+    const Credential middle = pki.issue("Middle", TestPki::Purpose::authority);
+    const CertificateInfo dates = info_of(alice);
+    client.extra_certs = input_file(middle.certificate);
+    present(client, Authority{input_file(middle.certificate), input_file(middle.key)}.issue(
+                        {"carol", TestPki::Purpose::client, dates.not_before, dates.not_after}));
+    const TlsContext earlier{server};
+    const PeerIdentity carol = connect().server.peer();
+
+    server.issuer_hashes = {to_buffer(info_of(pki.ca_credential()).sha256), to_buffer(carol.chain.at(0).sha1)};
+    CHECK(server_refusal() == Contains(format_fingerprint(info_of(middle).sha256).c_str()));
+    CHECK_FALSE(TlsContext{server}.still_trusts(carol, earlier));
+    for (const Buffer& hash : {to_buffer(info_of(middle).sha1), to_buffer(info_of(middle).sha256)}) {
+        server.issuer_hashes.back() = hash;
+        CHECK(connect().established());
+        CHECK(TlsContext{server}.still_trusts(carol, earlier));
+    }
+
+    const Credential alone = self_sign({"alone", TestPki::Purpose::client, 0, dates.not_after});
+    present(client, alone);
+    server.ca = input_file(alone.certificate);
+    server.issuer_hashes = {to_buffer(info_of(alone).sha256)};
+    CHECK(server_refusal() == Contains("has no CA above it"));
 }
 
 TEST_CASE_FIXTURE(TlsFixture, "a client certificate is required, optional or not asked for") {
