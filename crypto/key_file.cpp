@@ -153,6 +153,13 @@ Buffer user_metadata(Bytes data) {
     return metadata;
 }
 
+std::optional<UnixTime> timestamp_in(Bytes metadata) {
+    Reader reader{metadata};
+    const std::uint8_t type = reader.u8();
+    const auto time = static_cast<UnixTime>(reader.u64());
+    return reader.ok() && type == timestamp_metadata_type ? std::optional{time} : std::nullopt;
+}
+
 Buffer wrap_client_key(const KeyBlock& server_key, const KeyBlock& client_key, Bytes metadata) {
     const std::size_t size = min_wrapped_key_size + metadata.size();
     Buffer wrapped(wkc_tag_size);

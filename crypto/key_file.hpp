@@ -32,6 +32,8 @@ SecretText generate_v2_client_key(const KeyBlock& server_key, Bytes metadata);
 Buffer timestamp_metadata(UnixTime now);
 /// Throws an Error if it is too long to wrap.
 Buffer user_metadata(Bytes data);
+/// Nothing unless that is what the metadata is.
+std::optional<UnixTime> timestamp_in(Bytes metadata);
 
 inline constexpr std::size_t max_wrapped_key_size = 1024;
 

@@ -18,13 +18,17 @@ void TlsClient::start_attempt(const Path& path, std::optional<std::size_t> entry
     replace(attempt_, std::make_unique<ClientSession>(wiring_, credentials_, events_, path, entry, now));
 }
 
+bool TlsClient::is_occupied() const {
+    return active_ && wiring_.config.tls.single_session;
+}
+
 void TlsClient::handle_dialled(const Path& path, std::size_t entry, Instant now) {
     start_attempt(path, entry, now);
     advance(now);
 }
 
 void TlsClient::handle_accepted(const Path& path, Instant now) {
-    if (attempt_ && attempt_->answered() && now < attempt_->started() + attempt_protection) {
+    if (is_occupied() || (attempt_ && attempt_->answered() && now < attempt_->started() + attempt_protection)) {
         return events_.push(peering::LinkUnused{path.link});
     }
     start_attempt(path, std::nullopt, now);
@@ -42,6 +46,7 @@ void TlsClient::handle_link_down(LinkId link, Instant now) {
 
 /// A point-to-point TLS server that knows where we are opens a session itself.
 bool TlsClient::is_invitation(const Path& path, Bytes packet, Instant now) const {
+    if (is_occupied()) return false;
     const auto head = ControlHead::peek(packet);
     if (wiring_.config.role != Role::p2p_client || !head || head->opcode != Opcode::server_reset) return false;
     if (path.transport != Transport::udp || (attempt_ && now < attempt_->started() + attempt_protection)) return false;
@@ -150,7 +155,7 @@ void TlsClient::promote_attempt(Instant now) {
 }
 
 void TlsClient::report_stall() {
-    if (!active_ || active_->stalled() == stall_reported_) return;
+    if (!active_ || is_occupied() || active_->stalled() == stall_reported_) return;
     if (active_->stalled()) {
         stall_reported_ = true;
         events_.push(peering::Stalled{});

@@ -34,6 +34,8 @@ private:
     using Slot = std::unique_ptr<ClientSession>;
 
     void start_attempt(const Path& path, std::optional<std::size_t> entry, Instant now);
+    /// Whether single-session forbids an attempt beside the running session.
+    [[nodiscard]] bool is_occupied() const;
     [[nodiscard]] bool is_invitation(const Path& path, Bytes packet, Instant now) const;
     void advance(Instant now);
     void review_delayed(Instant now);

@@ -67,16 +67,27 @@ Session::Setup Gate::setup(const Path& path, const SessionId& id, std::shared_pt
 
 std::optional<Gate::Opened> Gate::open(const ControlHead& head, Bytes wire) const {
     std::shared_ptr<Wrapping> wrapping = shared_wrapping_;
+    Buffer metadata;
     if (head.carries_client_key()) {
         const crypto::GuardedKey& server_key = keys_->wrapping(config_->link).v2_server_key;
         const Bytes wrapped = crypto::trailing_wrapped_key(wire);
         const auto client_key = server_key ? crypto::unwrap_client_key(*server_key, wrapped) : std::nullopt;
         wrapping = client_key ? Wrapping::tls_crypt(client_key->key, true) : nullptr;
+        if (client_key) metadata = client_key->metadata;
         wire = wire.first(wire.size() - wrapped.size());
     }
     auto content = wrapping ? wrapping->unwrap(wire) : std::nullopt;
     if (!content) return std::nullopt;
-    return Opened{std::move(*content), std::move(wrapping)};
+    return Opened{std::move(*content), std::move(wrapping), std::move(metadata)};
+}
+
+bool Gate::takes_client_key(const Path& path, Bytes metadata, UnixTime unix_now) const {
+    const int days = config_->tls.max_client_key_days;
+    const std::optional<UnixTime> made = crypto::timestamp_in(metadata);
+    if (days == 0 || (made && *made >= unix_now - days * crypto::seconds_per_day)) return true;
+    log::limited(log::Level::warning, "{}: its tls-crypt-v2 key {} tls-crypt-v2-max-age; give it a new one",
+                 path.remote, made ? "is older than" : "has no timestamp for");
+    return false;
 }
 
 std::optional<Gate::Pass> Gate::handle_packet(const Path& path, Bytes wire, Instant now, UnixTime unix_now) {
@@ -86,6 +97,7 @@ std::optional<Gate::Pass> Gate::handle_packet(const Path& path, Bytes wire, Inst
         explain(path, wire, now);
         return std::nullopt;
     }
+    if (head->carries_client_key() && !takes_client_key(path, opened->key_metadata, unix_now)) return std::nullopt;
     // A client's second reset acknowledges ours, like any other packet that returns the cookie.
     const bool on_udp = path.transport == Transport::udp;
     if (on_udp && (head->is_client_reset() || !head->is_reset())) {
@@ -113,7 +125,7 @@ std::optional<Gate::Pass> Gate::handle_reset(const Path& path, Bytes wire, const
             log::limited(log::Level::warning, "{}: too old for tls-crypt-v2 force-cookie; update it", path.remote);
             return std::nullopt;
         }
-        return Pass{setup(path, random_session_id(), opened.wrapping, {0, time})};
+        return Pass{setup(path, random_session_id(), opened.wrapping, {0, time}), std::nullopt, opened.key_metadata};
     }
 
     if (!reply_budget(path.remote.address).allows(now) || (all_replies_ && !all_replies_->allows(now))) {
@@ -139,7 +151,8 @@ std::optional<Gate::Pass> Gate::handle_cookie(const Path& path, const Opened& op
         reply_budget(path.remote.address).refund();
         if (all_replies_) all_replies_->refund();
     }
-    return Pass{setup(path, packet.receiver, opened.wrapping, {1, static_cast<std::uint32_t>(unix_now)}), reset};
+    return Pass{setup(path, packet.receiver, opened.wrapping, {1, static_cast<std::uint32_t>(unix_now)}), reset,
+                opened.key_metadata};
 }
 
 std::optional<AnsweredReset> Gate::reset_behind(const ControlPacket& packet, const Path& path, Instant now) {

@@ -20,6 +20,7 @@ public:
     struct Pass {
         Session::Setup setup;
         std::optional<AnsweredReset> resumes;  ///< if the client's reset was answered statelessly
+        Buffer key_metadata;                   ///< of a tls-crypt-v2 client's key: its type byte, then its bytes
     };
 
     Gate(const Config& config, const Keys& keys, Transmitter& transmitter);
@@ -34,6 +35,7 @@ private:
     struct Opened {
         Unwrapped content;
         std::shared_ptr<Wrapping> wrapping;
+        Buffer key_metadata;
     };
     /// A slot of a table that forgets on collision, so its size is fixed whatever arrives.
     struct SourceBudget {
@@ -44,6 +46,7 @@ private:
     [[nodiscard]] Session::Setup setup(const Path& path, const SessionId& id, std::shared_ptr<Wrapping> wrapping,
                                        ReplayId last_sent) const;
     [[nodiscard]] std::optional<Opened> open(const ControlHead& head, Bytes wire) const;
+    [[nodiscard]] bool takes_client_key(const Path& path, Bytes metadata, UnixTime unix_now) const;
     std::optional<Pass> handle_reset(const Path& path, Bytes wire, const Opened& opened, Instant now,
                                      UnixTime unix_now);
     std::optional<Pass> handle_cookie(const Path& path, const Opened& opened, Instant now, UnixTime unix_now);

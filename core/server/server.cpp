@@ -13,6 +13,7 @@ using Milestone = RemoteClient::Milestone;
 constexpr WaitingRoom::Limits handshake_limits{.total = 1024, .per_sender = 256, .protection = 3s};
 constexpr WaitingRoom::Limits silent_link_limits{.total = 512, .per_sender = 256, .protection = 0s};
 constexpr Duration silent_link_life = 10s;
+constexpr const char* session_is_taken = "a session is running, and single-session allows no other";
 
 /// Clients with the same seat cannot both be connected.
 std::string seat_for(const ServerState& state, const ClientInfo& client) {
@@ -98,6 +99,7 @@ void Server::forget(ClientId id) {
 
 void Server::seat(ClientId id, Entry& entry, Instant now) {
     const ClientInfo& newcomer = entry.client->info();
+    if (is_occupied()) return entry.client->refuse_for_now(session_is_taken, "it is in use", now);
     const std::string seat = seat_for(state_, newcomer);
     if (const auto holder = seats_.find(seat); holder != seats_.end()) displace(holder->second, newcomer, now);
     // One socket has one tunnel, so whoever else was there has gone.
@@ -155,6 +157,10 @@ std::vector<ClientId> Server::sessions_on(LinkId link, const std::optional<Endpo
         ids.push_back(it->second);
     }
     return ids;
+}
+
+bool Server::is_occupied() const {
+    return state_.config->tls.single_session && state_.point_to_point() && !seats_.empty();
 }
 
 std::vector<ClientId> Server::all_clients() const {
@@ -216,6 +222,10 @@ void Server::meet_stranger(const Path& path, Bytes packet, Instant now) {
     auto pass = gate_.handle_packet(path, packet, now, unix_time_at(now, state_.unix_time_at_boot));
     // A TCP connection carries one session, which its first packet must open.
     if (on_tcp && !silent_links_.contains(path.link)) return;
+    if (pass && is_occupied()) {
+        log::limited(log::Level::warning, "{}: turned away: {}", path.remote, session_is_taken);
+        pass.reset();
+    }
     if (!pass) return on_tcp ? close_silent_link(path.link) : void();
 
     const auto room = handshakes_.make_room(sender_of(path.remote.address), now);

@@ -92,6 +92,8 @@ private:
     void displace(ClientId former, const ClientInfo& successor, Instant now);
     void recall_fixed_addresses(ClientId id, const ClientSettings& settings, Instant now);
     [[nodiscard]] std::vector<ClientId> sessions_on(LinkId link, const std::optional<Endpoint>& remote) const;
+    /// Whether single-session keeps newcomers out.
+    [[nodiscard]] bool is_occupied() const;
     [[nodiscard]] std::vector<ClientId> all_clients() const;
     void close_silent_link(LinkId link);
 

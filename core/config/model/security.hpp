@@ -39,6 +39,8 @@ struct TlsConfig {
     std::string ca_directory;  ///< capath, to watch for CRLs
 
     std::vector<WrappingConfig> wrappings{1};  ///< see LinkConfig::wrapping
+    int max_client_key_days = 0;               ///< tls-crypt-v2-max-age; 0 is no limit
+    bool single_session = false;
 
     std::optional<Seconds> retransmit_timeout;  ///< tls-timeout; unset: by measured round trip
     Seconds handshake_window{60};

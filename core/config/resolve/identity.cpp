@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/base/format.hpp"
 #include "core/config/keys.hpp"
 #include "core/config/resolve/resolve.hpp"
@@ -118,6 +120,11 @@ void load_certificates(Draft& draft, InputReader& reader) {
     if (draft.passphrase_file) reader.attempt([&] { tls.passphrase = reader.load_password(*draft.passphrase_file); });
     for (WrappingConfig& wrapping : draft.config.tls.wrappings)
         reader.attempt([&] { load_wrapping(draft, reader, wrapping); });
+    const auto is_v2 = [](const WrappingConfig& wrapping) { return wrapping.tls_crypt_v2.has_value(); };
+    const bool takes_client_keys =
+        draft.config.is_tls_server() && std::ranges::any_of(draft.config.tls.wrappings, is_v2);
+    if (draft.given("tls-crypt-v2-max-age") && !takes_client_keys)
+        draft.note("tls-crypt-v2-max-age", "ignored: only a server with tls-crypt-v2 uses it");
 }
 
 void collect_peer_info(Config& config) {

@@ -124,6 +124,7 @@ void note_idle_settings(Draft& draft) {
                   "static-key mode has no handshake");
     }
     if (config.role != Role::server) note_each({"push"}, "only a server of many clients pushes");
+    if (config.role == Role::server) note_each({"single-session"}, "as in OpenVPN, it needs one peer; see max-clients");
     if (config.role != Role::client) note_each({"pull-filter", "route-nopull"}, "this end pulls nothing");
     if (config.is_tls_server()) note_each({"auth-user-pass", "static-challenge"}, "only a client logs in");
     if (config.is_tls_server()) {
