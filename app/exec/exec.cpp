@@ -46,6 +46,7 @@ void confine_config(Config& config) {
     });
     config.device.set_addresses = config.routing.set_routes = true;
     config.routing.kill_switch = false;  // the namespace is one
+    config.routing.table = 0;            // and has no rules
     if (config.dns.effective().servers.empty()) config.tls.peer_info.emplace_back(wants_dns_variable, "1");
     config.process.daemon = false;
     config.process.wait.reset();

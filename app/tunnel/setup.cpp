@@ -132,6 +132,7 @@ void allow_network_changes(platform::Policy& policy, const Config& config) {
     if (policy.device_name.empty()) policy.device_name = policy.tap ? "tap" : "tun";
     policy.device_node = config.device.node;
     policy.routes = policy.device && (config.device.set_addresses || config.routing.set_routes);
+    policy.route_table = config.routing.table;
     policy.serves_many = config.role == Role::server;
     policy.dns = policy.device && config.dns.apply != DnsConfig::Apply::off;
     policy.nat = config.routing.nat;

@@ -21,6 +21,15 @@ struct LinkSettings {
     friend bool operator==(const LinkSettings&, const LinkSettings&) = default;
 };
 
+/// The routing tables, and rule priorities, that tunnels take for themselves: before the main table's 32766, and after
+/// Tailscale's, which end at 5270.
+inline constexpr std::uint32_t lowest_tunnel_table = 5300;
+inline constexpr std::uint32_t highest_tunnel_table = 11949;
+
+constexpr bool is_tunnel_table(std::uint32_t table) {
+    return table >= lowest_tunnel_table && table <= highest_tunnel_table;
+}
+
 struct Route {
     enum class Via : std::uint8_t {
         tunnel,       ///< the device, by `gateway` if that is on its link

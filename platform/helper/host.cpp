@@ -21,8 +21,15 @@ Policy outside_part(Policy policy) {
 }
 
 Policy inside_part(const Policy& whole) {
-    return {whole.name,   whole.working_directory, whole.device, whole.tap, whole.device_name, whole.device_node,
-            whole.routes, whole.serves_many,       whole.dns};
+    return {.name = whole.name,
+            .working_directory = whole.working_directory,
+            .device = whole.device,
+            .tap = whole.tap,
+            .device_name = whole.device_name,
+            .device_node = whole.device_node,
+            .routes = whole.routes,
+            .serves_many = whole.serves_many,
+            .dns = whole.dns};
 }
 
 /// The helper has to outlive the main process, whatever a terminal or a service manager sends to both.

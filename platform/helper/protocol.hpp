@@ -28,6 +28,7 @@ struct Policy {
     bool dns = false;
     bool nat = false;
     bool kill_switch = false;
+    std::uint32_t route_table = 0;  ///< the directive; 0 for none
 
     std::vector<std::uint16_t> ports;  ///< that sockets may be bound to, besides 0
     std::uint32_t mark = 0;            ///< the `mark` directive; with 0 the helper picks one
@@ -141,7 +142,8 @@ inline auto members(Tag, SocketRequest& v) {
                     v.for_tunnel);
 }
 inline auto members(Tag, Policy& v) {
-    return std::tie(v.name, v.working_directory, v.device, v.tap, v.device_name, v.device_node, v.routes, v.serves_many, v.dns, v.nat,
+    return std::tie(v.name, v.working_directory, v.device, v.tap, v.device_name, v.device_node, v.routes,
+                    v.route_table, v.serves_many, v.dns, v.nat,
                     v.kill_switch, v.ports, v.mark, v.bind_device, v.readable_files, v.readable_folders,
                     v.writable_files, v.unix_sockets, v.scripts, v.script_environment, v.script_account,
                     v.script_time_limit, v.verdict_time_limit, v.temporary_directory);

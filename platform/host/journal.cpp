@@ -44,9 +44,8 @@ inline auto members(Tag, JournalFile& v) { return std::tie(v.version, v.mark, v.
 
 namespace {
 
-/// Ids are also rule priorities: before the main table's 32766, and after Tailscale's, which end at 5270.
-constexpr std::uint32_t first_tunnel_id = 11940;
-constexpr std::uint32_t last_tunnel_id = 5300;
+constexpr std::uint32_t first_tunnel_id = highest_tunnel_table + 1 - Journal::id_step;
+constexpr std::uint32_t last_tunnel_id = lowest_tunnel_table;
 
 /// Route lists run to thousands, too many to compare each with each.
 std::set<Buffer> index_changes(const std::vector<Change>& changes) {
@@ -176,7 +175,7 @@ void remove_orphans(const std::map<std::uint32_t, JournalFile>& running) {
     std::set<std::uint32_t> ids;
     for (const ListedRule& rule : list_rules()) {
         const std::uint32_t id = rule.priority - rule.priority % Journal::id_step;
-        if (rule.has_our_tag && id >= last_tunnel_id && id <= first_tunnel_id && !running.contains(id)) ids.insert(id);
+        if (rule.has_our_tag && is_tunnel_table(id) && !running.contains(id)) ids.insert(id);
     }
     for (const std::uint32_t id : ids) {
         if (const Fd claimed = claim_sign_of_life(id)) remove_all_with_id(id);

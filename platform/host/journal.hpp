@@ -22,7 +22,8 @@ struct HeldSetting {
 };
 
 /// Enough to undo one change to the host. A LinkState is what a persistent device was like before, and a
-/// KernelRoute is in the main table. Rules, firewall tables and the tunnel's own table need none: they bear its id.
+/// KernelRoute is in a table of the host's. Rules, firewall tables and the tunnel's own table need none: they bear its
+/// id.
 using Change = std::variant<LinkState, LinkAddress, KernelRoute, HeldSetting, DnsEntry>;
 
 template <typename... Kinds>

@@ -132,6 +132,7 @@ void NetworkSetup::add_addresses() {
 void NetworkSetup::set_routes(const Routes& routes) {
     require_device();
     wishes_.routes = routes;
+    wishes_.chosen_table = policy_.route_table;  // only now, since a reload that is refused changes the policy too
     wishes_.is_held = false;
     match_routing();
 }

@@ -61,9 +61,13 @@ RouteKeeper::RouteKeeper(Journal& journal, bool isolated)
     ::setsockopt(news_.get(), SOL_SOCKET, SO_RCVBUFFORCE, &news_buffer_size, sizeof news_buffer_size);
 }
 
+bool RouteKeeper::is_ours(const ListedRoute& route) const {
+    return route.origin == RouteOrigin::tunnel && (route.table == journal_.id() || in_host_tables_.contains(route));
+}
+
 bool RouteKeeper::matters(const ListedRoute& route) const {
-    if (route.origin == RouteOrigin::tunnel && route.table == journal_.id()) return true;
-    if (route.origin == RouteOrigin::tunnel && route.table > journal_.id()) {
+    if (is_ours(route)) return true;
+    if (route.origin == RouteOrigin::tunnel && route.table > journal_.id() && is_tunnel_table(route.table)) {
         // An earlier tunnel has one of these for each of its networks, whatever state it is in.
         return route.kind == KernelRoute::Kind::unreachable && route.destination.prefix > 1 &&
                find_covering(interests_, route.destination) != interests_.end();
@@ -94,12 +98,14 @@ bool RouteKeeper::read_news(bool scripts_ran) {
 /// `present` gets those of our own routes that the kernel has.
 RoutingFacts RouteKeeper::survey(const RoutingWishes& wishes, std::set<KernelRoute>& present) {
     RoutingFacts facts{.table = journal_.id(),
+                       .chosen_table = wishes.chosen_table,
                        .tap = wishes.tap,
                        .isolated = isolated_,
                        .owns_addresses = wishes.owns_addresses,
                        .addresses = list_addresses(),
                        .dns_servers = wishes.dns_servers};
-    for (const Endpoint& server : wishes.servers) facts.servers.push_back(server.address);
+    for (const Endpoint& server : wishes.servers) facts.peers.push_back(server.address);
+    facts.servers = facts.peers;
     for (const Endpoint& server : wishes.name_servers) facts.servers.push_back(server.address);
     for (const LinkReport& link : list_links()) {
         if (link.state.index != wishes.device) {
@@ -127,7 +133,7 @@ RoutingFacts RouteKeeper::survey(const RoutingWishes& wishes, std::set<KernelRou
     if (is_wide) interests_.insert({whole_family(Family::v4), whole_family(Family::v6)});
 
     for (ListedRoute& route : list_routes([&](const ListedRoute& each) { return matters(each); })) {
-        if (route.origin == RouteOrigin::tunnel && (route.table == journal_.id() || in_main_table_.contains(route))) {
+        if (is_ours(route)) {
             present.insert(route);
             continue;
         }
@@ -178,7 +184,7 @@ RoutingOutcome RouteKeeper::match(const RoutingWishes& wishes) {
                                list_rules()};
     for (const Family family : {Family::v4, Family::v6}) {
         const bool has_table = std::ranges::any_of(plan.routes, [&](const KernelRoute& route) {
-            return route.table != main_table && route.destination.address.family == family;
+            return route.table == journal_.id() && route.destination.address.family == family;
         });
         RulePlan rules = has_table ? plan_rules(family, rule_facts) : RulePlan{};
         if (!has_table && family == Family::v4 && !isolated_) rules.rules = {closing_rule(family, journal_.id())};
@@ -204,9 +210,9 @@ RoutingOutcome RouteKeeper::match(const RoutingWishes& wishes) {
 }
 
 void RouteKeeper::match_routes(const std::vector<KernelRoute>& wanted, const std::set<KernelRoute>& present) {
-    const auto install = [&](bool in_main_table) {
+    const auto install = [&](bool in_host_tables) {
         for (const KernelRoute& route : wanted) {
-            if (present.contains(route) || (route.table == main_table && !in_main_table)) continue;
+            if (present.contains(route) || (route.table != journal_.id() && !in_host_tables)) continue;
             const int error = add_route(route);
             if (error == 0 || error == EEXIST || means_no_ipv6(route.destination.address.family, error)) continue;
             // With its unreachable twin in place, a missing route loses traffic but leaks none.
@@ -217,7 +223,7 @@ void RouteKeeper::match_routes(const std::vector<KernelRoute>& wanted, const std
     };
     std::vector<Change> shared;
     for (const KernelRoute& route : wanted) {
-        if (route.table == main_table) shared.emplace_back(route);
+        if (route.table != journal_.id()) shared.emplace_back(route);
     }
     try {
         journal_.record(shared);
@@ -225,8 +231,8 @@ void RouteKeeper::match_routes(const std::vector<KernelRoute>& wanted, const std
         install(false);  // the tunnel's own table needs no record, so a full disk opens nothing
         throw;
     }
-    in_main_table_.clear();
-    for (const Change& change : shared) in_main_table_.insert(std::get<KernelRoute>(change));
+    in_host_tables_.clear();
+    for (const Change& change : shared) in_host_tables_.insert(std::get<KernelRoute>(change));
 
     // The new go in before the old come out, so that no packet slips through in between; and once more afterwards,
     // since the kernel takes some different routes for the same.
@@ -234,7 +240,7 @@ void RouteKeeper::match_routes(const std::vector<KernelRoute>& wanted, const std
     bool has_removed = journal_.undo_all_but(shared, is_change_of<KernelRoute>);
     const std::set<KernelRoute> kept{wanted.begin(), wanted.end()};
     for (const KernelRoute& route : present) {
-        if (route.table != main_table && !kept.contains(route)) has_removed |= delete_route(route) == 0;
+        if (route.table == journal_.id() && !kept.contains(route)) has_removed |= delete_route(route) == 0;
     }
     if (has_removed) install(true);
 }

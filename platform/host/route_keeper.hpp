@@ -14,6 +14,7 @@ struct RoutingWishes {
     bool is_held = false;  ///< see RoutingFacts
     bool owns_addresses = false;
     Routes routes;
+    std::uint32_t chosen_table = 0;  ///< see RoutingFacts
     std::vector<IpAddress> dns_servers;
     std::vector<Endpoint> servers;       ///< the latest last
     std::vector<Endpoint> name_servers;  ///< the host's, once the tunnel has had to ask them
@@ -42,6 +43,7 @@ public:
     bool read_news(bool scripts_ran);
 
 private:
+    [[nodiscard]] bool is_ours(const ListedRoute& route) const;
     [[nodiscard]] bool matters(const ListedRoute& route) const;
     RoutingFacts survey(const RoutingWishes& wishes, std::set<KernelRoute>& present);
     [[nodiscard]] std::vector<OuterWay> outer_ways(const RoutingWishes& wishes, const RoutingFacts& facts,
@@ -54,7 +56,7 @@ private:
     Fd news_;
     std::set<Network> interests_;  ///< no route outside these can clash with ours
     std::set<Network> own_subnets_;
-    std::set<KernelRoute> in_main_table_;
+    std::set<KernelRoute> in_host_tables_;  ///< ours, outside our own
     std::set<KernelRoute> from_scripts_;
     std::map<Family, std::size_t> copies_made_;
     Remarks remarks_;

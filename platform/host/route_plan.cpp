@@ -46,11 +46,7 @@ public:
     }
 
     void plan() {
-        for (const Route& route : wanted_.routes) {
-            if (!is_of_family(route.destination.address)) continue;
-            route.via == Route::Via::tunnel ? claim(route) : plan_bypass(route);
-        }
-        claim_the_rest();
+        facts_.chosen_table != 0 ? plan_chosen_table() : claim_wanted();
         if (!facts_.isolated) {
             weigh_host_routes();
             pin_essentials();
@@ -93,12 +89,16 @@ private:
         plan_.routes.push_back(route);
     }
 
+    /// Names the problem, if there is one.
+    bool lacks_address_for(const Network& destination) {
+        if (!is_blocked() || wanted_.block_ipv6 || plan_.is_full || is_redirected()) return false;
+        name(fmt::format("no route to {}: the tunnel has no IPv6 address", destination));
+        return true;
+    }
+
     void claim(const Route& route) {
         const Network destination = route.destination.base();
-        if (is_blocked() && !wanted_.block_ipv6 && !plan_.is_full && !is_redirected()) {
-            name(fmt::format("no route to {}: the tunnel has no IPv6 address", destination));
-            return;
-        }
+        if (lacks_address_for(destination)) return;
         if (const auto rival = destination.prefix == 0 ? host_default() : std::nullopt) {
             if (rival->metric < route.metric) return;
         }
@@ -118,19 +118,81 @@ private:
         return best;
     }
 
-    void plan_bypass(const Route& route) {
+    static bool names_gateway(const Route& route) {
+        return route.via == Route::Via::gateway && route.gateway && !route.gateway->is_unspecified();
+    }
+
+    [[nodiscard]] std::optional<KernelRoute> way_around(const Route& route) const {
+        return names_gateway(route) ? way_to_gateway(route.gateway.value()) : host_default();
+    }
+
+    [[nodiscard]] bool enters_tunnel(const Route& route) const {
+        if (route.via == Route::Via::tunnel) return true;
+        const std::optional<KernelRoute> way = way_around(route);
+        return way && way->device == facts_.device;
+    }
+
+    /// Says whether it has added a route.
+    bool route_around(const Route& route, std::uint32_t table) {
         const Network destination = route.destination.base();
-        const bool named = route.via == Route::Via::gateway && route.gateway && !route.gateway->is_unspecified();
-        const std::optional<KernelRoute> way = named ? way_to_gateway(*route.gateway) : host_default();
-        if (way && way->device == facts_.device) return claim(route);
+        const bool named = names_gateway(route);
+        if (!named && host_routes_.contains(destination)) return false;  // the host knows best how to get there
+        const std::optional<KernelRoute> way = way_around(route);
+        if (way) {
+            add({destination, table, RouteKind::unicast, way->device, way->gateway, route.metric});
+        } else {
+            name(fmt::format("no route to {}: {}", destination,
+                             named ? route.gateway->to_string() + " is not on a local network"
+                                   : "this host has no default gateway"));
+        }
+        return way.has_value();
+    }
+
+    void plan_bypass(const Route& route) {
         if (facts_.isolated) return;
-        shares_[destination] = {Owner::bypass};
-        plan_.bypassed.insert(destination);
-        if (!named && host_routes_.contains(destination)) return;  // the host knows best how to get there
-        if (way) return add({destination, main_table, RouteKind::unicast, way->device, way->gateway, route.metric});
-        name(fmt::format(
-            "no route to {}: {}", destination,
-            named ? route.gateway->to_string() + " is not on a local network" : "this host has no default gateway"));
+        shares_[route.destination.base()] = {Owner::bypass};
+        plan_.bypassed.insert(route.destination.base());
+        route_around(route, main_table);
+    }
+
+    /// Nothing is weighed against the host's routes here: the administrator's rules say what this table is asked.
+    void plan_chosen_table() {
+        const std::uint32_t table = facts_.chosen_table;
+        std::vector<Route> routes = wanted_.routes;
+        if (is_redirected()) {
+            // In halves, which leave a default route of the administrator's in its place.
+            const Network all = whole_family(family_);
+            for (const IpAddress& end : {all.address, all.last()}) routes.push_back({{end, 1}});
+            name(fmt::format("with route-table, redirect-gateway takes only what your rules send to table {}", table));
+        }
+        std::multimap<Network, Share> taken;
+        std::set<Network> left_out;
+        for (const Route& route : routes) {
+            const Network destination = route.destination.base();
+            if (!is_of_family(destination.address)) continue;
+            if (!enters_tunnel(route)) {
+                if (!route_around(route, table)) left_out.insert(destination);
+            } else if (!lacks_address_for(destination)) {
+                taken.emplace(destination, Share{Owner::tunnel, route.gateway, route.metric});
+            }
+        }
+        // A rule may well send the tunnel's own packets here too.
+        for (const IpAddress& peer : facts_.peers) {
+            if (find_covering(taken, Network::host(peer)) != taken.end()) left_out.insert(Network::host(peer));
+        }
+        for (const Network& network : left_out) add({network, table, RouteKind::next_rule});
+        for (const auto& [destination, share] : taken) {
+            if (left_out.contains(destination)) continue;
+            if (carries_routes()) add(into_tunnel(destination, table, share));
+            add({destination, table, RouteKind::unreachable, 0, {}, last_resort_metric});
+        }
+    }
+
+    void claim_wanted() {
+        for (const Route& route : wanted_.routes) {
+            if (is_of_family(route.destination.address)) enters_tunnel(route) ? claim(route) : plan_bypass(route);
+        }
+        claim_the_rest();
     }
 
     void claim_the_rest() {

@@ -13,8 +13,9 @@ namespace vpn::platform {
 
 /// What planning needs to know of the host.
 struct RoutingFacts {
-    std::uint32_t table = 0;  ///< the tunnel's own
-    int device = 0;           ///< 0 while there is none
+    std::uint32_t table = 0;         ///< the tunnel's own
+    std::uint32_t chosen_table = 0;  ///< route-table, or 0
+    int device = 0;                  ///< 0 while there is none
     bool tap = false;
     bool is_held = false;   ///< the routes are those of a former device, and only keep their traffic in
     bool isolated = false;  ///< the namespace has no other way out, so the main table will do
@@ -27,6 +28,7 @@ struct RoutingFacts {
     std::set<int> other_tunnels;  ///< their devices
     std::vector<IpAddress> dns_servers;
     std::vector<IpAddress> servers;  ///< where the tunnel's own packets go
+    std::vector<IpAddress> peers;    ///< those of them that are not name servers
 };
 
 struct RoutePlan {
@@ -41,6 +43,7 @@ struct RoutePlan {
 /// The tunnel's table is asked before the main one, so that no route from the local network can draw traffic out. It
 /// has the tunnel's networks, behind each an unreachable twin for when the device is gone, and a `throw` for each route
 /// of the host that is to win. The main table gets a copy of those that cannot catch the tunnel's own packets.
+/// With a chosen table, the wanted routes and their twins go there alone, and the tunnel's own keeps only its subnets.
 RoutePlan plan_routes(const Routes& wanted, const RoutingFacts& facts);
 
 /// The one that the kernel would prefer, of those whose device is `suitable`.

@@ -55,10 +55,14 @@ void judge(const request::RunScript& run) {
 
 void judge(const request::SetRoutes& set) {
     const Network subnet{{Family::v4, {10, 8}}, 24};
-    const RoutingFacts facts{.table = 100, .device = 9, .own_subnets = {subnet}, .addresses = {{9, {subnet}}}};
+    RoutingFacts facts{.table = 100, .device = 9, .own_subnets = {subnet}, .addresses = {{9, {subnet}}}};
     for (const KernelRoute& route : plan_routes(set.routes, facts).routes) {
         require(route.table == main_table || route.table == facts.table);
         require(route.device == 0 || route.device == facts.device);
+    }
+    facts.chosen_table = 7;
+    for (const KernelRoute& route : plan_routes(set.routes, facts).routes) {
+        require(route.table == facts.chosen_table || route.destination == subnet);
     }
 }
 

@@ -55,6 +55,7 @@ struct RoutingConfig {
     std::optional<IpAddress> gateway;       ///< route-gateway; unset: the peer of device.ipv4
     std::optional<IpAddress> ipv6_gateway;  ///< route-ipv6-gateway; unset: the peer of device.ipv6
     std::optional<std::uint32_t> metric;
+    std::uint32_t table = 0;  ///< route-table; 0 if the routes are to be in force by themselves
     Seconds delay{0};
     bool set_routes = true;  ///< false under route-noexec
     bool redirect_ipv4 = false;

@@ -179,6 +179,11 @@ void resolve_device(Draft& draft) {
     }
     if (device.mac_address && device.type != DeviceType::tap)
         throw draft.error("lladdr", "only a tap device has a MAC address", "remove it");
+    const RoutingConfig& routing = config.routing;
+    if (routing.table != 0 && routing.set_routes && (routing.redirect_ipv4 || routing.redirect_ipv6)) {
+        throw draft.error("redirect-gateway", "with route-table, only your own rules send traffic into the tunnel",
+                          "remove one of the two; `route 0.0.0.0/0` or `route ::/0` gives that table a default route");
+    }
 
     if (config.mode == Mode::static_key) default_static_addresses(draft);
     if (config.mode == Mode::psk) default_psk_keepalive(draft);

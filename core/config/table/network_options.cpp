@@ -1,4 +1,5 @@
 #include "core/base/format.hpp"
+#include "core/base/host.hpp"
 #include "core/base/text.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
@@ -112,6 +113,18 @@ void read_route_gateway(Use use) {
     if (use.line.text(0) != "dhcp") use.config.routing.gateway = use.line.address(0, Family::v4);
 }
 
+void read_route_table(Use use) {
+    constexpr std::uint32_t main_id = 254;
+    constexpr std::uint32_t local_id = 255;
+    const auto table = use.line.number<std::uint32_t>(0);
+    if (table == local_id) throw use.line.bad_value(0, "is the kernel's table of local addresses", "choose another");
+    if (is_tunnel_table(table)) {
+        throw use.line.bad_value(0, "is one of the tables that tunnels take for themselves",
+                                 fmt::format("choose one outside {} to {}", lowest_tunnel_table, highest_tunnel_table));
+    }
+    use.config.routing.table = table == main_id ? 0 : table;
+}
+
 void read_redirect(Use use) {
     bool ipv4 = true;
     bool ipv6 = false;
@@ -159,6 +172,8 @@ constexpr Option route_table[] = {
      [](Use use) { use.config.routing.ipv6_gateway = use.line.address(0, Family::v6); }},
     {"route-metric", "METRIC", pushable_route | live, "The metric of routes that name none.",
      [](Use use) { use.config.routing.metric = use.line.number<std::uint32_t>(0); }},
+    {"route-table", "ID", in_main, "Put the routes in this table, where only your own rules bring them into force.",
+     read_route_table},
     {"route-delay", "[SECONDS [WINDOW]]", pushable | live, "Wait before adding routes, as for DHCP on a tap device.",
      [](Use use) { use.config.routing.delay = Seconds{use.line.has(0) ? use.line.number(0, 0, 600) : 0}; }},
     {"route-noexec", "", in_main | live, "Leave it to a script to add the routes.",

@@ -150,7 +150,6 @@ constexpr Option refused_table[] = {
     refused("setcon", drops_a_control),
     refused("shaper", changes_traffic),
     refused("port-share", changes_traffic),
-    refused("route-table", changes_traffic),
     refused("iproute", changes_traffic),
     refused("vlan-*", changes_traffic),
     refused("compat-mode", changes_traffic),

@@ -37,6 +37,30 @@ def test_the_hosts_rules_come_first_and_are_followed_as_they_change(world):
     assert laptop.state() == before
 
 
+def test_route_table_leaves_it_to_the_hosts_rules_and_spares_the_other_routes_there(world):
+    laptop = world.laptop
+
+    def table():
+        return sorted(laptop.run("ip route show table 51820; ip -6 route show table 51820").stdout.splitlines())
+
+    laptop.run(f"ip route add default via {ROUTER_IP} table 51820 && ip route add 10.1.0.0/16 dev eth0 table 51820")
+    world.serve(FULL, "route 10.1.0.0 255.255.0.0", "route-ipv6 fd01::/64", flags="--server-ipv6 fd00:8::/64")
+    before = laptop.state()
+    tunnel = world.connect("--route-table 51820")
+    assert world.seen_as() == LAPTOP_IP
+    assert "dev eth0" in way(laptop, "10.1.0.1") and "dev eth0" in way(laptop, "fd01::1")
+
+    laptop.run("ip rule add table 51820 pref 100 && ip -6 rule add table 51820 pref 20000")
+    assert world.seen_as() == SERVER_IP
+    assert "dev tun0" in way(laptop, "fd01::1")
+    whole = table()
+    laptop.run("ip route flush table 51820 proto 119 && ip -6 route flush table 51820")
+    wait_until(lambda: table() == whole, "the routes to be repaired")
+    laptop.run("ip rule del pref 100 && ip -6 rule del pref 20000")
+    tunnel.stop()
+    assert laptop.state() == before
+
+
 def test_a_rule_that_defeats_the_full_tunnel_is_pointed_out(world):
     world.laptop.run("ip rule add lookup main pref 100")
     world.serve(FULL)

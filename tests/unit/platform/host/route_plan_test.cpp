@@ -73,6 +73,33 @@ struct PlannedHost {
 
 }  // namespace
 
+TEST_CASE("a chosen table has the routes alone, lets the tunnel's own packets out, and holds when the device goes") {
+    using Kind = KernelRoute::Kind;
+    constexpr std::uint32_t chosen = 7;
+    RoutingFacts facts = laptop_facts();
+    facts.chosen_table = chosen;
+    facts.peers = {ip("203.0.113.9")};
+    const Routes wanted{.routes = {{net("172.20.0.0/16"), Route::Via::tunnel, {}, 5},
+                                   {net("203.0.113.9/32")},
+                                   {net("198.51.100.0/24"), Route::Via::net_gateway},
+                                   {net("192.168.1.0/24"), Route::Via::net_gateway}},
+                        .redirect_ipv4 = true};
+    const PlannedHost host{wanted, facts};
+    CHECK_FALSE(host.plan.is_full);
+    CHECK(host.says("only what your rules send to table 7"));
+    for (const char* address : {"172.20.0.1", "8.8.8.8", "200.0.0.1"}) {
+        CHECK(host.device_for(address) == planned_lan);
+        CHECK(host.look_up(chosen, address).device == planned_tunnel);
+    }
+    CHECK(host.look_up(chosen, "172.20.0.1").metric == 5);
+    CHECK(host.look_up(chosen, "198.51.100.1").gateway == ip("192.168.1.1"));
+    for (const char* address : {"203.0.113.9", "192.168.1.7"})
+        CHECK(host.look_up(chosen, address).kind == Kind::next_rule);
+
+    facts.is_held = true;
+    CHECK(PlannedHost{wanted, facts}.look_up(chosen, "172.20.0.1").kind == Kind::unreachable);
+}
+
 TEST_CASE("a plain route is in the main table too, and names its gateway if the kernel would take that") {
     Routes wanted{.routes = {{net("172.20.0.0/16")}}, .gateway_ipv4 = ip("10.8.0.1")};
     CHECK(PlannedHost{wanted}.look_up(main_table, "172.20.0.1") ==
