@@ -3,8 +3,8 @@
 #include <map>
 
 #include "app/engine/listener.hpp"
+#include "app/engine/tcp_relay.hpp"
 #include "app/names/name_exchange.hpp"
-#include "app/names/name_relay.hpp"
 #include "platform/socket_address.hpp"
 
 namespace vpn::app {
@@ -20,7 +20,7 @@ struct NameLimits {
 };
 
 /// Answers a server's clients by passing their DNS queries to the host's own name servers: each datagram through a
-/// NameExchange, each connection through a NameRelay. It reads only headers and keeps no answers. Beyond a limit, a
+/// NameExchange, each connection through a TcpRelay. It reads only headers and keeps no answers. Beyond a limit, a
 /// query is dropped, so that the client asks again, and a connection is closed.
 class NameForwarder {
 public:
@@ -46,7 +46,7 @@ private:
     std::vector<Endpoint> servers_;
     // By client. Optional, because each is told its own place when it is made.
     std::multimap<IpAddress, std::optional<NameExchange>> queries_;
-    std::multimap<IpAddress, std::optional<NameRelay>> connections_;
+    std::multimap<IpAddress, std::optional<TcpRelay>> connections_;
     Watch watch_;
     std::optional<Listener> listener_;
 };

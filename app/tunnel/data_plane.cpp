@@ -116,14 +116,29 @@ void DataPlane::bind(const effect::Bind& order) {
               name.empty() ? "" : " of " + name);
 }
 
-void DataPlane::listen(const std::function<bool(std::size_t, const Endpoint&)>& admits) {
+void DataPlane::listen(const effect::Listen& order, const std::function<bool(std::size_t, const Endpoint&)>& admits) {
+    if (!order.shared_with.empty())
+        share_ = std::make_unique<PortShare>(io_, order.shared_with, std::bind_front(&DataPlane::note_caller, this));
     for (auto& [index, sockets] : std::exchange(bound_, {})) {
-        if (config_->listeners.at(index).transport == Transport::tcp) {
-            engine_.add_tcp_listener(std::move(sockets.at(0)), std::bind_front(admits, index));
-        } else {
+        const auto admits_here = std::bind_front(admits, index);
+        if (config_->listeners.at(index).transport == Transport::udp) {
             engine_.add_udp(std::move(sockets), UdpRole::listen);
+        } else if (!share_) {
+            engine_.add_tcp_listener(std::move(sockets.at(0)), admits_here);
+        } else {
+            share_->add_listener(std::move(sockets.at(0)),
+                                 [this, admits_here](platform::Fd socket, const Endpoint& caller, Bytes start) {
+                                     if (admits_here(caller))
+                                         feed_(input::Accepted{engine_.add_tcp(std::move(socket), start)});
+                                 });
         }
     }
+}
+
+void DataPlane::note_caller(const Endpoint& source, const std::optional<Endpoint>& caller) try {
+    if (!config_->server.port_share.value().caller_folder.empty()) host_.call(request::NoteCaller{source, caller});
+} catch (const Error& error) {
+    log::limited(log::Level::warning, "port-share: {}", error.what());
 }
 
 std::string DataPlane::open_device(const LinkSettings& settings) {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "app/engine/engine.hpp"
+#include "app/engine/port_share.hpp"
 #include "app/tunnel/dialled_link.hpp"
 #include "core/proxy/proxy.hpp"
 #include "core/tunnel/tunnel.hpp"
@@ -31,7 +32,8 @@ public:
     std::string open_device(const LinkSettings& settings);
     void close_device(bool hold);
 
-    void listen(const std::function<bool(std::size_t listener, const Endpoint& caller)>& admits);
+    void listen(const effect::Listen& order,
+                const std::function<bool(std::size_t listener, const Endpoint& caller)>& admits);
     void open_link(const effect::OpenLink& order);
     void cancel_link();
     void close_link(LinkId link);
@@ -43,6 +45,7 @@ public:
 
 private:
     platform::Fd open_socket(Transport transport, const Endpoint& local);
+    void note_caller(const Endpoint& source, const std::optional<Endpoint>& caller);
     LinkId add_udp(platform::Fd socket);
     void open_udp(const effect::OpenLink& order);
     void open_tcp(const effect::OpenLink& order);
@@ -62,6 +65,7 @@ private:
     std::map<LinkId, std::unique_ptr<SocksRelay>> relays_;
     std::unique_ptr<ProxyHandshake> proxy_;
     std::optional<TcpDial> tcp_;
+    std::unique_ptr<PortShare> share_;
     std::string announced_;
 };
 

@@ -221,8 +221,8 @@ private:
         }
     }
 
-    void carry_out(const effect::Listen& /*order*/) {
-        plane_->listen([this](std::size_t listener, const Endpoint& caller) {
+    void carry_out(const effect::Listen& order) {
+        plane_->listen(order, [this](std::size_t listener, const Endpoint& caller) {
             const bool admitted = tunnel_->admits(listener, caller);
             carry_out_effects();
             return admitted;

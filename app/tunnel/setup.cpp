@@ -153,6 +153,7 @@ void allow_files(platform::Policy& policy, const Config& config) {
     if (!config.tls.ca_directory.empty()) policy.readable_folders.push_back(config.tls.ca_directory);
     if (config.tls.crl_is_directory) policy.readable_folders.push_back(config.tls.crl_path);
     if (!config.server.client_config_dir.empty()) policy.readable_folders.push_back(config.server.client_config_dir);
+    if (config.server.port_share) policy.caller_folder = config.server.port_share->caller_folder;
     if (!config.server.pool_file.empty()) {
         const bool written = config.server.pool_file_interval > Seconds::zero();
         (written ? policy.writable_files : policy.readable_files).push_back(config.server.pool_file);

@@ -22,6 +22,8 @@ std::optional<IpAddress> literal_address(std::string_view host) {
 
 std::vector<AddressBook::Query> AddressBook::queries_ahead(const Config& config) {
     std::vector<Query> queries;
+    if (const auto& share = config.server.port_share; share && !literal_address(share->host))
+        queries.push_back({share->host});
     for (const ConnectionConfig& connection : config.connections) {
         const std::string& name = first_hop_name(connection);
         if (literal_address(name) || std::ranges::count(queries, name, &Query::name) > 0) continue;

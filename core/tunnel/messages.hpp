@@ -91,7 +91,7 @@ using HostChange = std::variant<
 struct ApplyHost { Ticket ticket; std::vector<HostChange> changes; };  ///< in order, up to the first that fails
 /// With `around`, the host's own name servers are asked from a socket that no route into the tunnel catches.
 struct Resolve { Ticket ticket; std::string name; bool around = false; };
-struct Listen {};
+struct Listen { std::vector<Endpoint> shared_with; };  ///< the addresses of the server that port-share names
 /// To config.connections[entry], by way of the peer or proxy at `first_hop`.
 struct OpenLink { std::size_t entry; Endpoint first_hop; Endpoint local; std::optional<Login> proxy_login; };
 struct CancelLink {};  ///< the one that is being opened

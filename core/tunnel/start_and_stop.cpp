@@ -50,14 +50,18 @@ void Tunnel::Parts::bind(std::size_t resolved) {
     for (const ListenerConfig& listener : config().listeners) names.push_back(listener.host);
     for (const ConnectionConfig& remote : config().connections)
         names.push_back(remote.bind.value_or(LocalBinding{}).host);
+    const std::size_t local_names = names.size();
+    if (config().server.port_share) names.push_back(config().server.port_share->host);
     for (; resolved < names.size(); ++resolved) {
         const std::string& name = names[resolved];
         const auto earlier = names.begin() + static_cast<std::ptrdiff_t>(resolved);
         if (name.empty() || literal_address(name) || std::find(names.begin(), earlier, name) != earlier) continue;
         return book_.look_up(
-            {.name = name, .done = [this, name, resolved](const std::string& problem) {
+            {.name = name, .done = [this, name, resolved, local_names](const std::string& problem) {
                  if (phase_ != Phase::starting) return;
                  if (!book_.addresses(name).empty()) return bind(resolved + 1);
+                 if (resolved == local_names)
+                     throw Error{fmt::format("cannot resolve '{}': {}", name, problem), "check --port-share"};
                  throw Error{fmt::format("cannot use the local address '{}': {}", name, problem), "check --local"};
              }});
     }
@@ -116,7 +120,12 @@ void Tunnel::Parts::run() {
         dial_->await_answer();
         dial_->start();
     } else if (!std::exchange(is_listening_, true)) {
-        emit(effect::Listen{});
+        effect::Listen order;
+        if (const auto& share = config().server.port_share) {
+            for (const IpAddress& address : book_.addresses(share->host))
+                order.shared_with.push_back(book_.endpoint(address, share->port, share->host));
+        }
+        emit(std::move(order));
         if (server_ == nullptr || device_.is_wanted()) emit(effect::Announce{server_ ? "" : config().data.cipher});
     }
     if (config().role != Role::server) emit(effect::Ready{});

@@ -93,6 +93,10 @@ struct RequestChecker {
         require_allowed(policy_lists(policy.writable_files, file.path), "remove " + file.path);
     }
 
+    void operator()(const request::NoteCaller& note) const {
+        require_allowed(!note.caller || !policy.caller_folder.empty(), "note a caller");
+    }
+
     void operator()(const request::OpenSockets& open) const {
         const SocketRequest& socket = open.socket;
         require_allowed(socket.local.port == 0 || policy_lists(policy.ports, socket.local.port),

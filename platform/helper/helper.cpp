@@ -9,6 +9,7 @@
 #include "core/base/format.hpp"
 #include "platform/helper/checks.hpp"
 #include "platform/helper/script_queue.hpp"
+#include "platform/host/caller_notes.hpp"
 #include "platform/host/kernel_settings.hpp"
 #include "platform/host/kill_switch.hpp"
 #include "platform/host/leftovers.hpp"
@@ -156,6 +157,10 @@ private:
         write_in_place_or_replace(locate(file.path), file.content, file.world_readable ? public_file : private_file);
     }
     void handle(const request::RemoveAtExit& file) { files_to_remove_.insert(locate(file.path)); }
+    void handle(const request::NoteCaller& note) {
+        note.caller ? callers_.add(locate(policy().caller_folder), note.source, *note.caller)
+                    : callers_.remove(note.source);
+    }
 
     void handle(const request::OpenSockets& open) {
         const std::uint32_t mark = network_ && has_net_admin() ? network_->journal().mark() : policy().mark;
@@ -233,6 +238,7 @@ private:
     void clean_up() {
         kill_switch_.reset();
         network_.reset();
+        callers_.clear();
         for (const std::string& path : files_to_remove_) {
             struct stat status {};
             const bool ours =
@@ -263,6 +269,7 @@ private:
     ScriptQueue scripts_;
     std::vector<Script> parting_scripts_;
     std::set<std::string> files_to_remove_;
+    CallerNotes callers_;
 
     std::vector<Fd> incoming_;
     std::vector<Fd> outgoing_;

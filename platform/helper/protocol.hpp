@@ -39,6 +39,7 @@ struct Policy {
     std::vector<std::string> readable_folders;  ///< "FOLDER/NAME", for the files directly inside
     std::vector<std::string> writable_files;    ///< these may be read too
     std::vector<std::string> unix_sockets;
+    std::string caller_folder;  ///< of port-share; empty for none
 
     struct Program {
         Hook hook = Hook::up;
@@ -73,6 +74,8 @@ struct OpenFile { std::string path; };
 /// The names are sorted.
 struct ListFolder { std::string path; using Reply = std::vector<std::string>; };
 struct RemoveAtExit { std::string path; };
+/// Notes in the policy's caller folder who is behind the connection that we relay from `source`; or that nobody is.
+struct NoteCaller { Endpoint source; std::optional<Endpoint> caller; };
 struct OpenSockets { SocketRequest socket; };
 /// Brings a listening stream socket that only its owner, or with `world_writable` anybody, may connect to. Takes over
 /// a dead socket's path, refuses a live one's, and is removed at the end.
@@ -103,7 +106,7 @@ using Request = std::variant<
     SetPolicy, ReloadPolicy, ShareOutput, OpenFile, WriteFile, RemoveAtExit, OpenSockets, ListenUnix, OpenDevice,
     ReleaseDevice, SetLink, DeviceDrops, SetAddresses, SetRoutes, SetDns, SetNat, DefaultGateway, EngageKillSwitch,
     LiftKillSwitch, InheritedServers, RunScript, SetPartingScripts, CollectScripts, Finish, ListFolder, SwapPolicy,
-    CancelScript, OpenNameSockets, ListNameServers, CheckForwarding, SpareServer, SpareNameServers>;
+    CancelScript, OpenNameSockets, ListNameServers, CheckForwarding, SpareServer, SpareNameServers, NoteCaller>;
 // clang-format on
 
 }  // namespace vpn::request
@@ -143,7 +146,7 @@ inline auto members(Tag, SocketRequest& v) {
 }
 inline auto members(Tag, Policy& v) {
     return std::tie(v.name, v.working_directory, v.device, v.tap, v.device_name, v.device_node, v.routes,
-                    v.route_table, v.serves_many, v.dns, v.nat,
+                    v.route_table, v.caller_folder, v.serves_many, v.dns, v.nat,
                     v.kill_switch, v.ports, v.mark, v.bind_device, v.readable_files, v.readable_folders,
                     v.writable_files, v.unix_sockets, v.scripts, v.script_environment, v.script_account,
                     v.script_time_limit, v.verdict_time_limit, v.temporary_directory);

@@ -7,6 +7,8 @@
 #include "core/control/mismatch.hpp"
 #include "core/peering/options_string.hpp"
 #include "core/server/client_push.hpp"
+#include "core/server/first_bytes.hpp"
+#include "crypto/key_file.hpp"
 #include "tests/unit/support/simulation/nodes.hpp"
 
 using namespace vpn;
@@ -19,6 +21,15 @@ void read_as_packet(Bytes input, const test::Profile& server) {
     }
     explain_control_packet(input, *server.config, *server.keys, server.keys->wrappings.front());
     Wrapping::configured(server.keys->wrappings.front(), "SHA1")->unwrap(input);
+    crypto::timestamp_in(input);
+}
+
+/// More bytes never change a verdict, and a few are enough for one.
+void read_as_stream(Bytes input) {
+    for (std::size_t size = 0; size <= std::min(input.size(), telling_bytes); ++size) {
+        const Speech early = speech_of(input.first(size));
+        if (early == Speech::unknown ? size == telling_bytes : early != speech_of(input)) std::abort();
+    }
 }
 
 void read_as_key_message(Bytes input, const test::Profile& server) {
@@ -54,6 +65,7 @@ void read_as_text(std::string_view text, const test::Profile& server) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     static const test::Profile server{test::tls_server + "--tls-auth key --server-ipv6 fd00::/64 --compress migrate"};
+    read_as_stream({data, size});
     Reader input{{data, size}};
     switch (input.u8() % 3) {
         case 0: read_as_packet(input.take_rest(), server); break;

@@ -31,7 +31,14 @@ struct RateLimitConfig {
     Seconds period{0};
 };
 
+struct PortShareConfig {
+    std::string host;
+    std::uint16_t port = 0;
+    std::string caller_folder;  ///< empty for none
+};
+
 struct ServerConfig {
+    std::optional<PortShareConfig> port_share;
     std::optional<PoolConfig> ipv4_pool;
     std::optional<PoolConfig> ipv6_pool;
     std::string pool_file;

@@ -172,6 +172,20 @@ void check_listening(Draft& draft) {
     }
 }
 
+void resolve_port_share(Draft& draft, PortShareConfig& share) {
+    Config& config = draft.config;
+    if (count_udp(config.listeners) == config.listeners.size())
+        throw draft.error("port-share", "only a TCP port can be shared", "add proto tcp-server");
+    const bool is_local = share.host == "localhost" || share.host == "127.0.0.1";
+    for (const ListenerConfig& listener : config.listeners) {
+        const bool has_host = listener.host == share.host || (listener.host.empty() && is_local && !listener.ipv6_only);
+        if (listener.transport == Transport::tcp && listener.port == share.port && has_host)
+            throw draft.error("port-share", "that is this server's own port", "move the other server to another");
+    }
+    share.caller_folder = draft.within_chroot(share.caller_folder);
+    if (!share.caller_folder.empty()) config.folders.emplace(draft.where("port-share"), share.caller_folder);
+}
+
 void resolve_listeners(Draft& draft) {
     check_listening(draft);
     const Protocol usual =
@@ -182,6 +196,7 @@ void resolve_listeners(Draft& draft) {
     Config& config = draft.config;
     const bool any_udp = count_udp(config.listeners) > 0;
     config.link = link_from(draft, draft.link, any_udp ? Transport::udp : Transport::tcp);
+    if (config.server.port_share) resolve_port_share(draft, *config.server.port_share);
     if (draft.remotes.empty()) return;
     draft.note(
         "remote",

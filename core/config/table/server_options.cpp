@@ -130,6 +130,11 @@ constexpr Option server_table[] = {
     {"client-to-client", "", is_server_setting | live,
      "Pass traffic between clients directly, past the host's firewall.",
      [](Use use) { use.config.server.client_to_client = true; }},
+    {"port-share", "HOST PORT [FOLDER]", is_server_setting,
+     "Pass TCP connections that are not OpenVPN's to this server, and note in the folder who is behind each.",
+     [](Use use) {
+         use.config.server.port_share = {use.line.host(0), use.line.port(1), use.line.has(2) ? use.line.text(2) : ""};
+     }},
     {"tcp-nodelay", "", in_main | new_clients, "Have clients send TCP segments at once, as `vpn` always does.",
      [](Use) {}},
     {"duplicate-cn", "", is_server_setting | new_clients, "Let several clients share a name.",

@@ -149,7 +149,6 @@ constexpr Option refused_table[] = {
     refused("mlock", drops_a_control),
     refused("setcon", drops_a_control),
     refused("shaper", changes_traffic),
-    refused("port-share", changes_traffic),
     refused("iproute", changes_traffic),
     refused("vlan-*", changes_traffic),
     refused("compat-mode", changes_traffic),

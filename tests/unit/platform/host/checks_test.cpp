@@ -61,6 +61,8 @@ TEST_CASE("only the policy's files, sockets and ports can be written or bound") 
     CHECK_FALSE(is_refused(request::WriteFile{"/run/status"}));
     CHECK(is_refused(request::WriteFile{"/etc/vpn/crl.pem"}));
     CHECK(is_refused(request::RemoveAtExit{"/etc/vpn/crl.pem"}));
+    CHECK(is_refused(request::NoteCaller{{}, Endpoint{}}));
+    CHECK_FALSE(is_refused(request::NoteCaller{{}, Endpoint{}}, Policy{.caller_folder = "/run/callers"}));
     CHECK_FALSE(is_refused(request::ListenUnix{"/run/management"}));
     CHECK(is_refused(request::ListenUnix{"/run/status"}));
     CHECK_FALSE(is_refused(request::OpenSockets{{.local = {.port = 1194}}}));
