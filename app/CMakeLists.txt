@@ -12,7 +12,7 @@ if(VPN_SANITIZE STREQUAL thread)
 endif()
 target_link_libraries(vpn_app PUBLIC vpn_core vpn_platform nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11)
 # For ns_initparse. It is a part of the C library, whose private symbols it uses, so it stays shared in a portable build.
-target_link_libraries(vpn_app PRIVATE resolv)
+target_link_libraries(vpn_app PRIVATE resolv ${CMAKE_DL_LIBS})
 
 add_executable(vpn main.cpp)
 target_link_libraries(vpn PRIVATE vpn_app)

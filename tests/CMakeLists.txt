@@ -30,4 +30,8 @@ target_link_libraries(load_generator PRIVATE vpn_core vpn_platform)
 add_executable(slow_line load/slow_line.cpp)
 target_link_libraries(slow_line PRIVATE vpn_platform)
 
+# The namespace tests compile this themselves, in each version of the interface. Here it is only for the linters.
+add_library(probe_plugin OBJECT EXCLUDE_FROM_ALL e2e/logins/probe_plugin.cpp)
+target_compile_definitions(probe_plugin PRIVATE INTERFACE_VERSION=3)
+
 add_subdirectory(fuzz)

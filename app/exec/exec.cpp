@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "app/ops/logging.hpp"
+#include "app/plugins/plugin.hpp"
 #include "app/tunnel/run_tunnel.hpp"
 #include "core/base/log.hpp"
 #include "core/config/config.hpp"
@@ -44,6 +45,12 @@ void confine_config(Config& config) {
         config.notes.push_back(entry.second.where + ": not run by 'vpn exec', which leaves the host alone");
         return true;
     });
+    for (PluginConfig& plugin : scripts.plugins) {
+        config.notes.push_back(plugin.where + ": not told of the device by 'vpn exec', which leaves the host alone");
+        for (const HookTraits& row : hooks) {
+            if (has_trait(row.hook, HookTraits::of_device)) plugin.hooks &= ~bit_of(row.hook);
+        }
+    }
     config.device.set_addresses = config.routing.set_routes = true;
     config.routing.kill_switch = false;  // the namespace is one
     config.routing.table = 0;            // and has no rules
@@ -61,7 +68,7 @@ int run_confined_tunnel(const std::vector<std::string>& arguments, const platfor
 
     const pid_t self = ::getpid();
     const auto start_host = [&](const platform::PolicySource& source) {
-        return std::make_unique<platform::Host>(network, folder, source);
+        return std::make_unique<platform::Host>(network, folder, source, serve_plugin);
     };
     const auto adjust = [&](Config& config) {
         // The helpers read the configuration too, and have no channel.

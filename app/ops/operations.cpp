@@ -47,6 +47,11 @@ LineServer::Gate management_gate(const ManagementCallers& callers) {
     };
 }
 
+LineLimits management_limits(const ManagementConfig& config) {
+    // A stop tells of every client at once, in some 3 KiB each.
+    return config.judges_clients ? LineLimits{.backlog = std::size_t{64} << 20} : LineLimits{};
+}
+
 constexpr Duration log_flush_period = 5s;
 
 }  // namespace
@@ -63,7 +68,7 @@ ManagementService::ManagementService(asio::io_context& io, platform::Host& host,
       management_{process, config, status_format},
       ticker_{io, [this] { tick(); }},
       server_{io, listen_for_management(host, config), [this](Caller& caller) { return greet(caller); },
-              management_gate(callers)} {
+              management_gate(callers), management_limits(config)} {
     set_log_tap([this](log::Level level, std::string_view text) { queue_log_line(level, text); });
 }
 

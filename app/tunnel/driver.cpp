@@ -195,6 +195,7 @@ private:
                             plane_->close_device(close.hold);
                         },
                         [&](const effect::ServeNames& serve) { feed(names_.follow(serve)); },
+                        [&](const request::OpenPlugins& open) { feed(input::PluginsOpened{host_.call(open)}); },
                         [&](const auto& request) { host_.call(request); },
                     },
                     change);
@@ -279,6 +280,15 @@ private:
 
     void carry_out(const effect::ShowInfo& news) {
         if (Management* management = operations_->management()) management->show_info(news.text);
+    }
+
+    void carry_out(const effect::TellManagement& news) {
+        Management* management = operations_->management();
+        // A SIGHUP can bring management-client-auth, but no interface.
+        if (management == nullptr) return feed(input::ScriptDone{news.ticket, ScriptResult::fault("has no socket")});
+        management->tell_of_client(news.notice, [this, ticket = news.ticket](const ScriptResult& result) {
+            feed(input::ScriptDone{ticket, result});
+        });
     }
 
     void carry_out(const effect::Resolve& order) { resolver_.start(order); }

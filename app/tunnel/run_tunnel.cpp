@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "app/ops/startup.hpp"
+#include "app/plugins/plugin.hpp"
 #include "app/tunnel/driver.hpp"
 #include "app/tunnel/resolver.hpp"
 #include "app/tunnel/setup.hpp"
@@ -84,7 +85,7 @@ int run_tunnel(const std::vector<std::string>& arguments, const RunOptions& opti
     const FileReader files = local_files();
     const platform::PolicySource policy = [source, files] { return policy_for(source.load_and_check(files)); };
     std::unique_ptr<platform::Host> host =
-        options.start_host ? options.start_host(policy) : std::make_unique<platform::Host>(policy);
+        options.start_host ? options.start_host(policy) : std::make_unique<platform::Host>(policy, serve_plugin);
 
     const Config config = source.load_and_check(files);
     Memory memory{keys_without_passphrase(config)};

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "app/ops/operations.hpp"
+#include "app/plugins/plugin.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
@@ -91,6 +92,16 @@ void check_script(const ScriptCommand& command) {
     }
 }
 
+void check_plugin(const PluginConfig& plugin) {
+    std::string path;
+    try {
+        path = find_plugin(plugin.words.front());
+    } catch (const Error& error) {
+        throw ConfigError{plugin.where, error.what(), ""};
+    }
+    mode_of_path(plugin.where, path);
+}
+
 void check_folder(const std::string& where, const std::string& path) {
     const auto mode = mode_of_path(where, path);
     if (mode && !S_ISDIR(*mode)) throw ConfigError{where, fmt::format("'{}' is not a folder", path), "check the path"};
@@ -103,6 +114,7 @@ bool is_open_to_others(const std::string& path) {
 
 void check_paths(Config& config, const FaultHandler& on_fault) {
     for (const auto& entry : config.scripts.commands) attempt(on_fault, [&] { check_script(entry.second); });
+    for (const PluginConfig& plugin : config.scripts.plugins) attempt(on_fault, [&] { check_plugin(plugin); });
     for (const auto& folder : config.folders) attempt(on_fault, [&] { check_folder(folder.first, folder.second); });
     for (const std::string& path : std::set(config.secret_files.begin(), config.secret_files.end())) {
         if (is_open_to_others(path))
@@ -115,7 +127,9 @@ void allow_scripts(platform::Policy& policy, const Config& config) {
     for (const HookTraits& row : hooks) {
         if (const ScriptCommand* command = scripts.find(row.hook)) policy.scripts.push_back({row.hook, command->words});
     }
+    for (const PluginConfig& plugin : scripts.plugins) policy.plugins.push_back(plugin.words);
 
+    policy.certificate_directory = scripts.certificate_directory;
     policy.script_environment.assign(scripts.environment.begin(), scripts.environment.end());
     policy.script_time_limit = scripts.time_limit.value_or(usual_script_time);
     policy.verdict_time_limit = scripts.time_limit.value_or(config.tls.handshake_window);  // a person may be asked

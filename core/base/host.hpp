@@ -149,9 +149,11 @@ struct EngageKillSwitch { std::vector<KnownServer> servers; };
 struct LiftKillSwitch {};
 /// Replaces the file atomically. A new one gets mode 0600, or 0644 if `world_readable`.
 struct WriteFile { std::string path; std::string content; bool world_readable = false; };
+/// Closes any plugins, and opens the policy's, which are given these variables. Replies with the hooks that each takes.
+struct OpenPlugins { Environment environment; using Reply = std::vector<HookSet>; };
 /// Queues the script. Its result comes back under `id`.
 struct RunScript { std::uint64_t id = 0; Script script; };
-/// Makes a script fail that has not started yet, or with `kill` any.
+/// Makes a script fail that has not started yet or whose verdict on a peer is deferred, or with `kill` any.
 struct CancelScript { std::uint64_t id = 0; bool kill = false; };
 /// For the helper to run if the main process dies, which clears them before it runs them itself.
 struct SetPartingScripts { std::vector<Script> scripts; };

@@ -97,6 +97,12 @@ std::string printable(std::string_view text) {
     return result;
 }
 
+std::string without_control_characters(std::string text) {
+    std::replace_if(
+        text.begin(), text.end(), [](unsigned char c) { return c < ' ' || c == 0x7f; }, '_');
+    return text;
+}
+
 bool is_domain_name(std::string_view text) {
     constexpr std::size_t longest_name = 253;
     constexpr std::size_t longest_label = 63;

@@ -31,6 +31,8 @@ bool is_made_of(std::string_view text, std::string_view punctuation);
 
 /// Replaces control characters and bytes that are not UTF-8 by \xNN, so that the text is safe on a terminal.
 std::string printable(std::string_view text);
+/// Replaces ASCII's control characters by '_' and keeps every other byte, for a program that must know the text again.
+std::string without_control_characters(std::string text);
 
 /// The whole text as a number of this type, or nothing.
 template <typename Number>

@@ -159,7 +159,8 @@ void ClientSession::handle_tls_established() {
         server_ = std::make_shared<const crypto::PeerIdentity>(identity);
         log::detail("{}: control channel: {}", path().remote, session_.tls().description());
     }
-    const bool ask = own_.scripts.has(Hook::tls_verify) && !identity.chain.empty();
+    const bool ask =
+        (own_.scripts.has(Hook::tls_verify) && !identity.chain.empty()) || own_.scripts.has(Hook::tls_final);
     introduction_ = ask ? Introduction::needs_approval : Introduction::approved;
     if (ask) events_.push(peering::VerifyServer{server_, path()});
 }
@@ -222,9 +223,9 @@ void ClientSession::handle_refusal(std::string_view text) {
 }
 
 void ClientSession::handle_pending(std::string_view text, Instant now) {
-    if (keyed_) return;
     const Seconds longest = std::max(own_.tls.handshake_window, own_.tls.renegotiate_after / 2);
     const Seconds wait = read_pending_timeout(text).value_or(own_.tls.handshake_window);
+    if (keyed_) return keyed_->rotation.await_verdict(now + std::min(wait, longest));
     // Counted from the start, so that repeating the message gains nothing.
     session_.set_handshake_deadline(std::min(now + wait, started_ + own_.tls.handshake_window + longest));
     log::limited(log::Level::info, "authentication is pending; waiting up to {} s", std::min(wait, longest).count());

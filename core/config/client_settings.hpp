@@ -10,9 +10,12 @@
 
 namespace vpn {
 
+inline constexpr std::size_t max_user_size = 256;
+
 /// How a server treats one client: its own settings, then the client-config-dir file, then client-connect's output.
 struct ClientSettings {
     bool disabled = false;
+    std::string user;                      ///< override-username
     std::optional<InterfaceAddress> ipv4;  ///< ifconfig-push; unset: from the pool
     std::optional<InterfaceAddress> ipv6;  ///< its peer is the server's address unless the line names one
     std::optional<IpAddress> ipv4_alias;   ///< what it is told instead, when it is behind `client-nat`

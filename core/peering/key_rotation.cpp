@@ -55,6 +55,14 @@ void KeyRotation::install_next(Instant now) {
 void KeyRotation::change_over() {
     peer_.send_with(newest_);
     change_over_at_ = never;
+    awaits_verdict_ = false;
+}
+
+void KeyRotation::await_verdict(Instant deadline) {
+    if (retire_at_ == never || !session_.key_accepted()) return;
+    peer_.send_with(older_.value());
+    change_over_at_ = std::min(deadline, retire_at_);
+    awaits_verdict_ = true;
 }
 
 void KeyRotation::handle_renegotiating() {
@@ -69,7 +77,7 @@ void KeyRotation::handle_notice(const Notice& notice, Instant now) {
 }
 
 void KeyRotation::handle_timeout(Instant now) {
-    if (change_over_at_ != never && session_.all_acknowledged()) {
+    if (change_over_at_ != never && !awaits_verdict_ && session_.all_acknowledged()) {
         change_over_at_ = std::min(change_over_at_, now + changeover_delay_);
     }
     if (now >= change_over_at_) change_over();

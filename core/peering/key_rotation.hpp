@@ -20,6 +20,8 @@ public:
     void install_next(Instant now);
     /// The peer has begun another key, so it has the last one, and may have dropped the one before.
     void handle_renegotiating();
+    /// The peer takes the newest key only once its user has logged in again, and shows that by using it.
+    void await_verdict(Instant deadline);
     void handle_notice(const Notice& notice, Instant now);
     /// Call it after each packet too, as an ack may be what it waits for.
     void handle_timeout(Instant now);
@@ -41,6 +43,7 @@ private:
 
     KeyId newest_ = 0;
     std::optional<KeyId> older_;
+    bool awaits_verdict_ = false;
     Instant change_over_at_ = never;
     Instant retire_at_ = never;
     Instant renegotiate_at_ = never;

@@ -12,7 +12,7 @@ struct Refusal {
     bool is_our_fault = false;  ///< no verdict was reached, so the client is told to try again
 };
 
-/// Judges what a server can judge by itself of one handshake, and leaves the rest as a question for its scripts.
+/// Judges what a server can judge by itself of one handshake, and leaves the rest as a question for Admission.
 /// At the first handshake it fills in who `client` is; at later ones it insists on the same.
 std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
                                                              const std::shared_ptr<ClientInfo>& client, bool first,

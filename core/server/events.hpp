@@ -23,8 +23,10 @@ struct ClientInfo {
     Path path;
     Instant since{};
     crypto::PeerIdentity identity;
-    std::string name;  ///< the common name, or under username-as-common-name the user's; may be empty
-    std::string user;
+    std::string name;             ///< the common name, or under username-as-common-name the user's; may be empty
+    std::string user;             ///< need not be UTF-8
+    std::string first_user;       ///< what it logged in as, which override-username does not change
+    std::uint32_t handshake = 0;  ///< the number of its latest
     PeerInfo peer_info;
 
     std::string cipher;
@@ -42,13 +44,18 @@ struct ClientInfo {
     }
 };
 
-/// What a Server tells its owner. The first four are questions, asked in this order of each client that gets that
+/// What a Server tells its owner. The first five are questions, asked in this order of each client that gets that
 /// far. The owner may answer at once or later: only that client waits, and only until its handshake's deadline.
 namespace server {
 
 using Client = std::shared_ptr<const ClientInfo>;
 
-/// At each handshake. Answer with Server::answer_identity().
+/// Of a tls-crypt-v2 client, if a script judges those, before any of its TLS is read. Answer with Server::answer_key().
+struct CheckClientKey {
+    Client client;
+    Buffer metadata;  ///< its type, then its bytes
+};
+/// At each handshake. Answer with Server::answer_identity(), perhaps after Server::answer_pending().
 struct CheckIdentity {
     Client client;
     std::optional<crypto::SecretText> password;  ///< absent if there is none to check, as when a token vouches
@@ -68,9 +75,10 @@ struct ApproveRoutes {
     std::vector<Network> routes;
 };
 
-/// The client has gone, and its CheckIdentity needs no answer.
-struct Abandoned {
+/// To the question of a pending login, once each time that it is put.
+struct Responded {
     Client client;
+    crypto::SecretText response;
 };
 /// The client carries traffic.
 struct Joined {
@@ -87,7 +95,12 @@ struct Left {
     std::string reason;
     bool ends_tunnel = false;  ///< point to point: ping-exit, inactive or session-timeout
 };
-using Event = std::variant<CheckIdentity, FindSettings, Connect, ApproveRoutes, Abandoned, Joined, MacLearnt, Left>;
+/// The last news of every client that was asked about. Its open question needs no answer.
+struct Gone {
+    Client client;
+};
+using Event = std::variant<CheckClientKey, CheckIdentity, FindSettings, Connect, ApproveRoutes, Responded, Joined,
+                           MacLearnt, Left, Gone>;
 
 }  // namespace server
 }  // namespace vpn

@@ -6,6 +6,7 @@
 #include "core/base/text.hpp"
 #include "core/control/mismatch.hpp"
 #include "core/peering/options_string.hpp"
+#include "crypto/encoding.hpp"
 #include "crypto/tls/context.hpp"
 
 namespace vpn {
@@ -14,6 +15,9 @@ namespace {
 constexpr Duration farewell_time = 5s;
 /// OpenVPN 3 gives up after 40 s without it.
 constexpr Duration longest_key_message_delay = 20s;
+/// A ClientHello takes two or three.
+constexpr std::size_t most_held_packets = 8;
+constexpr std::size_t max_response_size = 4096;
 
 }  // namespace
 
@@ -29,6 +33,26 @@ RemoteClient::RemoteClient(ServerState& state, ClientId id, Gate::Pass pass, Ins
       info_{std::make_shared<ClientInfo>(ClientInfo{id, pass.setup.path, now})},
       session_{std::move(pass.setup), state.config->tls, now} {
     if (pass.resumes) session_.resume(*pass.resumes);
+    if (pass.key_metadata.empty() || !state.config->scripts.has(Hook::client_key_verify)) return;
+    held_packets_ = std::make_unique<std::vector<Buffer>>();
+    was_asked_about_ = true;
+    state.events.push(server::CheckClientKey{info_, std::move(pass.key_metadata)});
+}
+
+bool RemoteClient::handle_packet(Bytes packet, Instant now) {
+    // A reset carries no TLS, and tells us the session's id.
+    if (!held_packets_ || ControlHead::peek(packet).value_or(ControlHead{Opcode::control}).is_hard_reset()) {
+        return session_.handle_packet(packet, now);
+    }
+    if (held_packets_->size() < most_held_packets) held_packets_->push_back(to_buffer(packet));
+    return true;
+}
+
+void RemoteClient::answer_key(const std::optional<Refusal>& refusal, Instant now) {
+    if (!held_packets_ || stage_ >= Milestone::closing) return;
+    if (refusal) return close(refusal->reason, {}, now);  // without TLS, it cannot be told
+    const auto held = std::move(held_packets_);
+    for (const Buffer& packet : *held) session_.handle_packet(packet, now);
 }
 
 RemoteClient::~RemoteClient() {
@@ -82,7 +106,8 @@ void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
         push_wanted_ = info_->peer_info.offers(Feature::unrequested_push);
         pulls_ = !state_.point_to_point() || push_wanted_;
     }
-    identity_pending_ = true;
+    if (!first) ++info_->handshake;
+    identity_pending_ = was_asked_about_ = true;
     // A client that has yet to be pushed to can do nothing with our key message. Any other would start to send with a
     // key that we do not take before the verdict.
     key_message_due_ = first && pulls_ ? now : now + longest_key_message_delay;
@@ -92,7 +117,13 @@ void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
     review_trust(now);
     if (stage_ >= Milestone::closing) return;
     auto& question = std::get<server::CheckIdentity>(verdict);
-    if (question.token && !info_->user.empty()) token_session_ = question.token->session;
+    if (question.token) {
+        // Whoever judges logins knows a session by this id, also that of a client which cannot send its token.
+        if (token_session_ && question.token->state == Tokens::State::absent) {
+            question.token->session.id = token_session_->id;
+        }
+        token_session_ = question.token->session;
+    }
     log::limited(log::Level::detail, "{}: has shaken hands", info_->label());
     state_.events.push(std::move(question));
 }
@@ -114,18 +145,39 @@ void RemoteClient::review_trust(Instant now) {
 }
 
 std::string RemoteClient::authenticated_name() const {
-    const bool by_user = state_.config->server.username_as_common_name && !info_->user.empty();
-    return by_user ? info_->user : std::string{info_->identity.common_name()};
+    const bool by_user = state_.config->server.username_as_common_name && !info_->first_user.empty();
+    return by_user ? info_->first_user : std::string{info_->identity.common_name()};
+}
+
+void RemoteClient::answer_pending(const PendingLogin& pending, Instant now) {
+    if (!identity_pending_ || stage_ >= Milestone::closing) return;
+    const std::vector<std::string_view> methods = split(info_->peer_info.get("IV_SSO"), ',');
+    if (!pending.method.empty() && std::ranges::count(methods, pending.method) == 0) {
+        return refuse({fmt::format("its login needs '{}', which it does not offer in IV_SSO", pending.method),
+                       fmt::format("this client lacks the login method '{}'", pending.method)},
+                      now);
+    }
+    const TlsConfig& tls = state_.config->tls;
+    const Seconds wait = std::min(Seconds{pending.seconds}, std::max(tls.handshake_window, tls.renegotiate_after / 2));
+    session_.set_handshake_deadline(now + wait);
+    send_key_message();  // no text can be read before it
+    session_.send_text(info_->peer_info.offers(Feature::pending_timeout)
+                           ? fmt::format("AUTH_PENDING,timeout {}", wait.count())
+                           : "AUTH_PENDING");
+    session_.send_text("INFO_PRE," + pending.text);
+    may_respond_ = true;
+    log::limited(log::Level::detail, "{}: its login is pending, for up to {} s", info_->label(), wait.count());
 }
 
 void RemoteClient::answer_identity(const std::optional<Refusal>& refusal, Instant now) {
     if (!identity_pending_ || stage_ >= Milestone::closing) return;
     if (refusal) return refuse(*refusal, now);
     identity_pending_ = false;
+    may_respond_ = false;
     send_key_message();
     if (keyed_) {
         keyed_->rotation.install_next(now);
-        if (token_session_ && pulls_) renew_token_at_ = now;
+        if (gets_tokens() && pulls_) renew_token_at_ = now;
         return;
     }
     info_->name = authenticated_name();
@@ -148,6 +200,11 @@ void RemoteClient::send_key_message() {
 void RemoteClient::handle_text(std::string_view text, Instant now) {
     if (text == push_request) push_wanted_ = true;
     if (text == "EXIT") close("it left", {}, now);
+    // One guess for each question.
+    const auto [kind, response] = cut(text, ',');
+    if (kind == "CR_RESPONSE" && response.size() <= max_response_size && std::exchange(may_respond_, false)) {
+        state_.events.push(server::Responded{info_, crypto::SecretText{response}});
+    }
 }
 
 void RemoteClient::handle_notice(const Notice& notice, Instant now) {
@@ -182,7 +239,10 @@ void RemoteClient::watch_tunnel(Instant now) {
     }
     keyed.rotation.handle_timeout(now);
     if (push_wanted_ && !unsent_push_.empty()) {
-        if (token_session_) unsent_push_.push_back(token_option(now));
+        if (gets_tokens()) unsent_push_.push_back(token_option(now));
+        if (gets_tokens() && info_->user != info_->first_user) {
+            unsent_push_.push_back("auth-token-user " + crypto::to_base64(bytes_of(info_->user)));
+        }
         send_push(push_reply, std::exchange(unsent_push_, {}));
     }
     if (now >= token_due()) {
@@ -194,6 +254,12 @@ void RemoteClient::watch_tunnel(Instant now) {
 Instant RemoteClient::token_due() const {
     // During a renegotiation, the text would go to whoever has yet to give the password.
     return session_.key_accepted() ? renew_token_at_ : never;
+}
+
+/// A token with no user's name vouches for nobody, and only external-auth has a use for it.
+bool RemoteClient::gets_tokens() const {
+    const std::optional<TokenConfig>& tokens = state_.config->server.tokens;
+    return token_session_ && (!info_->user.empty() || (tokens && tokens->external_auth));
 }
 
 std::string RemoteClient::token_option(Instant now) {
@@ -227,11 +293,11 @@ void RemoteClient::close(std::string reason, std::string_view farewell, Instant 
     } else if (session_.remote_id()) {
         log::limited(log::Level::warning, "{}: {}", info_->label(), reason);
     }
-    if (identity_pending_) state_.events.push(server::Abandoned{info_});
     if (stage_ >= Milestone::awaiting_settings) {
         const Traffic traffic = keyed_ ? keyed_->peer->stats().traffic : Traffic{};
         state_.events.push(server::Left{info_, traffic, std::move(reason), ends_tunnel_});
     }
+    if (was_asked_about_) state_.events.push(server::Gone{info_});
     if (!farewell.empty()) {
         send_key_message();  // no text can be read before it
         session_.send_text(farewell);

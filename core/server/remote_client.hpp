@@ -33,9 +33,11 @@ public:
 
     /// Opens the session from our side.
     void invite() { session_.open(); }
-    bool handle_packet(Bytes packet, Instant now) { return session_.handle_packet(packet, now); }
+    bool handle_packet(Bytes packet, Instant now);
     void handle_notice(const Notice& notice, Instant now);
 
+    void answer_key(const std::optional<Refusal>& refusal, Instant now);
+    void answer_pending(const PendingLogin& pending, Instant now);
     void answer_identity(const std::optional<Refusal>& refusal, Instant now);
     void admit(Instant now);
     void answer_settings(ClientSettings settings, Instant now);
@@ -88,6 +90,7 @@ private:
     void send_key_message();
     [[nodiscard]] std::string authenticated_name() const;
     [[nodiscard]] Instant token_due() const;
+    [[nodiscard]] bool gets_tokens() const;
     std::string token_option(Instant now);
     void send_push(std::string_view kind, const PushedOptions& options);
     void watch_tunnel(Instant now);
@@ -109,13 +112,16 @@ private:
     std::shared_ptr<ClientInfo> info_;
     Session session_;
     Milestone stage_ = Milestone::authenticating;
+    bool was_asked_about_ = false;
     bool identity_pending_ = false;
+    bool may_respond_ = false;
     bool password_checked_ = false;  ///< at the first handshake
     bool routes_pending_ = false;
     bool pulls_ = true;
     bool push_wanted_ = false;
     bool ends_tunnel_ = false;
 
+    std::unique_ptr<std::vector<Buffer>> held_packets_;  ///< while its tls-crypt-v2 key is being judged
     std::unique_ptr<Admitting> admitting_;
     Terms terms_;
     Assignment ipv4_;

@@ -22,14 +22,16 @@ std::uint32_t allocate_peer_id(ServerState& state) {
 
 /// Whom the pool remembers an address for. Where a name may be shared, that is one run of one device.
 std::string lease_owner(const Config& config, const ClientInfo& client) {
-    if (!config.server.duplicate_cn && !client.name.empty()) return client.name;
+    if (!config.server.duplicate_cn && !client.name.empty()) return printable(client.name);
     const std::string_view instance = client.peer_info.get(instance_variable);
     return instance.empty() ? "" : fmt::format("\n{}\n{}", client.name, instance);
 }
 
 /// An address that a file or a script fixes for an absent client looks free, and firewall rules may trust it.
 std::optional<IpAddress> wished_address(const Config& config, const ClientInfo& client) {
-    if (!config.server.client_config_dir.empty() || config.scripts.has(Hook::client_connect)) return std::nullopt;
+    const bool may_be_fixed = !config.server.client_config_dir.empty() || config.scripts.has(Hook::client_connect) ||
+                              config.scripts.management_judges;
+    if (may_be_fixed) return std::nullopt;
     return IpAddress::parse(client.peer_info.get(last_address_variable));
 }
 
@@ -72,6 +74,7 @@ void RemoteClient::answer_settings(ClientSettings settings, Instant now) {
 void RemoteClient::answer_connect(ClientSettings settings, Instant now) {
     if (stage_ != Milestone::awaiting_connect || !take_settings(std::move(settings), now) || !agree_terms(now)) return;
     stage_ = Milestone::awaiting_routes;
+    if (!admitting_->settings.user.empty()) info_->user = admitting_->settings.user;
     configured_routes_ = wanted_routes(admitting_->settings);
     ask_for_routes(configured_routes_);
 }

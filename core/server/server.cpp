@@ -265,6 +265,14 @@ Instant Server::next_timeout() const {
                     oldest ? oldest->second + silent_link_life : never);
 }
 
+void Server::answer_key(ClientId id, const std::optional<Refusal>& refusal, Instant now) {
+    with_client(id, now, [&](RemoteClient& client) { client.answer_key(refusal, now); });
+}
+
+void Server::answer_pending(ClientId id, const PendingLogin& pending, Instant now) {
+    with_client(id, now, [&](RemoteClient& client) { client.answer_pending(pending, now); });
+}
+
 void Server::answer_identity(ClientId id, const std::optional<Refusal>& refusal, Instant now) {
     with_client(id, now, [&](RemoteClient& client) { client.answer_identity(refusal, now); });
 }

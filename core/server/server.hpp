@@ -29,6 +29,8 @@ public:
     void handle_timeout(Instant now) override;
 
     // Answers to the questions of events.hpp. One that comes late, or twice, is passed over.
+    void answer_key(ClientId id, const std::optional<Refusal>& refusal, Instant now);
+    void answer_pending(ClientId id, const PendingLogin& pending, Instant now);
     void answer_identity(ClientId id, const std::optional<Refusal>& refusal, Instant now);
     void answer_settings(ClientId id, ClientSettings settings, Instant now);
     void answer_connect(ClientId id, ClientSettings settings, Instant now);
@@ -61,6 +63,8 @@ public:
     [[nodiscard]] std::size_t client_count() const { return by_peer_.size(); }
     /// Handshakes and farewells too.
     [[nodiscard]] std::size_t session_count() const { return clients_.size(); }
+    /// A late verdict for a client from before a restart must not find another under its id.
+    ClientId& next_id() { return next_id_; }
     Addressing& addressing() { return state_.addressing; }
 
 private:

@@ -43,15 +43,18 @@ Tokens::Judgement Tokens::check(const Login& login, std::string_view holder, Uni
     const Buffer token = crypto::from_base64(password.substr(token_prefix.size())).value_or(Buffer{});
     if (token.size() != token_body_size + token_tag_size) return {State::invalid, fresh};
     const Bytes body = Bytes{token}.first(token_body_size);
-    if (!signer_.verify({bytes_of(token_subject(login.user, holder)), body}, Bytes{token}.last(token_tag_size)))
-        return {State::invalid, fresh};
+    const auto is_for = [&](std::string_view user) {
+        return signer_.verify({bytes_of(token_subject(user, holder)), body}, Bytes{token}.last(token_tag_size));
+    };
+    const bool is_nameless = !is_for(login.user);
+    if (is_nameless && !is_for("")) return {State::invalid, fresh};
 
     Reader reader{body};
     const TokenSession session{reader.array<12>(), static_cast<UnixTime>(reader.u64())};
     const auto issued = static_cast<UnixTime>(reader.u64());
     const bool too_old = lifetime_ > 0s && now - session.began >= lifetime_.count();
     const bool superseded = renewal_ > 0s && now - issued > std::max(2 * renewal_, shortest_token_life).count();
-    return {too_old || superseded ? State::expired : State::valid, session};
+    return {too_old || superseded ? State::expired : State::valid, session, is_nameless};
 }
 
 }  // namespace vpn

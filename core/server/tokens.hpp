@@ -21,7 +21,8 @@ public:
     enum class State : std::uint8_t { absent, valid, expired, invalid };
     struct Judgement {
         State state;
-        TokenSession session;  ///< the token's own, or a new one if it is absent or invalid
+        TokenSession session;      ///< the token's own, or a new one if it is absent or invalid
+        bool is_nameless = false;  ///< it was issued to a client with no user name, which now sends one
     };
 
     Tokens(const TokenConfig& config, Seconds renegotiate_after, const crypto::KeyBlock& secret);

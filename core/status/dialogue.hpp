@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/base/script.hpp"
 #include "core/status/report.hpp"
 #include "crypto/secret.hpp"
 
@@ -49,6 +50,17 @@ struct PasswordRequest {
 
 /// A private key's passphrase and the answer to a challenge come with no user name.
 using PasswordHandler = std::function<void(std::string username, crypto::SecretText password)>;
+
+/// What a front end is told of a client under management-client-auth.
+struct ClientNotice {
+    /// `login` is a question.
+    enum class Kind : std::uint8_t { login, response, address, established, departure };
+
+    Kind kind = Kind::login;
+    ClientHandshake about;
+    Environment environment;
+    std::string detail;  ///< the response; or the address, a comma, and 1 if it is the client's own
+};
 
 /// The tunnel and the process around it, as a dialogue sees them.
 class ControlledProcess {

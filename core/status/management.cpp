@@ -99,6 +99,10 @@ std::vector<std::string> Management::open_requests() const {
     std::vector<std::string> notices;
     if (on_release_) notices.emplace_back(hold_notice);
     if (question_) notices.push_back(question_notice());
+    // As one text, which a caller's backlog does not count.
+    std::string logins;
+    for (const auto& [client, login] : logins_) logins += login.notice;
+    if (!logins.empty()) notices.push_back(std::move(logins));
     return notices;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -38,6 +39,10 @@ public:
     void password_rejected(PasswordRequest::Realm realm, std::string_view challenge);
     void cancel_question() { question_.reset(); }
 
+    using VerdictHandler = std::function<void(const ScriptResult&)>;
+    /// A login waits, also for a front end that has yet to come, until it has its verdict or the client departs.
+    void tell_of_client(const ClientNotice& notice, VerdictHandler handler);
+
 private:
     friend class ManagementDialogue;
 
@@ -54,11 +59,17 @@ private:
         std::optional<crypto::SecretText> password;
     };
 
+    struct OpenLogin {
+        std::uint32_t handshake;
+        std::string notice;
+        VerdictHandler handler;
+    };
+
     static std::string_view name_of(PasswordRequest::Realm realm);
 
     void record(History& history, std::string line);
     void announce(const std::string& notice);
-    /// What a front end that has just arrived must know: the hold and the open question.
+    /// What a front end that has just arrived must know: the hold, the open question and the open logins.
     [[nodiscard]] std::vector<std::string> open_requests() const;
     [[nodiscard]] std::string question_notice() const;
     void release_hold();
@@ -73,6 +84,7 @@ private:
     bool hold_;
     std::function<void()> on_release_;
     std::optional<Question> question_;
+    std::map<std::uint64_t, OpenLogin> logins_;  ///< by client
 };
 
 /// One front end's connection to the management interface.
@@ -127,6 +139,13 @@ private:
     void status(Arguments arguments);
     void username(Arguments arguments);
     void version(Arguments arguments);
+
+    // Verdicts on logins: management_clients.cpp.
+    void client_auth(Arguments arguments);
+    void client_auth_nt(Arguments arguments);
+    void client_deny(Arguments arguments);
+    void client_pending_auth(Arguments arguments);
+    void judge_login(std::string_view command, Arguments ids, const ScriptResult& result);
 
     Management& management_;
     ControlledProcess& process_;

@@ -40,7 +40,11 @@ std::span<const ManagementDialogue::Command> ManagementDialogue::commands() {
     using Self = ManagementDialogue;
     static constexpr std::array table{
         Command{"bytecount", "SECONDS", 1, 1, &Self::bytecount},
+        Command{"client-auth", "ID KEY_ID", 2, 2, &Self::client_auth},
+        Command{"client-auth-nt", "ID KEY_ID", 2, 2, &Self::client_auth_nt},
+        Command{"client-deny", "ID KEY_ID REASON [REASON_FOR_CLIENT]", 3, 4, &Self::client_deny},
         Command{"client-kill", "ID [HALT]", 1, 2, &Self::client_kill},
+        Command{"client-pending-auth", "ID KEY_ID TEXT SECONDS", 4, 4, &Self::client_pending_auth},
         Command{"cr-response", "BASE64", 1, 1, &Self::cr_response},
         Command{"exit", "", 0, 0, &Self::quit},
         Command{"help", "", 0, 0, &Self::help},

@@ -6,12 +6,10 @@
 #include "core/base/text.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "core/tunnel/device.hpp"
-#include "crypto/encoding.hpp"
 
 namespace vpn {
 namespace {
 
-constexpr std::size_t longest_refusal_text = 512;
 /// So that a crash loses little of the pool, and a rush of clients costs few writes.
 constexpr Duration pool_saving_delay = 1s;
 /// A client is forgotten 5 s after it leaves at the latest, and its memory can then be given back.
@@ -21,16 +19,8 @@ std::string learnt_form(const Network& route) {
     return route.prefix == route.address.bits() ? route.address.to_string() : route.to_string();
 }
 
-Refusal refusal_by(std::string_view script, const ScriptResult& result) {
-    return {.reason = fmt::format("the {} script {}", script, result.problem), .is_our_fault = result.is_fault};
-}
-
 std::string handshake_lane(const ClientInfo& client) {
     return fmt::format("client {}", client.id);
-}
-
-std::string verdict_lane(const ClientInfo& client) {
-    return fmt::format("verdict {}", client.id);
 }
 
 /// The server's, then the client's file in client-config-dir or DEFAULT, then what client-connect wrote. Nothing if
@@ -130,52 +120,19 @@ Script Admission::script_for(Hook hook, const ClientInfo& client) const {
         out.emplace_back("time_ascii", desk_.machine.local_time(since));
         describe_addresses(out, client);
     }
-    return {.hook = hook, .environment = std::move(out)};
+    return {.hook = hook, .environment = std::move(out), .about = ClientHandshake{client.id, client.handshake}};
+}
+
+Script Admission::parting_script(const ClientInfo& client, const Traffic& traffic) const {
+    Script script = script_for(Hook::client_disconnect, client);
+    script.environment.emplace_back("bytes_received", std::to_string(traffic.bytes_in));
+    script.environment.emplace_back("bytes_sent", std::to_string(traffic.bytes_out));
+    script.environment.emplace_back("time_duration", std::to_string(whole_seconds(desk_.now - client.since)));
+    return script;
 }
 
 std::string Admission::lane_of(const ClientInfo& client) const {
     return desk_.config->server.duplicate_cn || client.name.empty() ? handshake_lane(client) : "name " + client.name;
-}
-
-void Admission::on(const server::CheckIdentity& question) {
-    const server::Client& client = question.client;
-    if (!has(Hook::tls_verify)) return verify_password(question);
-    scripts_.verify_chain(verdict_lane(*client), {client, &client->identity},
-                          script_for(Hook::tls_verify, *client).environment,
-                          [this, question](const ScriptResult& result) {
-                              if (result.success) return verify_password(question);
-                              server_.answer_identity(question.client->id, refusal_by("tls-verify", result), desk_.now);
-                          });
-}
-
-void Admission::verify_password(const server::CheckIdentity& question) {
-    const ClientInfo& client = *question.client;
-    if (!question.password) return server_.answer_identity(client.id, std::nullopt, desk_.now);
-    Script script = script_for(Hook::user_pass_verify, client);
-    if (const auto& token = question.token) {
-        constexpr std::array state_names{"Initial", "Authenticated", "Expired", "Invalid"};
-        script.environment.emplace_back("session_id", crypto::to_base64(token->session.id));
-        script.environment.emplace_back("session_state", state_names.at(static_cast<std::size_t>(token->state)));
-    }
-    if (desk_.config->scripts.password_via_file) {
-        script.input_file = fmt::format("{}\n{}\n", client.user, std::string_view{*question.password});
-    } else if (desk_.config->scripts.passwords_in_environment) {
-        script.environment.emplace_back("password", *question.password);
-    }
-    scripts_.run(verdict_lane(client), std::move(script), [this, who = question.client](const ScriptResult& result) {
-        std::optional<Refusal> refusal;
-        if (!result.success) {
-            refusal = refusal_by("auth-user-pass-verify", result);
-            refusal->reason.insert(0, fmt::format("user '{}' is refused: ", who->user));
-            refusal->for_client = trim(cut(result.output, '\n').first).substr(0, longest_refusal_text);
-        }
-        server_.answer_identity(who->id, refusal, desk_.now);
-    });
-}
-
-/// Otherwise whoever logs in and leaves, again and again, would queue scripts ahead of everybody else's.
-void Admission::on(const server::Abandoned& news) {
-    scripts_.abandon(verdict_lane(*news.client));
 }
 
 std::optional<ClientSettings> Admission::settings_or_refuse(const ClientInfo& client, std::string_view connect_output) {
@@ -199,29 +156,29 @@ void Admission::on(const server::FindSettings& question) {
 
 void Admission::on(const server::Connect& question) {
     const server::Client& client = question.client;
-    if (!has(Hook::client_connect)) return finish_connect(client, {.success = true});
-    scripts_.run(lane_of(*client), script_for(Hook::client_connect, *client),
-                 [this, client](const ScriptResult& result) { finish_connect(client, result); });
+    if (!has(Hook::client_connect)) return finish_connect(client, {{.success = true}});
+    scripts_.run(lane_of(*client), {script_for(Hook::client_connect, *client)},
+                 [this, client](const Scripts::Verdict& result) { finish_connect(client, result); });
 }
 
-void Admission::finish_connect(const server::Client& client, const ScriptResult& result) {
-    if (!result.success) {
-        return server_.refuse(client->id, refusal_by("client-connect", result), desk_.now);
-    }
+void Admission::finish_connect(const server::Client& client, const Scripts::Verdict& result) {
+    const bool owes_disconnect = result.success || result.some_agreed;
     const auto found = records_.find(client->id);
     // It left while the script ran, and what the script set up must still be undone.
-    if (found == records_.end()) return run_disconnect(*client, {});
+    if (found == records_.end()) return owes_disconnect ? run_disconnect(*client, {}) : void();
     Record& record = found->second;
-    record.connect_ran = true;
+    record.connect_ran = owes_disconnect;
+    if (!result.success) return server_.refuse(client->id, refusal_by(result), desk_.now);
     record.connect_output = result.output;
+    if (const auto login = login_outputs_.extract(client->id)) record.connect_output += '\n' + login.mapped();
     std::optional<ClientSettings> settings = std::exchange(record.settings, std::nullopt);
-    if (!result.output.empty()) settings = settings_or_refuse(*client, result.output);
+    if (!record.connect_output.empty()) settings = settings_or_refuse(*client, record.connect_output);
     if (settings) server_.answer_connect(client->id, std::move(*settings), desk_.now);
 }
 
 void Admission::on(const server::ApproveRoutes& question) {
     const server::Client& client = question.client;
-    if (!has(Hook::learn_address)) return server_.answer_routes(client->id, question.routes, desk_.now);
+    if (!has(Hook::learn_address)) return grant_routes(*client, question.routes);
     const auto record = records_.find(client->id);
     if (record == records_.end()) return;
     std::set<std::string> withdrawn = record->second.addresses;
@@ -249,11 +206,20 @@ void Admission::approve_next_route(const server::Client& client) {
             approve_next_route(client);
         });
     }
-    server_.answer_routes(client->id, std::exchange(record.approved, {}), desk_.now);
+    grant_routes(*client, std::exchange(record.approved, {}));
+}
+
+void Admission::grant_routes(const ClientInfo& client, const std::vector<Network>& routes) {
+    for (const Network& route : routes) tell_of_address(client, route);
+    server_.answer_routes(client.id, routes, desk_.now);
 }
 
 void Admission::on(const server::Joined& news) {
     save_due_ = std::min(save_due_, desk_.now + pool_saving_delay);
+    if (desk_.config->scripts.management_judges) {
+        known_to_management_.insert(news.client->id);
+        tell_management(ClientNotice::Kind::established, script_for(Hook::client_connect, *news.client));
+    }
     const auto record = records_.find(news.client->id);
     if (record == records_.end() || !record->second.reloaded_since) return;
     if (const auto settings = settings_or_refuse(*news.client, record->second.connect_output)) {
@@ -285,16 +251,15 @@ void Admission::learn(const server::Client& client, const std::string& address, 
     records_.at(client->id).addresses.insert(address);
     Script script = script_for(Hook::learn_address, *client);
     script.arguments = {known ? "update" : "add", address, client->name};
-    scripts_.run(address, std::move(script),
-                 [this, client, address, done = std::move(done)](const ScriptResult& result) {
-                     if (!result.success) {
-                         log::limited(log::Level::warning, "{}: {} is not routed to it: the learn-address script {}",
-                                      client->label(), address, result.problem);
-                         disown(client->id, address);
-                     }
-                     if (result.is_fault) server_.refuse(client->id, refusal_by("learn-address", result), desk_.now);
-                     done(result.success);
-                 });
+    scripts_.run(address, {script}, [this, client, address, done = std::move(done)](const ScriptResult& result) {
+        if (!result.success) {
+            log::limited(log::Level::warning, "{}: {} is not routed to it: {}", client->label(), address,
+                         result.problem);
+            disown(client->id, address);
+        }
+        if (result.is_fault) server_.refuse(client->id, refusal_by(result), desk_.now);
+        done(result.success);
+    });
 }
 
 bool Admission::disown(ClientId id, const std::string& address) {
@@ -309,11 +274,15 @@ void Admission::unlearn(const ClientInfo& client, const std::string& address) {
     if (!disown(client.id, address) || !has(Hook::learn_address)) return;
     Script script = script_for(Hook::learn_address, client);
     script.arguments = {"delete", address};
-    scripts_.run(address, std::move(script));
+    script.about.reset();  // to a plugin, the client may be gone by then
+    scripts_.run(address, {script});
 }
 
 void Admission::on(const server::Left& news) {
     shed_due_ = std::min(shed_due_, desk_.now + shedding_delay);
+    if (known_to_management_.erase(news.client->id) > 0) {
+        tell_management(ClientNotice::Kind::departure, parting_script(*news.client, news.traffic));
+    }
     const auto record = records_.extract(news.client->id);
     if (record.empty()) return;
     scripts_.abandon(handshake_lane(*news.client));
@@ -322,12 +291,7 @@ void Admission::on(const server::Left& news) {
 }
 
 void Admission::run_disconnect(const ClientInfo& client, const Traffic& traffic) {
-    if (!has(Hook::client_disconnect)) return;
-    Script script = script_for(Hook::client_disconnect, client);
-    script.environment.emplace_back("bytes_received", std::to_string(traffic.bytes_in));
-    script.environment.emplace_back("bytes_sent", std::to_string(traffic.bytes_out));
-    script.environment.emplace_back("time_duration", std::to_string(whole_seconds(desk_.now - client.since)));
-    scripts_.run(lane_of(client), std::move(script));
+    if (has(Hook::client_disconnect)) scripts_.run(lane_of(client), {parting_script(client, traffic)});
 }
 
 void Admission::note_reload() {

@@ -9,8 +9,10 @@ namespace vpn {
 
 class Device;
 
-/// Owns the questions that a Server asks about each client, and answers them from files and scripts, at once or later:
-///   identity (tls-verify, the password) -> settings (ccd) -> client-connect -> routes (learn-address)
+/// Owns the questions that a Server asks about each client, and answers them from files, or through Scripts from
+/// plugins, scripts and the management interface, at once or later:
+///   its tls-crypt-v2 key -> identity (tls-verify, the password) -> settings (ccd) -> client-connect -> routes
+///   (learn-address)
 /// Only that client waits. What a script has set up is undone when the client leaves, even if it left while the script
 /// ran. It also keeps the ifconfig-pool-persist file in step with the pools.
 class Admission {
@@ -42,8 +44,15 @@ private:
         std::vector<Network> approved;
     };
 
+    // Who it is: admission_identity.cpp.
+    void on(const server::CheckClientKey& question);
     void on(const server::CheckIdentity& question);
-    void on(const server::Abandoned& news);
+    void on(const server::Responded& news);
+    void on(const server::Gone& news);
+    void take_verdict(const ClientInfo& client, const ScriptResult& verdict, bool by_password);
+    void tell_management(ClientNotice::Kind kind, const Script& script, std::string detail = {});
+    void tell_of_address(const ClientInfo& client, const Network& route);
+
     void on(const server::FindSettings& question);
     void on(const server::Connect& question);
     void on(const server::ApproveRoutes& question);
@@ -51,18 +60,22 @@ private:
     void on(const server::MacLearnt& news);
     void on(const server::Left& news);
 
-    void verify_password(const server::CheckIdentity& question);
     std::optional<ClientSettings> settings_or_refuse(const ClientInfo& client, std::string_view connect_output);
-    void finish_connect(const server::Client& client, const ScriptResult& result);
+    void finish_connect(const server::Client& client, const Scripts::Verdict& result);
     void run_disconnect(const ClientInfo& client, const Traffic& traffic);
+    void grant_routes(const ClientInfo& client, const std::vector<Network>& routes);
     void approve_next_route(const server::Client& client);
     void learn(const server::Client& client, const std::string& address, std::function<void(bool accepted)> done);
     void unlearn(const ClientInfo& client, const std::string& address);
     /// False if the address was not, or is no longer, that client's.
     bool disown(ClientId id, const std::string& address);
 
+    static Refusal refusal_by(const ScriptResult& result) {
+        return {.reason = result.problem, .is_our_fault = result.is_fault};
+    }
     [[nodiscard]] bool has(Hook hook) const { return desk_.config->scripts.has(hook); }
     [[nodiscard]] Script script_for(Hook hook, const ClientInfo& client) const;
+    [[nodiscard]] Script parting_script(const ClientInfo& client, const Traffic& traffic) const;
     [[nodiscard]] std::string lane_of(const ClientInfo& client) const;
 
     Desk& desk_;
@@ -70,6 +83,8 @@ private:
     const Device& device_;
     Server& server_;
     std::map<ClientId, Record> records_;
+    std::map<ClientId, std::string> login_outputs_;  ///< the directives that came with a verdict, until Connect
+    std::set<ClientId> known_to_management_;
     std::map<std::string, ClientId> address_owners_;
     std::string saved_pool_;
     Instant save_due_ = never;

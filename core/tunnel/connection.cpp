@@ -89,12 +89,14 @@ void Tunnel::Parts::on(const peering::VerifyServer& request) {
     describe_endpoint(environment, "untrusted", outer_endpoint(request.path));
     environment.emplace_back("common_name", request.identity->common_name());
     scripts_.abandon(std::exchange(verifying_, fmt::format("verify {}", desk_.new_ticket())));
-    scripts_.verify_chain(verifying_, request.identity, environment,
-                          [this, lane = verifying_, identity = request.identity](const ScriptResult& result) {
-                              if (lane != verifying_) return;
-                              if (!result.success) log::warning("the tls-verify script {}", result.problem);
-                              peering_->approve_server(*identity, result.success, now());
-                          });
+    std::vector<Script> checks = certificate_checks({.environment = environment}, *request.identity);
+    checks.push_back({.hook = Hook::tls_final, .environment = environment});
+    scripts_.run(verifying_, checks,
+                 [this, lane = verifying_, identity = request.identity](const ScriptResult& result) {
+                     if (lane != verifying_) return;
+                     if (!result.success) log::warning("{}", result.problem);
+                     peering_->approve_server(*identity, result.success, now());
+                 });
 }
 
 void Tunnel::Parts::on(const peering::NeedLogin& /*request*/) {

@@ -20,8 +20,9 @@ void warn_of_failure(const input::HostDone& done) {
 }
 
 bool has_device_script(const ScriptsConfig& scripts) {
-    return std::ranges::any_of(scripts.commands,
-                               [](const auto& entry) { return has_trait(entry.first, HookTraits::of_device); });
+    return std::ranges::any_of(hooks, [&](const HookTraits& row) {
+        return has_trait(row.hook, HookTraits::of_device) && scripts.has(row.hook);
+    });
 }
 
 }  // namespace
@@ -181,6 +182,7 @@ void Device::add_routes() {
     });
     then_run(Hook::dns_up);
     then_run(Hook::route_up);
+    then_run(Hook::started);
 }
 
 void Device::take_down(const std::string& cause) {
@@ -209,7 +211,10 @@ void Device::leave_parting_scripts() {
     request::SetPartingScripts parting;
     for (const Hook hook : {Hook::route_pre_down, Hook::dns_down, Hook::down}) {
         const bool is_due = hook == Hook::down ? owes_down_ : is_routed_;
-        if (is_due && plan_.value().scripts.has(hook)) parting.scripts.push_back(script(hook, "init", "crash"));
+        if (!is_due) continue;
+        for (const Answerer& answerer : plan_.value().scripts.answerers(hook)) {
+            parting.scripts.push_back(addressed_to(answerer, script(hook, "init", "crash"), plan_->scripts));
+        }
     }
     desk_.apply({std::move(parting)});
 }
@@ -230,14 +235,13 @@ void Device::then_run(Hook hook, const std::string& stage, const std::string& ca
         waiting_ = false;
         owes_down_ = owes_down_ || (hook == Hook::up && result.success);
         if (result.success) return;
-        const std::string problem = fmt::format("the {} script {}", script_type(hook), result.problem);
-        if (hook == Hook::up && !closing_) throw Error{problem, "mend the script, or remove the 'up' line"};
-        log::warning("{}", problem);
+        if (hook == Hook::up && !closing_) throw Error{result.problem, "mend it, or remove its line"};
+        log::warning("{}", result.problem);
     };
     then([=, this] {
         waiting_ = true;
         if (!plan_.value().scripts.has(hook)) return finish({.success = true});
-        scripts_.run("device", script(hook, stage, cause), finish);
+        scripts_.run("device", {script(hook, stage, cause)}, finish);
     });
 }
 

@@ -30,6 +30,8 @@ struct Memory {
     bool has_routed = false;     ///< so the host's resolver may lead into the tunnel
     bool restart_again = false;  ///< another SIGHUP came meanwhile
     Ticket last_ticket = 0;
+    std::uint64_t next_client = 0;
+    std::vector<HookSet> plugin_hooks;  ///< of those that are open
 };
 
 namespace input {
@@ -53,6 +55,8 @@ struct Resolved { Ticket ticket; std::vector<IpAddress> addresses; std::string p
 struct HostDone { Ticket ticket; std::optional<Error> error; std::string device; };
 /// Answers ServeNames, before the HostDone: the DNS server that clients may be pushed.
 struct NamesServed { std::optional<IpAddress> address; };
+struct PluginsOpened { std::vector<HookSet> hooks; };  ///< answers OpenPlugins, before the HostDone
+/// Answers RunScript, or a login of TellManagement.
 struct ScriptDone { Ticket ticket; ScriptResult result; };
 struct Answer { Login login; };  ///< a line from the terminal comes as the password
 struct NetworkChanged {};        ///< or the machine has woken
@@ -68,7 +72,7 @@ struct CheckRevocations { std::string path; };
 
 using Input = std::variant<Start, Timeout, Packet, Notice, Accepted, LinkUp, LinkFailed, LinkDown, PortClosed, Resolved,
                            HostDone, ScriptDone, Answer, NetworkChanged, DeviceLost, Signal, Reloaded, Fault, Kick,
-                           ReloadOrder, CheckRevocations, NamesServed>;
+                           ReloadOrder, CheckRevocations, NamesServed, PluginsOpened>;
 
 }  // namespace input
 
@@ -86,7 +90,8 @@ struct ServeNames { std::optional<IpAddress> address; bool is_offered = false; }
 using HostChange = std::variant<
     Bind, AttachDevice, DetachDevice, request::SetLink, request::SetAddresses, request::SetRoutes, request::SetDns,
     request::SetNat, request::EngageKillSwitch, request::LiftKillSwitch, request::WriteFile, request::SetPartingScripts,
-    request::CancelScript, request::SwapPolicy, request::CheckForwarding, ServeNames, request::SpareServer>;
+    request::CancelScript, request::SwapPolicy, request::CheckForwarding, ServeNames, request::SpareServer,
+    request::OpenPlugins>;
 
 struct ApplyHost { Ticket ticket; std::vector<HostChange> changes; };  ///< in order, up to the first that fails
 /// With `around`, the host's own name servers are asked from a socket that no route into the tunnel catches.
@@ -103,6 +108,7 @@ struct StopAsking {};
 /// For a front end. `challenge` is the server's whole "CRV1:..." text, if it sent one.
 struct Rejected { PasswordRequest::Realm realm; std::string challenge; };
 struct ShowInfo { std::string text; };
+struct TellManagement { ClientNotice notice; Ticket ticket = 0; };
 struct Ready {};  ///< the set-up is complete, though no peer may have answered yet
 struct Proven {};  ///< the peer has answered with the routes in place, as `wait` wants
 struct Announce { std::string cipher; };  ///< logs what protects the traffic; on a server each client has its own
@@ -118,8 +124,8 @@ struct Exit { std::optional<Error> error; };
 // clang-format on
 
 using Effect = std::variant<ApplyHost, request::RunScript, Resolve, Listen, OpenLink, CancelLink, CloseLink,
-                            AskTerminal, AskFrontEnd, StopAsking, Rejected, ShowInfo, Ready, Proven, Announce,
-                            StateChanged, LogStatus, ShedMemory, Reread, Outcome, Restart, Exit>;
+                            AskTerminal, AskFrontEnd, StopAsking, Rejected, ShowInfo, TellManagement, Ready, Proven,
+                            Announce, StateChanged, LogStatus, ShedMemory, Reread, Outcome, Restart, Exit>;
 
 }  // namespace effect
 

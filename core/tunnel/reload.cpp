@@ -4,6 +4,7 @@
 
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
+#include "core/config/plugins.hpp"
 #include "core/config/table/table.hpp"
 #include "core/tunnel/login.hpp"
 #include "crypto/tls/context.hpp"
@@ -70,7 +71,9 @@ Reload::Candidate Reload::examine(const Config& config) const {
         log::warning("{}", problem);
     }
     is_in_place() ? require_changeable_in_place(*desk_.config, config) : logins_.require_obtainable(config);
-    return {std::make_shared<const Config>(config), std::move(keys)};
+    auto next = std::make_shared<Config>(config);
+    if (is_in_place()) settle_plugin_hooks(*next, desk_.memory.plugin_hooks);
+    return {std::move(next), std::move(keys)};
 }
 
 std::optional<Reload::Candidate> Reload::handle(const input::Reloaded& reloaded) {

@@ -3,6 +3,7 @@
 #include "core/base/log.hpp"
 #include "core/client/static_peering.hpp"
 #include "core/client/tls_client.hpp"
+#include "core/config/plugins.hpp"
 #include "core/tunnel/tunnel_parts.hpp"
 #include "crypto/tls/context.hpp"
 
@@ -17,7 +18,22 @@ constexpr Duration parting_time = 1s;
 void Tunnel::Parts::on(const input::Start& /*start*/) {
     if (phase_ != Phase::held) return;
     phase_ = Phase::starting;
-    desk_.memory.keys ? begin() : logins_.unlock_keys([this] { begin(); });
+    desk_.memory.keys ? open_plugins() : logins_.unlock_keys([this] { open_plugins(); });
+}
+
+void Tunnel::Parts::open_plugins() {
+    if (config().scripts.plugins.empty() && desk_.memory.plugin_hooks.empty()) return begin();
+    request::OpenPlugins open;
+    describe_process(open.environment, config(), desk_.machine);
+    desk_.apply({std::move(open)}, [this](const input::HostDone& done) {
+        Desk::require_success(done);
+        if (phase_ != Phase::starting) return;
+        auto settled = std::make_shared<Config>(config());
+        settle_plugin_hooks(*settled, desk_.memory.plugin_hooks);
+        desk_.config = std::move(settled);
+        if (dial_) dial_.emplace(desk_, book_, logins_, device_);  // it refers to the configuration
+        begin();
+    });
 }
 
 void Tunnel::Parts::begin() {
@@ -27,6 +43,7 @@ void Tunnel::Parts::begin() {
         auto server = std::make_unique<Server>(desk_.config, std::make_shared<const Keys>(desk_.keys()), switchboard_,
                                                transmitter_, parts.unix_time_at_boot);
         server_ = server.get();
+        server_->next_id() = desk_.memory.next_client;
         peering_ = std::move(server);
         admission_.emplace(desk_, scripts_, device_, *server_);
     } else if (config().mode == Mode::static_key) {
@@ -174,6 +191,7 @@ void Tunnel::Parts::go_on_stopping() {
     if (device_.is_busy()) return;
     if (!stop.restarts) return exit();
     phase_ = Phase::ended;
+    if (server_ != nullptr) desk_.memory.next_client = server_->next_id();
     reload_.restart();
 }
 

@@ -200,7 +200,8 @@ void Tunnel::Parts::announce() {
     Environment environment = device_.environment(Hook::ipchange);
     std::erase_if(environment, [](const auto& variable) { return variable.first.starts_with("trusted_"); });
     describe_endpoint(environment, "trusted", remote);
-    scripts_.run("ipchange", {Hook::ipchange, {remote.address.to_string(), std::to_string(remote.port)}, environment});
+    scripts_.run("ipchange",
+                 {Script{Hook::ipchange, {remote.address.to_string(), std::to_string(remote.port)}, environment}});
 }
 
 void Tunnel::Parts::publish() {

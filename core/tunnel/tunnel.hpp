@@ -13,8 +13,8 @@ class Server;
 /// effects that it gives back, and keeps one timer; whatever can take time comes back as an input. So the simulator and
 /// the fuzzer drive the same object that ships.
 ///
-///   held -> unlocking the keys -> binding -> logging in -> preparing the device -> running -> stopping -> Exit,
-///   Restart
+///   held -> unlocking the keys -> opening plugins -> binding -> logging in -> preparing the device -> running
+///   -> stopping -> Exit, Restart
 ///
 /// It decides nothing that one of its parts owns: Dial an attempt, Logins a login, Device the order of the host's
 /// changes and their scripts, Admission the questions about a client, Reload the live Config. It passes news between

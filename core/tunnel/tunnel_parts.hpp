@@ -52,6 +52,7 @@ private:
     void emit(Effect effect) { desk_.effects.push(std::move(effect)); }
 
     // Starting: start_and_stop.cpp.
+    void open_plugins();
     void begin();
     void bind(std::size_t resolved = 0);
     void log_in();
@@ -74,6 +75,7 @@ private:
     void on(const input::Resolved& found) { desk_.lookups.deliver(found); }
     void on(const input::HostDone& done) { desk_.host_changes.deliver(done); }
     void on(const input::NamesServed& served);
+    void on(const input::PluginsOpened& opened) { desk_.memory.plugin_hooks = opened.hooks; }
     void on(const input::ScriptDone& done);
     void on(const input::Answer& answer) { logins_.handle(answer); }
     void on(const input::NetworkChanged&);

@@ -96,7 +96,7 @@ std::string sign_certificate(const CertificateRequest& request, const Key& key, 
            X509_set_pubkey(certificate, key.get()) == 1);
     add_extensions(certificate, issuer, request.purpose);
     ensure(X509_sign(certificate, signer.key.get(), EVP_sha256()) > 0);
-    return write_pem<std::string>([&](BIO* bio) { return PEM_write_bio_X509(bio, certificate); });
+    return pem_of(certificate);
 }
 
 void add_revoked(X509_CRL* crl, const RevokedSerial& revoked) {

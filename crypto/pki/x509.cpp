@@ -1,5 +1,7 @@
 #include "crypto/pki/x509.hpp"
 
+#include <openssl/pem.h>
+
 #include <ctime>
 
 #include "core/base/bytes.hpp"
@@ -68,6 +70,12 @@ CertificateInfo describe(const X509* certificate) {
         if (id == NID_commonName) info.common_name = info.fields.back().second;
     }
     return info;
+}
+
+std::string pem_of(const X509* certificate) {
+    const Bio bio{ensured(BIO_new(BIO_s_mem()))};
+    ensure(PEM_write_bio_X509(bio.get(), certificate) == 1);
+    return std::string{written_text(bio)};
 }
 
 bool has_plain_subject(const X509* certificate) {

@@ -24,6 +24,7 @@ inline std::string issuer_text(const Crl& crl) {
     return name_text(X509_CRL_get_issuer(crl.get()));
 }
 CertificateInfo describe(const X509* certificate);
+std::string pem_of(const X509* certificate);
 /// False if a field cannot be decoded or holds a NUL, or a common name holds any control character.
 bool has_plain_subject(const X509* certificate);
 

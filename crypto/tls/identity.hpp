@@ -42,6 +42,7 @@ struct CertificateInfo {
     UnixTime not_after = 0;
     /// For scripts: those of the subject, in order, as {"CN", "alice"}; or else what x509-track names.
     std::vector<std::pair<std::string, std::string>> fields;
+    std::string pem;  ///< of a peer's, under TlsSettings::keep_certificates
 
     friend bool operator==(const CertificateInfo&, const CertificateInfo&) = default;
 };

@@ -67,6 +67,7 @@ struct TlsSettings {
     std::vector<Buffer> issuer_hashes;       ///< verify-hash: SHA-1 or SHA-256; any one will do
     std::vector<TlsOption> username_fields;  ///< x509-username-field
     std::vector<TlsOption> tracked;          ///< x509-track
+    bool keep_certificates = false;          ///< a peer's, whole, for tls-export-cert and plugins
     ClientCertificate client_certificate = ClientCertificate::require;
     Revocations revocations;
 

@@ -106,7 +106,8 @@ Verifier::Verifier(const TlsSettings& settings)
       extended_usage_name_{settings.remote_cert_eku.value},
       name_{settings.verify_name},
       issuer_hashes_{settings.issuer_hashes},
-      attributes_{settings} {
+      attributes_{settings},
+      keeps_certificates_{settings.keep_certificates} {
     if (extended_usage_name_.empty()) return;
     extended_usage_.reset(OBJ_txt2obj(extended_usage_name_.c_str(), 0));
     ERR_clear_error();
@@ -146,6 +147,7 @@ PeerVerdict Verifier::judge(X509_STORE_CTX* store, bool has_authorities, const R
             return refuse(info, depth, problem);
         }
         attributes_.track(certificate, depth, info);
+        if (keeps_certificates_) info.pem = pem_of(certificate);
     }
     if (const std::string problem = check_issuer(verdict.identity); !problem.empty()) {
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);

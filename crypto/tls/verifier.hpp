@@ -43,6 +43,7 @@ private:
     std::optional<NameCheck> name_;
     std::vector<Buffer> issuer_hashes_;
     Attributes attributes_;
+    bool keeps_certificates_;
 };
 
 }  // namespace vpn::crypto

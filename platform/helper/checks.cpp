@@ -15,11 +15,13 @@ constexpr std::size_t most_names = 256;
 constexpr std::size_t most_servers = 4096;
 constexpr std::size_t most_script_arguments = 8;
 constexpr std::size_t most_script_bytes = std::size_t{6} << 20;
-constexpr std::size_t most_parting_scripts = 4;
+constexpr std::size_t most_parting_scripts = 64;
 
 constexpr std::string_view script_variables =
-    "auth_token bytes_received bytes_sent common_name config daemon daemon_log_redirect daemon_pid daemon_start_time "
-    "dev dev_idx dev_type link_mtu local n_clients net_gateway_ipv6 password proto redirect_gateway script_context "
+    "auth_token bytes_received bytes_sent common_name config crresponse daemon daemon_log_redirect daemon_pid "
+    "daemon_start_time "
+    "dev dev_idx dev_type link_mtu local metadata_type n_clients net_gateway_ipv6 password proto redirect_gateway "
+    "script_context "
     "session_id session_state signal time_ascii time_duration time_unix tun_mtu username verb";
 /// Not all of dns_: OpenVPN's own script runs the file that dns_vars_file names.
 constexpr std::string_view script_variable_prefixes =
@@ -29,12 +31,6 @@ constexpr std::string_view script_variable_prefixes =
 template <typename List, typename Item>
 bool policy_lists(const List& list, const Item& item) {
     return std::find(list.begin(), list.end(), item) != list.end();
-}
-
-const Policy::Program* find_script(const Policy& policy, Hook hook) {
-    const auto found = std::find_if(policy.scripts.begin(), policy.scripts.end(),
-                                    [&](const Policy::Program& script) { return script.hook == hook; });
-    return found == policy.scripts.end() || found->words.empty() ? nullptr : &*found;
 }
 
 bool is_directly_inside(std::string_view path, std::string_view folder) {
@@ -49,14 +45,20 @@ bool is_directly_inside(std::string_view path, std::string_view folder) {
            name.find('\0') == std::string_view::npos;
 }
 
-std::string without_control_characters(std::string text) {
-    std::replace_if(
-        text.begin(), text.end(), [](unsigned char c) { return c < ' ' || c == 0x7f; }, '_');
-    return text;
-}
-
 void require_allowed(bool allowed, std::string_view action) {
     if (!allowed) throw Error{fmt::format("the helper refuses to {}", printable(action.substr(0, 300))), ""};
+}
+
+/// What comes before the arguments that the main process chooses. Throws if the policy has no such script or plugin.
+std::vector<std::string> own_words(const Script& script, const Policy& policy) {
+    if (script.plugin) {
+        require_allowed(*script.plugin < policy.plugins.size(), "call that plugin");
+        return {policy.plugins[*script.plugin].at(0)};
+    }
+    const auto found = std::ranges::find(policy.scripts, script.hook, &Policy::Program::hook);
+    require_allowed(found != policy.scripts.end() && !found->words.empty(),
+                    fmt::format("run a {} script", script_type(script.hook)));
+    return found->words;
 }
 
 void require_at_most(std::size_t count, std::size_t limit, std::string_view things) {
@@ -159,10 +161,12 @@ struct RequestChecker {
     }
 
     void operator()(const Script& script) const {
-        require_allowed(find_script(policy, script.hook) != nullptr,
-                        fmt::format("run a {} script", script_type(script.hook)));
+        own_words(script, policy);
         require_at_most(script.arguments.size(), most_script_arguments, "script arguments");
         require_at_most(script_size(script), most_script_bytes, "bytes for a script");
+    }
+    void operator()(const request::OpenPlugins& open) const {
+        require_at_most(script_size({.environment = open.environment}), most_script_bytes, "bytes for a plugin");
     }
     void operator()(const request::RunScript& run) const { (*this)(run.script); }
     void operator()(const request::SetPartingScripts& parting) const {
@@ -196,7 +200,7 @@ void check_request(const Request& request, const std::optional<Policy>& policy) 
 }
 
 std::size_t script_size(const Script& script) {
-    std::size_t size = sizeof script + (script.input_file ? script.input_file->size() : 0);
+    std::size_t size = sizeof script + script.certificate.size() + (script.input_file ? script.input_file->size() : 0);
     for (const std::string& argument : script.arguments) size += sizeof(std::string) + argument.size();
     for (const auto& [name, value] : script.environment) size += 2 * sizeof(std::string) + name.size() + value.size();
     return size;
@@ -212,9 +216,7 @@ bool is_script_variable(std::string_view name) {
 }
 
 Command script_command(const Script& script, const Policy& policy) {
-    const Policy::Program* allowed = find_script(policy, script.hook);
-    require_allowed(allowed != nullptr, fmt::format("run a {} script", script_type(script.hook)));
-    Command command{.words = allowed->words, .directory = policy.working_directory};
+    Command command{.words = own_words(script, policy), .directory = policy.working_directory};
     for (const std::string& argument : script.arguments) command.words.push_back(without_control_characters(argument));
 
     std::map<std::string, std::string> variables;
@@ -223,6 +225,8 @@ Command script_command(const Script& script, const Policy& policy) {
         if (is_script_variable(name)) variables[name] = without_control_characters(value);
     }
     variables["script_type"] = script_type(script.hook);
+    // A plugin's process is in the background already. Children that left its group could not be ended with it.
+    if (script.plugin) variables["daemon"] = "0";
     for (const auto& [name, value] : variables) command.environment.push_back(fmt::format("{}={}", name, value));
 
     if (!has_trait(script.hook, HookTraits::privileged)) command.account = policy.script_account;

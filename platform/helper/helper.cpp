@@ -55,7 +55,7 @@ public:
             ring_for_news();
             std::vector<pollfd> watched{{requests_.fd(), POLLIN, 0}};
             if (network_) network_->add_watches(watched);
-            const bool scripts_ran = !scripts_.is_idle();
+            const bool scripts_ran = scripts_.may_change_host();
             scripts_.wait(watched, network_ ? network_->next_repair() : never);
             if (network_) network_->follow_host(watched, scripts_ran);
             if (watched[0].revents == 0) continue;
@@ -221,6 +221,9 @@ private:
         return kill_switch_servers(policy().name);
     }
 
+    std::vector<HookSet> handle(const request::OpenPlugins& open) {
+        return scripts_.open_plugins(open.environment, policy(), setup_.plugin_main);
+    }
     void handle(const request::RunScript& run) { scripts_.add(run.id, run.script, policy()); }
     void handle(const request::CancelScript& cancel) { scripts_.cancel(cancel.id, cancel.kill); }
     void handle(const request::SetPartingScripts& parting) { parting_scripts_ = parting.scripts; }
@@ -254,8 +257,11 @@ private:
         scripts_.wind_down(policy_->script_time_limit);
         for (const Script& script : parting_scripts_) {
             const ScriptResult result = scripts_.run_and_wait(script, *policy_);
-            if (!result.success) log::warning("the {} script {}", script_type(script.hook), result.problem);
+            if (!result.success)
+                log::warning("the {} {} {}", script_type(script.hook), script.plugin ? "plugin" : "script",
+                             result.problem);
         }
+        scripts_.close_plugins();
     }
 
     Pipe& requests_;

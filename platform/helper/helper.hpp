@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "platform/helper/protocol.hpp"
+#include "platform/helper/plugin_process.hpp"
 #include "platform/process/pipe.hpp"
 
 namespace vpn::platform {
@@ -18,6 +18,7 @@ struct HelperSetup {
     PolicySource policy_source;
     /// Set for the helper that looks after the namespace of `vpn exec`.
     std::optional<std::string> private_folder;
+    PluginMain plugin_main;
 };
 
 /// The life of the helper process: answers requests until the main process says goodbye or dies, then undoes what it

@@ -92,10 +92,11 @@ std::string Host::HelperProcess::call(const Request& request, std::vector<Fd>* f
     return std::move(response->reply);
 }
 
-Host::Host(const PolicySource& source) : outside_{{source}} {}
+Host::Host(const PolicySource& source, const PluginMain& plugin_main) : outside_{{source, {}, plugin_main}} {}
 
-Host::Host(const NetworkNamespace& network, const std::string& folder, const PolicySource& source)
-    : outside_{{[&] { return outside_part(source()); }}} {
+Host::Host(const NetworkNamespace& network, const std::string& folder, const PolicySource& source,
+           const PluginMain& plugin_main)
+    : outside_{{[&] { return outside_part(source()); }, {}, plugin_main}} {
     inside_.emplace(HelperSetup{[&] { return inside_part(source()); }, folder}, [&] { network.enter(); });
 }
 

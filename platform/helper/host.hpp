@@ -21,11 +21,12 @@ class NetworkNamespace;
 /// follows any other end of this process.
 class Host {
 public:
-    explicit Host(const PolicySource& source = {});
+    explicit Host(const PolicySource& source = {}, const PluginMain& plugin_main = {});
     /// For `vpn exec`. Sockets, files and scripts stay here, but the device is made in `network`, as its default route,
     /// and DNS settings go to a file `resolv.conf` in `folder`, which also takes the undo records and is removed at the
     /// end.
-    Host(const NetworkNamespace& network, const std::string& folder, const PolicySource& source);
+    Host(const NetworkNamespace& network, const std::string& folder, const PolicySource& source,
+         const PluginMain& plugin_main = {});
 
     /// `fds` go along with the request, and are replaced by those that come back.
     template <typename R>

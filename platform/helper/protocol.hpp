@@ -46,11 +46,13 @@ struct Policy {
         std::vector<std::string> words;  ///< the program, then its own arguments
     };
     std::vector<Program> scripts;
-    Environment script_environment;         ///< from `setenv`: any name, PATH too
-    std::optional<Account> script_account;  ///< from `user` and `group`, for the hooks that are not privileged
+    std::vector<std::vector<std::string>> plugins;  ///< for each, the module and then its arguments
+    Environment script_environment;                 ///< from `setenv`: any name, PATH too
+    std::optional<Account> script_account;          ///< from `user` and `group`, for the hooks that are not privileged
     Duration script_time_limit = 30s;
     Duration verdict_time_limit = 30s;  ///< for a password's check, with any deferred verdict
     std::string temporary_directory;    ///< `tmp-dir`; empty for /tmp
+    std::string certificate_directory;  ///< `tls-export-cert`
 };
 
 // clang-format off
@@ -106,7 +108,8 @@ using Request = std::variant<
     SetPolicy, ReloadPolicy, ShareOutput, OpenFile, WriteFile, RemoveAtExit, OpenSockets, ListenUnix, OpenDevice,
     ReleaseDevice, SetLink, DeviceDrops, SetAddresses, SetRoutes, SetDns, SetNat, DefaultGateway, EngageKillSwitch,
     LiftKillSwitch, InheritedServers, RunScript, SetPartingScripts, CollectScripts, Finish, ListFolder, SwapPolicy,
-    CancelScript, OpenNameSockets, ListNameServers, CheckForwarding, SpareServer, SpareNameServers, NoteCaller>;
+    CancelScript, OpenNameSockets, ListNameServers, CheckForwarding, SpareServer, SpareNameServers, NoteCaller,
+    OpenPlugins>;
 // clang-format on
 
 }  // namespace vpn::request
@@ -149,8 +152,13 @@ inline auto members(Tag, Policy& v) {
                     v.route_table, v.caller_folder, v.serves_many, v.dns, v.nat,
                     v.kill_switch, v.ports, v.mark, v.bind_device, v.readable_files, v.readable_folders,
                     v.writable_files, v.unix_sockets, v.scripts, v.script_environment, v.script_account,
-                    v.script_time_limit, v.verdict_time_limit, v.temporary_directory);
+                    v.script_time_limit, v.verdict_time_limit, v.temporary_directory, v.plugins,
+                    v.certificate_directory);
 }
+inline auto members(Tag, Script& v) {
+    return std::tie(v.hook, v.arguments, v.environment, v.input_file, v.certificate, v.about, v.plugin);
+}
+inline auto members(Tag, ScriptResult& v) { return std::tie(v.success, v.problem, v.output, v.is_fault, v.pending); }
 // clang-format on
 
 }  // namespace codec

@@ -1,24 +1,17 @@
 #include "platform/helper/script_queue.hpp"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 
 #include <csignal>
 
 #include "core/base/format.hpp"
-#include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "platform/clock.hpp"
 #include "platform/helper/checks.hpp"
 
 namespace vpn::platform {
 namespace {
-
-constexpr Duration deferred_check_interval = 20ms;
-constexpr std::size_t longest_script_output = std::size_t{256} << 10;
-constexpr int deferring_status = 2;
 
 constexpr std::size_t most_queued_bytes = std::size_t{64} << 20;
 constexpr std::size_t most_result_bytes_at_once = std::size_t{4} << 20;
@@ -45,132 +38,15 @@ std::size_t scripts_at_once() {
     return std::clamp<std::size_t>((std::max(allowed_tasks(), own_tasks) - own_tasks) / 2, 1, plenty);
 }
 
-ScriptRun::Order script_order(const Script& script, const Policy& policy) {
-    const std::string& folder = policy.temporary_directory;
-    return {script.hook, script_command(script, policy), script.input_file,
-            folder.empty() ? folder : absolute_path(folder, policy.working_directory),
-            script.hook == Hook::user_pass_verify ? policy.verdict_time_limit : policy.script_time_limit};
-}
-
 std::size_t result_size(const FinishedScript& script) {
     return sizeof script + script.result.problem.size() + script.result.output.size();
 }
 
 }  // namespace
 
-// Signals and files are handled as the script's own user: a service may lack CAP_KILL and CAP_CHOWN.
-ScriptRun::~ScriptRun() {
-    try {
-        kill();
-        const ActingAs owner{order_.command.account};
-        folder_.reset();
-    } catch (const std::exception& error) {
-        log::debug("after a script: {}", error.what());
-    }
-}
-
-void ScriptRun::kill() {
-    if (process_ == 0) return;
-    bool killed = ::kill(-process_, SIGKILL) == 0;
-    if (!killed) {
-        const ActingAs owner{order_.command.account};
-        killed = ::kill(-process_, SIGKILL) == 0;
-    }
-    // The second kill is for a script that has left its process group.
-    if (::kill(process_, SIGKILL) == 0 || killed) reap(process_);
-    process_ = 0;
-}
-
-void ScriptRun::make_files() {
-    if (folder_ || (!order_.input_file && hook() != Hook::user_pass_verify && hook() != Hook::client_connect)) return;
-    const ActingAs owner{order_.command.account};
-    const TemporaryFolder& folder = folder_.emplace(order_.temporary_directory);
-    const auto make = [&](std::string_view name, std::string_view content = {}) {
-        std::string path = folder.file(name);
-        write_all(open_for_writing(path, false, private_file).get(), content, path);
-        return path;
-    };
-    Command& command = order_.command;
-    if (order_.input_file) command.words.push_back(make("input", *order_.input_file));
-    if (hook() == Hook::user_pass_verify) {
-        command.environment.push_back("auth_control_file=" + make("verdict"));
-        command.environment.push_back("auth_failed_reason_file=" + make("output"));
-    } else if (hook() == Hook::client_connect) {
-        command.words.push_back(make("output"));
-        command.environment.push_back("client_connect_config_file=" + command.words.back());
-        command.environment.push_back("client_connect_deferred_file=" + make("verdict"));
-    }
-}
-
-bool ScriptRun::start(Instant now) {
-    try {
-        make_files();
-        const std::optional<pid_t> process = spawn(order_.command);
-        if (!process) return false;
-        process_ = *process;
-    } catch (const Error& error) {
-        failure_ = fmt::format("did not start: {}", error.what());
-    }
-    deadline_ = deadline_after(now, order_.time_limit);
-    return true;
-}
-
-std::optional<ScriptResult> ScriptRun::verdict(Instant now) try {
-    if (!failure_.empty()) return ScriptResult::fault(failure_);
-    if (process_ != 0 && ::waitpid(process_, &status_, WNOHANG) == process_) process_ = 0;
-    if (process_ == 0) {
-        if (std::optional<ScriptResult> result = judge()) return result;
-    }
-    if (now < deadline_) return std::nullopt;
-    kill();
-    const std::string problem =
-        fmt::format("took longer than {:g} s", std::chrono::duration<double>{order_.time_limit}.count());
-    // No fault: a person may have let a prompt lapse, and a client that tried again would keep prompting them.
-    return ScriptResult{false, problem, "the check " + problem};
-} catch (const Error& error) {
-    return ScriptResult::fault(fmt::format("gave no verdict: {}", error.what()));
-}
-
-std::optional<ScriptResult> ScriptRun::judge() {
-    if (WIFSIGNALED(status_)) return ScriptResult::fault(describe_status(status_));
-    const bool defers_by_status =
-        hook() == Hook::user_pass_verify && WIFEXITED(status_) && WEXITSTATUS(status_) == deferring_status;
-    if (status_ != 0 && !defers_by_status) return conclude(describe_status(status_));
-    if (!defers_by_status && hook() != Hook::client_connect) return conclude("");
-
-    const std::string verdict = read_own_file("verdict");
-    if (verdict.starts_with('1')) return conclude("");
-    if (verdict.starts_with('0')) return conclude("refused in its deferred verdict");
-    // Once deferred, an empty file is one that is being rewritten, and no consent.
-    deferred_ = deferred_ || defers_by_status || !verdict.empty();
-    if (deferred_) return std::nullopt;
-    return conclude("");
-}
-
-ScriptResult ScriptRun::conclude(std::string problem) const {
-    const bool has_output = hook() == Hook::user_pass_verify || hook() == Hook::client_connect;
-    const bool success = problem.empty();
-    std::string output = has_output ? read_own_file("output") : "";
-    if (hook() == Hook::user_pass_verify) output = std::string{trim(output)};
-    return {success, std::move(problem), std::move(output)};
-}
-
-std::string ScriptRun::read_own_file(std::string_view name) const {
-    if (!folder_) return {};
-    const ActingAs owner{order_.command.account};
-    const std::string path = folder_->file(name);
-    const Fd file{::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
-    if (!file && errno == ENOENT) return {};
-    if (!file) throw os_error("read " + path);
-    return read_all(file.get(), path, longest_script_output);
-}
-
-Instant ScriptRun::next_check(Instant now) const {
-    return has_process() ? deadline_ : std::min(deadline_, now + deferred_check_interval);
-}
-
-ScriptQueue::Job::Job(std::uint64_t job_id, const Script& script, const Policy& policy)
-    : id{job_id}, size{script_size(script)}, run{script_order(script, policy)} {}
+ScriptQueue::Job::Job(std::uint64_t job_id, const Script& script, const Policy& policy,
+                      std::shared_ptr<PluginProcess> plugin)
+    : id{job_id}, size{script_size(script)}, run{script, policy, std::move(plugin)} {}
 
 ScriptQueue::ScriptQueue() : most_processes_{scripts_at_once()} {
     sigset_t exits{};
@@ -181,9 +57,60 @@ ScriptQueue::ScriptQueue() : most_processes_{scripts_at_once()} {
     if (!child_exits_) throw os_error("watch for scripts");
 }
 
+std::vector<HookSet> ScriptQueue::open_plugins(const Environment& environment, const Policy& policy,
+                                               const PluginMain& main) try {
+    close_plugins();
+    std::vector<HookSet> taken;
+    for (const std::vector<std::string>& words : policy.plugins) {
+        Command module =
+            script_command({.hook = Hook::started, .environment = environment, .plugin = taken.size()}, policy);
+        module.words = words;
+        const auto call = plugins_.emplace_back(std::make_shared<PluginProcess>(std::move(module), main))
+                              ->call({}, policy.script_time_limit, now());
+        for (advance(); !call->reply; advance()) sleep(never);
+        const PluginReply& reply = call->reply.value();
+        if (reply.answer == PluginReply::Answer::fault) {
+            throw Error{fmt::format("the plugin {} {}", words.at(0), reply.text), "", ExitCode::bad_config};
+        }
+        taken.push_back(reply.hooks);
+    }
+    return taken;
+} catch (const Error&) {
+    close_plugins();
+    throw;
+}
+
+void ScriptQueue::close_plugins() {
+    const auto drop = [&](const Job& job) {
+        if (job.run.script().plugin) finish(job, ScriptResult::fault("has been closed"));
+        return job.run.script().plugin.has_value();
+    };
+    waiting_.remove_if(drop);
+    started_.remove_if(drop);
+    plugins_.clear();
+}
+
+std::shared_ptr<PluginProcess> ScriptQueue::plugin_for(const Script& script) const {
+    if (script.plugin && *script.plugin >= plugins_.size()) throw Error{"the plugin is not open", ""};
+    return script.plugin ? plugins_[*script.plugin] : nullptr;
+}
+
 void ScriptQueue::add(std::uint64_t id, const Script& script, const Policy& policy) {
     if (bytes_held_ > most_queued_bytes) throw Error{"too many scripts are waiting", "make them faster"};
-    bytes_held_ += waiting_.emplace_back(id, script, policy).size;
+    Job& job = waiting_.emplace_back(id, script, policy, plugin_for(script));
+    bytes_held_ += job.size;
+    if (script.hook != Hook::challenge_response) return;
+    // Only whoever put the question may settle it, or one factor could answer for another. A client-crresponse script
+    // with no question of its own can only be meant for a plugin's.
+    const bool serves_plugins =
+        !script.plugin && std::ranges::count(policy.scripts, Hook::user_pass_verify, &Policy::Program::hook) == 0;
+    for (const Job& other : started_) {
+        const Script& login = other.run.script();
+        if (login.hook == Hook::user_pass_verify && login.about == script.about &&
+            (login.plugin == script.plugin || serves_plugins)) {
+            job.run.share_files_of(other.run);
+        }
+    }
 }
 
 void ScriptQueue::cancel(std::uint64_t id, bool kill) {
@@ -192,11 +119,11 @@ void ScriptQueue::cancel(std::uint64_t id, bool kill) {
         return job.id == id;
     };
     waiting_.remove_if(drop);
-    if (kill) started_.remove_if(drop);
+    started_.remove_if([&](const Job& job) { return (kill || job.run.awaits_login()) && drop(job); });
 }
 
-ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& policy) {
-    ScriptRun run{script_order(script, policy)};
+ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& policy) try {
+    ScriptRun run{script, policy, plugin_for(script)};
     const Instant patience = deadline_after(now(), policy.script_time_limit);
     while (!run.start(now())) {
         if (now() >= patience) return ScriptResult::fault("did not start: the limit on tasks has been reached");
@@ -208,6 +135,8 @@ ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& polic
         sleep(run.next_check(now()));
         advance();
     }
+} catch (const Error& error) {
+    return ScriptResult::fault(fmt::format("did not start: {}", error.what()));
 }
 
 void ScriptQueue::wind_down(Duration limit) {
@@ -222,9 +151,14 @@ void ScriptQueue::wind_down(Duration limit) {
 
 void ScriptQueue::wait(std::span<pollfd> others, Instant deadline) {
     const std::size_t results = finished_.size();
-    for (advance(); finished_.size() == results; advance()) {
-        if (sleep(deadline, others) || now() >= deadline) return;
-    }
+    advance();
+    if (finished_.size() > results) return;
+    sleep(deadline, others);
+    advance();
+}
+
+bool ScriptQueue::may_change_host() const {
+    return !waiting_.empty() || !std::ranges::all_of(started_, [](const Job& job) { return job.run.awaits_login(); });
 }
 
 std::vector<FinishedScript> ScriptQueue::take_results() {
@@ -239,16 +173,24 @@ std::vector<FinishedScript> ScriptQueue::take_results() {
     return results;
 }
 
+void ScriptQueue::report(std::uint64_t id, ScriptResult result) {
+    finished_.push_back({id, std::move(result)});
+    bytes_held_ += result_size(finished_.back());
+}
+
 void ScriptQueue::finish(const Job& job, ScriptResult result) {
-    finished_.push_back({job.id, std::move(result)});
-    bytes_held_ += result_size(finished_.back()) - job.size;
+    report(job.id, std::move(result));
+    bytes_held_ -= job.size;
 }
 
 void ScriptQueue::advance() {
+    for (const auto& plugin : plugins_) plugin->advance(now());
     started_.remove_if([&](Job& job) {
         std::optional<ScriptResult> result = job.run.verdict(now());
-        if (result) finish(job, std::move(*result));
-        return result.has_value();
+        if (!result) return false;
+        const bool is_final = !result->pending;
+        is_final ? finish(job, std::move(*result)) : report(job.id, std::move(*result));
+        return is_final;
     });
     start_waiting_jobs();
 }
@@ -256,23 +198,30 @@ void ScriptQueue::advance() {
 void ScriptQueue::start_waiting_jobs() {
     const auto has_process = [](const Job& job) { return job.run.has_process(); };
     auto processes = static_cast<std::size_t>(std::count_if(started_.begin(), started_.end(), has_process));
-    for (; !waiting_.empty() && processes < most_processes_ && waiting_.front().run.start(now()); ++processes) {
-        started_.splice(started_.end(), waiting_, waiting_.begin());
+    for (auto next = waiting_.begin(); next != waiting_.end() && (processes < most_processes_ || !plugins_.empty());) {
+        const auto job = next++;
+        const bool is_script = !job->run.script().plugin;
+        const bool has_started = (!is_script || processes < most_processes_) && job->run.start(now());
+        if (has_started) started_.splice(started_.end(), waiting_, job);
+        if (is_script) processes = has_started ? processes + 1 : most_processes_;
     }
 }
 
-bool ScriptQueue::sleep(Instant deadline, std::span<pollfd> others) {
+void ScriptQueue::sleep(Instant deadline, std::span<pollfd> others) {
     const Instant start = now();
     for (const Job& job : started_) deadline = std::min(deadline, job.run.next_check(start));
     if (!waiting_.empty()) deadline = std::min(deadline, start + task_retry_interval);
 
     std::vector<pollfd> watched{others.begin(), others.end()};
     watched.push_back({child_exits_.get(), POLLIN, 0});
+    for (const auto& plugin : plugins_) {
+        plugin->add_watches(watched);
+        deadline = std::min(deadline, plugin->deadline());
+    }
     ::poll(watched.data(), watched.size(), poll_timeout(deadline));
     signalfd_siginfo signal{};
     while (::read(child_exits_.get(), &signal, sizeof signal) > 0) continue;
     std::copy_n(watched.begin(), others.size(), others.begin());
-    return std::any_of(others.begin(), others.end(), [](const pollfd& other) { return other.revents != 0; });
 }
 
 }  // namespace vpn::platform

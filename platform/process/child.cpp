@@ -30,14 +30,6 @@ void close_descriptor_range(unsigned first, unsigned last) {
     }
 }
 
-std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-    std::vector<char*> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-    pointers.push_back(nullptr);
-    return pointers;
-}
-
 Fd input_descriptor(const std::string& input) {
     if (input.empty()) return open_for_reading("/dev/null");
     Fd file{::memfd_create("input", MFD_CLOEXEC)};
@@ -101,6 +93,16 @@ int reap(pid_t child) {
     return status;
 }
 
+std::optional<int> kill_group(pid_t leader, const std::optional<Account>& owner) {
+    const auto strike = [&] {
+        ::kill(-leader, SIGKILL);
+        return ::kill(leader, SIGKILL) == 0;  // it may have left its group
+    };
+    const bool killed = strike();
+    const ActingAs acting{owner};  // a service may lack CAP_KILL
+    return strike() || killed ? std::optional{reap(leader)} : std::nullopt;
+}
+
 std::string describe_status(int status) {
     return WIFSIGNALED(status) ? fmt::format("was killed by signal {}", WTERMSIG(status))
                                : fmt::format("exited with status {}", WEXITSTATUS(status));
@@ -134,6 +136,14 @@ void close_descriptors_except(std::vector<int> kept) {
         first = static_cast<unsigned>(fd) + 1;
     }
     close_descriptor_range(first, UINT32_MAX);
+}
+
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+    std::vector<char*> pointers;
+    pointers.reserve(strings.size() + 1);
+    for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+    pointers.push_back(nullptr);
+    return pointers;
 }
 
 void reset_signals() {

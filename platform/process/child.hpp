@@ -28,6 +28,8 @@ bool has_spare_descriptors(const Fd& any);
 pid_t fork_child(const std::function<int()>& body);
 /// Waits for the child and returns its status as waitpid does.
 int reap(pid_t child);
+/// Kills a child and its process group, which may belong to `owner`, and reaps it. Nothing if it cannot be killed.
+std::optional<int> kill_group(pid_t leader, const std::optional<Account>& owner);
 /// "exited with status 1", "was killed by signal 9".
 std::string describe_status(int status);
 
@@ -36,6 +38,8 @@ Message compute_in_child(const std::function<Message()>& work);
 
 /// Closes every descriptor above stderr but these.
 void close_descriptors_except(std::vector<int> kept);
+/// Null-terminated, and pointing into `strings`.
+std::vector<char*> c_strings(const std::vector<std::string>& strings);
 /// Gives a program that is about to be executed the signal handling that it expects.
 void reset_signals();
 

@@ -54,6 +54,11 @@ void read_as_text(std::string_view text, const test::Profile& server) {
         if (printable(shown) != shown) std::abort();
     }
     read_pending_timeout(text);
+    if (const auto pending = PendingLogin::parse(text)) {
+        if (pending->text.size() > PendingLogin::max_text_size ||
+            without_control_characters(pending->text) != pending->text)
+            std::abort();
+    }
     PushCollector collector;
     collector.add(text);
     PushedOptions options{"route 10.0.0.0", "ping 10"};

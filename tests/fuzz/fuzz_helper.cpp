@@ -5,6 +5,7 @@
 
 #include "core/base/text.hpp"
 #include "platform/helper/checks.hpp"
+#include "platform/helper/plugin_process.hpp"
 #include "platform/host/dns.hpp"
 #include "platform/host/resolv_conf.hpp"
 #include "platform/host/route_plan.hpp"
@@ -84,6 +85,9 @@ void judge(const Other&) {}
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    // A plugin that has given up root is no more trusted.
+    if (const auto reply = codec::decode<PluginReply>({data, size}))
+        require(codec::encode(*reply) == to_buffer({data, size}));
     const std::optional<Request> request = decode_request({data, size});
     if (!request) return 0;
     require(encode_request(*request) == to_buffer({data, size}));

@@ -58,6 +58,11 @@ void converse(std::string_view input) {
     MetricsDialogue scraping{process, scraper};
     management.hold([&management, challenge = name] { keep_asking(management, challenge); });
 
+    // A client's name reaches the front end, and whatever is said, its login gets one verdict at most.
+    bool is_judged = false;
+    management.tell_of_client({.about = {9, 0}, .environment = {{"username", std::string{name}}}},
+                              [&](const ScriptResult& result) { require(!std::exchange(is_judged, !result.pending)); });
+
     constexpr int most_lines = 120;
     for (int count = 0; count < most_lines && !rest.empty(); ++count) {
         const auto [line, after] = cut(rest, '\n');

@@ -17,11 +17,30 @@ struct ScriptCommand {
     std::vector<std::string> words;  ///< the program, by its absolute path, and its own arguments
 };
 
+struct PluginConfig {
+    std::string where;
+    std::vector<std::string>
+        words;  ///< the module, by its absolute path unless it is an installed one, and its arguments
+    /// Those that it may take, until it has been opened and has said which it does.
+    HookSet hooks = ~(bit_of(Hook::dns_up) | bit_of(Hook::dns_down) | bit_of(Hook::client_key_verify));
+};
+
+/// One of those who are asked at a hook.
+struct Answerer {
+    enum class Kind : std::uint8_t { plugin, script, management };
+
+    Kind kind = Kind::script;
+    Hook hook = Hook::up;  ///< as it knows the hook
+    std::uint8_t plugin = 0;
+};
+
 inline constexpr Seconds usual_script_time{30};
 
-/// A hook is set only if script-security allows it to run.
+/// Who is asked at each hook. A command is set only if script-security allows it to run.
 struct ScriptsConfig {
     std::map<Hook, ScriptCommand> commands;
+    std::vector<PluginConfig> plugins;
+    bool management_judges = false;  ///< management-client-auth
 
     bool password_via_file = false;         ///< else via-env
     bool passwords_in_environment = false;  ///< script-security 3
@@ -30,6 +49,7 @@ struct ScriptsConfig {
     bool delay_up = false;                  ///< up-delay: open the device only once the peer has answered
     std::optional<Seconds> time_limit;      ///< script-timeout
     std::string temporary_directory = "/tmp";
+    std::string certificate_directory;               ///< tls-export-cert
     std::map<std::string, std::string> environment;  ///< setenv, and setenv-safe with its OPENVPN_ prefix
 
     /// Null if there is none. `dns-updown` is filed under dns_up, and serves dns_down too.
@@ -37,7 +57,9 @@ struct ScriptsConfig {
         const auto found = commands.find(hook == Hook::dns_down ? Hook::dns_up : hook);
         return found == commands.end() ? nullptr : &found->second;
     }
-    [[nodiscard]] bool has(Hook hook) const { return find(hook) != nullptr; }
+    /// In the order in which they are asked: plugins, the script, the management interface.
+    [[nodiscard]] std::vector<Answerer> answerers(Hook hook) const;
+    [[nodiscard]] bool has(Hook hook) const { return !answerers(hook).empty(); }
 };
 
 /// What may be used where the kernel has it. `--no-offload NAME...` clears them.
@@ -91,6 +113,7 @@ struct ManagementConfig {
     std::optional<crypto::SecretText> password;
     bool hold = false;
     bool query_passwords = false;
+    bool judges_clients = false;
     std::string client_user;
     std::string client_group;
 

@@ -47,7 +47,7 @@ void check_peer_verification(Draft& draft) {
     }
     const bool checks_role = tls.remote_cert_tls || tls.ns_cert_type || tls.verify_name ||
                              !tls.remote_cert_eku.value.empty() || !tls.peer_fingerprints.empty() ||
-                             config.scripts.has(Hook::tls_verify);
+                             config.scripts.find(Hook::tls_verify) != nullptr;
     if (!checks_role && !config.is_tls_server()) {
         draft.warn(
             draft.given("ca")       ? "ca"

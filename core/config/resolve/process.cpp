@@ -17,14 +17,26 @@ void resolve_scripts(Draft& draft, InputReader& reader) {
         });
         command.words.front() = draft.absolute(command.words.front());
     }
+    draft.config.tls.settings.keep_certificates = !scripts.plugins.empty() || !scripts.certificate_directory.empty();
     scripts.passwords_in_environment = draft.script_security >= 3;
-    if (scripts.has(Hook::user_pass_verify) && !scripts.password_via_file && !scripts.passwords_in_environment) {
+    const auto has_client_keys = [](const WrappingConfig& files) { return files.tls_crypt_v2.has_value(); };
+    if (scripts.has(Hook::client_key_verify) &&
+        (!draft.config.is_tls_server() || std::ranges::none_of(draft.config.tls.wrappings, has_client_keys))) {
+        reader.attempt([&] {
+            throw draft.error("tls-crypt-v2-verify", "there are no client keys to judge",
+                              "remove it, or use it on a server with tls-crypt-v2");
+        });
+    }
+    if (scripts.find(Hook::user_pass_verify) && !scripts.password_via_file && !scripts.passwords_in_environment) {
         draft.warn("auth-user-pass-verify", "with via-env the script gets the password only under script-security 3");
     }
 }
 
 void resolve_management(Draft& draft, InputReader& reader) {
     if (!draft.given("management")) {
+        if (draft.given("management-client-auth")) {
+            throw draft.error("management-client-auth", "nobody could answer", "add `management`");
+        }
         for (const std::string_view name :
              {"management-hold", "management-query-passwords", "management-client-user", "management-client-group"}) {
             if (draft.given(name)) throw draft.error(name, "there is no management interface", "add `management`");
@@ -57,8 +69,9 @@ void resolve_process(Draft& draft, InputReader& reader) {
     std::string& client_files = config.server.client_config_dir;
     client_files = draft.within_chroot(client_files);
     while (client_files.size() > 1 && client_files.ends_with('/')) client_files.pop_back();
-    for (std::string* path : {&config.process.pid_file, &config.process.chroot, &config.log.file,
-                              &config.server.pool_file, &config.scripts.temporary_directory}) {
+    for (std::string* path :
+         {&config.process.pid_file, &config.process.chroot, &config.log.file, &config.server.pool_file,
+          &config.scripts.temporary_directory, &config.scripts.certificate_directory}) {
         *path = draft.absolute(*path);
     }
     if (config.process.status_file) config.process.status_file->path = draft.absolute(config.process.status_file->path);
@@ -71,7 +84,9 @@ void resolve_process(Draft& draft, InputReader& reader) {
     require_folder("client-config-dir", config.server.client_config_dir);
     if (config.tls.crl_is_directory) require_folder("crl-verify", config.tls.crl_path);
     const ScriptsConfig& scripts = config.scripts;
-    if (scripts.has(Hook::user_pass_verify) || scripts.has(Hook::client_connect))
+    require_folder("tls-export-cert", scripts.certificate_directory);
+    if (scripts.has(Hook::user_pass_verify) || scripts.has(Hook::client_connect) ||
+        scripts.has(Hook::client_key_verify))
         require_folder("tmp-dir", scripts.temporary_directory);
 }
 

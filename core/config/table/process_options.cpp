@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t max_variables = 256;
 constexpr std::size_t max_variable_size = 1024;
+constexpr std::size_t max_plugins = 16;
 
 template <Hook hook>
 void read_hook(Use use) {
@@ -19,6 +20,25 @@ void read_hook(Use use) {
 void read_password_hook(Use use) {
     use.config.scripts.password_via_file = use.line.one_of(1, {"via-env", "via-file"}) == 1;
     read_hook<Hook::user_pass_verify>(use);
+}
+
+void read_plugin(Use use) {
+    const Directive& line = use.line;
+    std::vector<PluginConfig>& plugins = use.config.scripts.plugins;
+    if (plugins.size() == max_plugins) throw line.error(fmt::format("the limit is {} plugins", max_plugins), "");
+    if (line.text(0).empty()) throw line.error("the module's name is empty", "name a .so file");
+    PluginConfig plugin{line.where(), line.args};
+    // A lone argument is a whole list in quotes.
+    if (plugin.words.size() == 2) {
+        try {
+            plugin.words = split_words(line.text(1));
+        } catch (const Error& error) {
+            throw line.error(error.what(), "");
+        }
+        plugin.words.insert(plugin.words.begin(), line.text(0));
+    }
+    if (line.text(0).starts_with('.')) plugin.words.front() = use.draft.absolute(line.text(0));
+    plugins.push_back(std::move(plugin));
 }
 
 void read_script_security(Use use) {
@@ -76,14 +96,22 @@ constexpr Option script_table[] = {
      read_hook<Hook::ipchange>},
     {"tls-verify", "COMMAND", in_main | needs_certificates | live, "Judge each certificate of the peer's chain.",
      read_hook<Hook::tls_verify>},
+    {"tls-export-cert", "FOLDER", in_main | needs_certificates,
+     "Give `tls-verify` each certificate as the file `$peer_cert`, below this folder.",
+     [](Use use) { use.config.scripts.certificate_directory = use.line.text(0); }},
     {"auth-user-pass-verify", "COMMAND via-env|via-file", in_main | needs_server | live, "Judge a client's password.",
      read_password_hook},
+    {"client-crresponse", "COMMAND", in_main | needs_server | live,
+     "Judge a client's answer to the question of a pending login.", read_hook<Hook::challenge_response>},
+    {"tls-crypt-v2-verify", "COMMAND", in_main | needs_certificates | new_clients,
+     "Judge the metadata of a client's tls-crypt-v2 key, before TLS begins.", read_hook<Hook::client_key_verify>},
     {"client-connect", "COMMAND", in_main | needs_server | new_clients,
      "Admit a client, and perhaps write settings for it.", read_hook<Hook::client_connect>},
     {"client-disconnect", "COMMAND", in_main | needs_server | live, "Run when it leaves.",
      read_hook<Hook::client_disconnect>},
     {"learn-address", "COMMAND", in_main | needs_server | live, "Judge each address that a client comes to own.",
      read_hook<Hook::learn_address>},
+    {"plugin", "MODULE [ARGUMENT...]", in_main, "Run an OpenVPN plugin, in a process of its own.", read_plugin},
     {"setenv", "NAME [VALUE]", in_main | live,
      "Set a variable for scripts. `setenv opt DIRECTIVE` skips that directive if it is unknown, and `setenv "
      "FORWARD_COMPATIBLE 1` skips all unknown ones.",
@@ -217,6 +245,8 @@ constexpr Option management_table[] = {
      [](Use use) { use.draft.management.hold = true; }},
     {"management-query-passwords", "", in_main | per_process, "Ask for passwords there.",
      [](Use use) { use.draft.management.query_passwords = true; }},
+    {"management-client-auth", "", in_main | needs_server, "Let a front end judge each client's login.",
+     [](Use use) { use.config.scripts.management_judges = use.draft.management.judges_clients = true; }},
     {"management-client-user", "NAME", in_main | per_process, "Let only this user use the Unix socket.",
      [](Use use) { use.draft.management.client_user = use.line.text(0); }},
     {"management-client-group", "NAME", in_main | per_process, "Let only this group use it.",
@@ -226,7 +256,7 @@ constexpr Option management_table[] = {
 }  // namespace
 
 Subject script_options() {
-    return {"Scripts", script_table};
+    return {"Scripts and plugins", script_table};
 }
 
 Subject process_options() {

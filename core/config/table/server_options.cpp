@@ -192,6 +192,14 @@ void read_push_remove(Use use) {
     std::erase_if(client.pushes, [&](const std::string& option) { return option.starts_with(prefix); });
 }
 
+void read_user_override(Use use) {
+    const std::string& user = use.line.text(0);
+    if (user.empty() || user.size() > max_user_size || without_control_characters(user) != user) {
+        throw use.line.error("this is no user name", fmt::format("use 1 to {} bytes of text", max_user_size));
+    }
+    use.draft.client.user = user;
+}
+
 constexpr Option client_file_table[] = {
     {"ifconfig-push", "ADDRESS PEER|NETMASK [ALIAS]", in_client_file,
      "This client's address. With `ALIAS` it is told that one, for `client-nat` to translate.", read_fixed_address},
@@ -204,6 +212,8 @@ constexpr Option client_file_table[] = {
     {"push-reset", "", in_client_file, "Drop everything that would be pushed so far.",
      [](Use use) { use.draft.client.pushes.clear(); }},
     {"push-remove", "PREFIX", in_client_file, "Drop the pushed options that start with this text.", read_push_remove},
+    {"override-username", "NAME", in_client_file,
+     "Know the client by this user name from now on, in its tokens and in the status.", read_user_override},
     {"disable", "", in_client_file, "Refuse this client.", [](Use use) { use.draft.client.disabled = true; }},
 };
 

@@ -114,8 +114,6 @@ constexpr std::string_view debugging_aid = "it is for debugging OpenVPN; remove 
 constexpr std::string_view is_a_command = "it is a command; give it on the command line";
 
 constexpr Option refused_table[] = {
-    refused("plugin",
-            "a plug-in usually checks passwords, so skipping it would let everyone in; use auth-user-pass-verify"),
     refused("pkcs11-*", key_out_of_reach),
     refused("cryptoapicert", key_out_of_reach),
     refused("management-external-key", key_out_of_reach),
@@ -135,13 +133,9 @@ constexpr Option refused_table[] = {
             "OpenVPN removed it; write subjects as `C=NL, CN=name` in verify-x509-name and scripts"),
     refused("client-cert-not-required", "OpenVPN removed it; use verify-client-cert none"),
     refused("ifconfig-pool-linear", "OpenVPN removed it; use topology p2p"),
-    refused("management-client-auth", drops_a_control),
     refused("management-client-pf", drops_a_control),
     refused("management-forget-disconnect", drops_a_control),
     refused("management-signal", drops_a_control),
-    refused("tls-crypt-v2-verify", drops_a_control),
-    refused("client-crresponse", drops_a_control),
-    refused("override-username", drops_a_control),
     refused("ifconfig-push-constraint", drops_a_control),
     refused("force-tls-key-material-export", drops_a_control),
     refused("opt-verify", drops_a_control),
@@ -153,7 +147,6 @@ constexpr Option refused_table[] = {
     refused("vlan-*", changes_traffic),
     refused("compat-mode", changes_traffic),
     refused("inetd", changes_traffic),
-    refused("tls-export-cert", starves_scripts),
     refused("keying-material-exporter", starves_scripts),
     refused("management-client", stalls_front_end),
     refused("management-query-proxy", stalls_front_end),

@@ -20,7 +20,7 @@ def test_help_fits_a_screen_and_leads_with_the_example(host):
 def test_help_describes_one_directive_or_all(host):
     one = host.run("vpn --help keepalive").stdout
     assert "--keepalive INTERVAL TIMEOUT" in one and one in host.run("vpn --help all").stdout
-    assert "auth-user-pass-verify" in host.run("vpn --help plugin").stdout
+    assert "verify-x509-name" in host.run("vpn --help tls-remote").stdout
 
 
 def test_the_reference_page_is_current(host):

@@ -210,9 +210,9 @@ TEST_CASE("a question about a client that has left is withdrawn") {
     REQUIRE(client.shake_hands());
     client.introduce();
     internet.run_for(1s);
-    CHECK(server.count<server::Abandoned>() == 0);
+    CHECK(server.count<server::Gone>() == 0);
     internet.run_for(1min);
-    CHECK(server.last<server::Abandoned>().client == server.last<server::CheckIdentity>().client);
+    CHECK(server.last<server::Gone>().client == server.last<server::CheckIdentity>().client);
 }
 
 TEST_CASE("a thousand good and failed handshakes leave no session and no address behind") {

@@ -178,4 +178,39 @@ TEST_CASE("without the management password a caller can do nothing and learns no
     CHECK(owner.say("pid").starts_with("SUCCESS"));
 }
 
+TEST_CASE_FIXTURE(ManagedServer, "a login waits for a front end, and takes one verdict under its own ids") {
+    std::vector<ScriptResult> verdicts;
+    const auto ask = [&](std::uint32_t handshake) {
+        management.tell_of_client({.about = {3, handshake}, .environment = {{"username", "a\r\n>CLIENT:ENV,END"}}},
+                                  [&](const ScriptResult& result) { verdicts.push_back(result); });
+    };
+    ask(0);
+    const std::string notice = ">CLIENT:CONNECT,3,0\r\n>CLIENT:ENV,username=a__>CLIENT:ENV,END\r\n>CLIENT:ENV,END\r\n";
+    CHECK(front.caller.take() == notice);
+    CHECK(FrontEnd{management}.greeting.ends_with(notice));
+    for (const std::string& command : std::vector<std::string>{
+             "client-auth-nt 3 1", "client-auth-nt 4 0", "client-auth-nt 3 x", "client-deny 3 0",
+             "client-pending-auth 3 0 text soon", "client-pending-auth 3 0 " + std::string(1015, 'x') + " 9"}) {
+        CHECK(front.say(command).starts_with("ERROR: "));
+    }
+    CHECK(front.say("client-auth 3 0").empty());
+    for (int line = 0; line < 40; ++line) CHECK(front.say("signal SIGTERM #" + std::string(8000, 'x')).empty());
+    CHECK(front.say("END").starts_with("ERROR: "));
+    REQUIRE(verdicts.empty());
+    CHECK(process.signals.empty());
+
+    front.say("client-auth 3 0");
+    front.say("push x");
+    CHECK(front.say("END") == "SUCCESS: client-auth command succeeded\r\n");
+    CHECK(front.say("client-deny 3 0 late").starts_with("ERROR: "));
+    REQUIRE(verdicts.size() == 1);
+    CHECK(verdicts[0].output == "push x\n");
+
+    ask(1);
+    CHECK(front.caller.take().starts_with(">CLIENT:REAUTH,3,1\r\n"));
+    management.tell_of_client({ClientNotice::Kind::departure, {3, 1}}, {});
+    CHECK(front.say("client-auth-nt 3 1").find("ERROR: ") != std::string::npos);
+    CHECK(verdicts.size() == 1);
+}
+
 }  // namespace vpn::test

@@ -112,6 +112,17 @@ TEST_CASE("only the policy's scripts can be run") {
     CHECK(is_refused(request::RunScript{1, {Hook::up, {std::string(7 << 20, 'x')}}}));
 }
 
+TEST_CASE("only the policy's plugins can be called") {
+    const Policy one{.plugins = {{"/lib/a.so", "its own argument"}}};
+    const Script call{.hook = Hook::down, .arguments = {"tun0"}, .environment = {{"daemon", "1"}}, .plugin = 0};
+    CHECK_FALSE(is_refused(request::RunScript{1, call}, one));
+    CHECK(script_command(call, one).words == std::vector<std::string>{"/lib/a.so", "tun0"});
+    CHECK(script_command(call, one).environment.at(0) == "daemon=0");
+    CHECK(is_refused(request::RunScript{1, call}));
+    CHECK(is_refused(request::RunScript{1, {.plugin = 1}}, one));
+    CHECK(is_refused(request::OpenPlugins{{{"verb", std::string(7 << 20, 'x')}}}, one));
+}
+
 TEST_CASE("the main process cannot set a variable that makes a script run other code") {
     Script script{Hook::up, {"two\nlines"}, {{"common_name", "a\x1b[2J"}, {"X509_0_CN", "a"}, {"script_type", "down"}}};
     for (const char* name : {"LD_PRELOAD", "PATH", "BASH_ENV", "ENV", "IFS", "PYTHONPATH", "http_proxy", "tls_proxy",

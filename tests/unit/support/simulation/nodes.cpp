@@ -107,6 +107,7 @@ void TunnelNode::change(const effect::HostChange& change) {
                            coming_.emplace(now(), input::ScriptDone{cancel.id, {false, "was killed"}});
                        }
                    },
+                   [&](const request::OpenPlugins&) { feed(input::PluginsOpened{circumstances.plugin_hooks}); },
                    [&](const request::SetAddresses& set) { host.addresses = set.addresses; },
                    [&](const request::SetDns& set) { host.dns = set.settings; },
                    [&](const request::SetNat& set) { host.nat = set.networks; },

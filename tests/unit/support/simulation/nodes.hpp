@@ -44,6 +44,7 @@ struct Circumstances {
     UnixTime boot_time = simulated_boot_time;
     /// How long a script takes, and what comes of it. Without this it succeeds at once.
     std::function<std::pair<Duration, ScriptResult>(const Script&)> script;
+    std::vector<HookSet> plugin_hooks;  ///< their calls go to `script` too
     /// Whether the host refuses this change.
     std::function<bool(const effect::HostChange&)> refuses;
 };

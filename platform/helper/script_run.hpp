@@ -1,0 +1,67 @@
+#pragma once
+
+#include "platform/files.hpp"
+#include "platform/helper/plugin_process.hpp"
+
+namespace vpn::platform {
+
+/// One script, or one call to a plugin, from its start to its verdict, with its temporary files. Destroying it early
+/// kills a script.
+class ScriptRun {
+public:
+    /// `plugin` is null for a script. Throws if the policy does not allow it.
+    ScriptRun(const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin);
+    ScriptRun(const ScriptRun&) = delete;
+    ScriptRun& operator=(const ScriptRun&) = delete;
+    ~ScriptRun();
+
+    /// For the response to a challenge, whose verdict goes into the files of the login that put it.
+    void share_files_of(const ScriptRun& login);
+    /// False if the limit on tasks forbids it for now, or the plugin is busy. Any other failure shows in the verdict.
+    bool start(Instant now);
+    /// Never blocks. Nothing while the script runs or its verdict is deferred, but once for a login that is pending.
+    std::optional<ScriptResult> verdict(Instant now);
+
+    [[nodiscard]] Hook hook() const { return script_.hook; }
+    /// Without its arguments and environment.
+    [[nodiscard]] const Script& script() const { return script_; }
+    [[nodiscard]] bool has_process() const { return process_ != 0; }
+    [[nodiscard]] bool awaits_login() const { return deferred_ && hook() == Hook::user_pass_verify; }
+    /// When verdict() should be called again if no child exits before, and no plugin replies.
+    [[nodiscard]] Instant next_check(Instant now) const;
+
+private:
+    using Answer = PluginReply::Answer;
+
+    void make_files();
+    void name_login_files(const TemporaryFolder& folder);
+    [[nodiscard]] std::string read_own_file(std::string_view name) const;
+    void call_plugin(bool is_repeat, Instant now);
+    /// These two give a verdict only for a fault.
+    std::optional<ScriptResult> hear_script();
+    std::optional<ScriptResult> hear_plugin(Instant now);
+    std::optional<ScriptResult> judge(Instant now);
+    std::optional<ScriptResult> look_for_pending(Instant now);
+    [[nodiscard]] ScriptResult conclude(std::string problem) const;
+    void kill();
+
+    Script script_;
+    Command command_;
+    std::string parent_folder_;
+    Duration time_limit_;
+    Duration call_limit_;
+    bool exports_certificate_;
+    std::shared_ptr<PluginProcess> plugin_;
+
+    std::optional<TemporaryFolder> folder_;
+    pid_t process_ = 0;
+    std::shared_ptr<const PluginProcess::Call> call_;
+    Instant repeat_at_ = never;
+    std::optional<Answer> answer_;
+    std::string text_;  ///< with a refusal, what to log; else a plugin's directives
+    bool deferred_ = false;
+    Instant deadline_ = never;
+    std::string failure_;
+};
+
+}  // namespace vpn::platform
