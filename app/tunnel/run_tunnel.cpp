@@ -74,7 +74,8 @@ void inherit_kill_switch(platform::Host& host, const Config& config, Memory& mem
 void give_up_privilege(const Config& config) {
     crypto::load_providers();  // they are shared libraries, which a chroot would hide
     const ProcessConfig& process = config.process;
-    log::detail("sandbox: {}", platform::enter_sandbox({process.user, process.group, process.chroot}));
+    log::detail("sandbox: {}",
+                platform::enter_sandbox({process.user, process.group, process.chroot, process.lock_memory}));
 }
 
 }  // namespace

@@ -9,7 +9,9 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -137,10 +139,31 @@ void empty_bounding_set() {
     for (int capability = 0; ::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;) ++capability;
 }
 
-void drop_capabilities() {
+bool keep_only_capabilities(std::uint32_t mask) {
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-    if (::syscall(SYS_capset, &header, none.data()) != 0) throw os_error("drop capabilities");
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> kept{{{mask, mask, 0}}};
+    return ::syscall(SYS_capset, &header, kept.data()) == 0;
+}
+
+bool lift_memory_lock_limit() {
+    const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
+    return ::setrlimit(RLIMIT_MEMLOCK, &unlimited) == 0;
+}
+
+/// The limit counts address space, of which each thread reserves tens of megabytes, and an allocation beyond it fails.
+/// So none may apply, and only a try tells: in a user namespace, CAP_IPC_LOCK does not lift it.
+void lock_all_memory() {
+    rlimit limit{};
+    bool holds = ::mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0 && ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0;
+    if (holds && limit.rlim_cur != RLIM_INFINITY) {
+        const auto size = static_cast<std::size_t>(limit.rlim_cur) + 1;
+        void* beyond = ::mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        holds = beyond != MAP_FAILED && ::munmap(beyond, size) == 0;
+    }
+    if (holds) return;
+    throw Error{"mlock: this process may lock only a part of its memory",
+                "give it CAP_IPC_LOCK, or lift the limit with `ulimit -l unlimited` or LimitMEMLOCK=infinity",
+                ExitCode::no_privilege};
 }
 
 }  // namespace
@@ -177,6 +200,8 @@ std::string enter_sandbox(const SandboxSettings& settings) {
     const Account account = sandbox_account(settings);
     raise_descriptor_limit();
     if (!settings.chroot.empty()) change_root(settings.chroot);
+    const bool needs_ipc_lock = settings.lock_memory && !lift_memory_lock_limit();
+    if (needs_ipc_lock) ::prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0);
     empty_bounding_set();
     int parent_death_signal = 0;  // a change of user clears it
     ::prctl(PR_GET_PDEATHSIG, &parent_death_signal, 0, 0, 0);
@@ -187,7 +212,9 @@ std::string enter_sandbox(const SandboxSettings& settings) {
         if (!settings.user.empty() || !settings.group.empty()) throw Error{refusal};
         log::warning("staying user {} without capabilities, since this process may not become 'nobody'", ::geteuid());
     }
-    drop_capabilities();
+    const bool has_ipc_lock = needs_ipc_lock && keep_only_capabilities(CAP_TO_MASK(CAP_IPC_LOCK));
+    if (!has_ipc_lock && !keep_only_capabilities(0)) throw os_error("drop capabilities");
+    if (settings.lock_memory) lock_all_memory();
     ::prctl(PR_SET_PDEATHSIG, parent_death_signal, 0, 0, 0);
     // Not dumpable: other processes of the same user cannot read the keys.
     if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || ::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0) {
@@ -195,7 +222,8 @@ std::string enter_sandbox(const SandboxSettings& settings) {
     }
     const int error = install_system_call_filter();
     if (error != 0) log::warning("system calls are not filtered: seccomp says '{}'", describe_errno(error));
-    return fmt::format("user {}, no capabilities{}{}", ::geteuid(), error == 0 ? ", system calls filtered" : "",
+    return fmt::format("user {}, no capabilities{}{}{}", ::geteuid(), has_ipc_lock ? " but CAP_IPC_LOCK" : "",
+                       error == 0 ? ", system calls filtered" : "",
                        settings.chroot.empty() ? "" : ", root folder " + settings.chroot);
 }
 

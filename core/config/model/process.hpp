@@ -89,7 +89,8 @@ struct ProcessConfig {
     std::string user;  ///< empty: the default unprivileged one
     std::string group;
     std::string chroot;
-    int threads = 0;  ///< 0 is automatic
+    bool lock_memory = false;  ///< mlock
+    int threads = 0;           ///< 0 is automatic
     bool moderation = true;
     OffloadConfig offloads;
     std::optional<StatusFileConfig> status_file;

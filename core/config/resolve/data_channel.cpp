@@ -21,7 +21,7 @@ void resolve_negotiated_ciphers(Draft& draft) {
     data.cipher = draft.fallback_cipher;
     if (draft.cipher.empty()) return;
     if (std::find(data.ciphers.begin(), data.ciphers.end(), draft.cipher) == data.ciphers.end()) {
-        if (list_given && draft.config.role == Role::server) {
+        if (list_given && draft.config.role == Role::server && !draft.always_offers_cipher) {
             draft.note("cipher",
                        fmt::format("ignored: a server keeps to its data-ciphers, and {} is not there", draft.cipher));
             return;

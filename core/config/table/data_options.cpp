@@ -132,12 +132,32 @@ void read_allow_compression(Use use) {
         use.line.choice<Allow>(0, {{"asym", Allow::receive}, {"yes", Allow::yes}, {"no", Allow::no}});
 }
 
+/// The rest of what it changes in OpenVPN, `allow-compression asym` and the fallback cipher, is the default here.
+void read_compat_mode(Use use) {
+    std::vector<unsigned> version;
+    const std::vector<std::string_view> parts = split(use.line.text(0), '.');
+    for (const std::string_view part : parts) {
+        if (const auto number = parse_number<unsigned>(part)) version.push_back(*number);
+    }
+    if (parts.size() != 3 || version.size() != 3) {
+        throw use.line.bad_value(0, "is not a version of OpenVPN", "write the peer's like 2.4.0");
+    }
+    use.draft.always_offers_cipher = version < std::vector{2U, 5U, 0U};
+    if (use.draft.given("tls-version-min")) return;
+    const bool has_only_tls_1_0 = version < std::vector{2U, 3U, 7U};
+    use.config.tls.settings.min_version = has_only_tls_1_0 ? crypto::TlsVersion::v1_0 : crypto::TlsVersion::v1_2;
+}
+
 constexpr Traits is_cipher_list = in_main | in_client_file;
 constexpr Traits is_framing = pushable | in_client_file | is_vital;
 
 constexpr Option data_channel_table[] = {
     {"cipher", "NAME|none", pushable | is_vital | new_clients,
      "With `secret`, the cipher. With certificates, one to offer after `data-ciphers`.", read_cipher},
+    {"compat-mode", "X.Y.Z", in_main | new_clients,
+     "Suit a peer of this OpenVPN version. Before 2.5.0, a server too adds `cipher` to its `data-ciphers`; before "
+     "2.3.7, `tls-version-min` is 1.0 by default.",
+     read_compat_mode},
     {"data-ciphers", "LIST", is_cipher_list | new_clients,
      "The ciphers to negotiate, best first (default `AES-256-GCM:AES-128-GCM:CHACHA20-POLY1305`). `?` marks one as "
      "optional.",

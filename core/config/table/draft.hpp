@@ -94,6 +94,7 @@ struct Draft {
     std::optional<DeviceType> device_type;
     std::string cipher;
     std::string fallback_cipher;
+    bool always_offers_cipher = false;  ///< compat-mode, for peers before 2.5
     int key_bits = 0;
     std::optional<std::pair<Seconds, Seconds>> keepalive;
     int script_security = 1;

@@ -201,6 +201,8 @@ constexpr Option process_table[] = {
     {"chroot", "FOLDER", in_main | per_process,
      "And inside this folder, which `client-config-dir` and `crl-verify` then start from.",
      [](Use use) { use.config.process.chroot = use.line.text(0); }},
+    {"mlock", "", in_main | per_process, "Keep keys and traffic out of swap.",
+     [](Use use) { use.config.process.lock_memory = true; }},
     {"threads", "COUNT", in_main | is_extension, "The number of workers that carry traffic; 0 (default) is automatic.",
      [](Use use) { use.config.process.threads = use.line.number(0, 0, 64); }},
     {"no-offload", "[checksum|tso|uso|gso|gro...]", in_main | is_extension,
