@@ -234,7 +234,7 @@ void RemoteClient::watch_tunnel(Instant now) {
     if (auto expiry = keyed.keepalive.handle_timeout(*keyed.peer, session_.last_heard(), state_.transmitter, now)) {
         ends_tunnel_ = !expiry->reconnect && state_.point_to_point();
         if (expiry->reconnect) return close(std::move(expiry->reason), {}, now);
-        const std::string restart = "RESTART," + expiry->reason;
+        const std::string restart = "RESTART,[P]" + expiry->reason;
         return dismiss(std::move(expiry->reason), restart, now);
     }
     keyed.rotation.handle_timeout(now);

@@ -140,14 +140,14 @@ void RemoteClient::yield_address(const IpAddress& address, const ClientInfo& cla
                             info_->label(), claimant.label(), address);
     }
     dismiss(fmt::format("{} is fixed for {}; keep fixed addresses out of the pool", address, claimant.label()),
-            "RESTART,the address is needed", now);
+            "RESTART,[P]the address is needed", now);
 }
 
 void RemoteClient::refuse_for_now(std::string reason, std::string_view for_client, Instant now) {
     if (info_->peer_info.offers(Feature::temporary_refusal)) {
         return refuse({std::move(reason), fmt::format("TEMP[backoff 5]:{}", for_client)}, now);
     }
-    close(std::move(reason), fmt::format("RESTART,[N]{}", for_client), now);
+    close(std::move(reason), fmt::format("RESTART,[PN]{}", for_client), now);
 }
 
 bool RemoteClient::agree_terms(Instant now) {

@@ -319,13 +319,14 @@ void Server::drop_revoked(Instant now) {
 }
 
 void Server::kick(ClientId id, Instant now, bool halt) {
-    const std::string_view order = halt ? "HALT,kicked" : "RESTART,kicked";
+    const std::string_view order = halt ? "HALT,kicked" : "RESTART,[P]kicked";
     with_client(id, now, [&](RemoteClient& client) { client.dismiss("it was kicked", order, now); });
 }
 
 void Server::disconnect(Instant now) {
     stopping_ = true;
-    const std::string_view restart = state_.config->link.exit_notify >= 2 ? "RESTART,[N]" : "RESTART";
+    // Without [P], a client asks its user for the password again.
+    const std::string_view restart = state_.config->link.exit_notify >= 2 ? "RESTART,[PN]" : "RESTART,[P]";
     for (const ClientId id : all_clients()) {
         with_client(id, now, [&](RemoteClient& client) { client.dismiss("the server is stopping", restart, now); });
     }
