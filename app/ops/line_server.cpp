@@ -38,6 +38,7 @@ public:
     }
 
     [[nodiscard]] bool is_open() const { return socket_.is_open(); }
+    [[nodiscard]] bool has_ended() const { return !dialogue_; }
     [[nodiscard]] bool may_stay() const { return may_stay_; }
 
     void send(std::string text) override {
@@ -82,7 +83,9 @@ private:
         });
     }
 
-    void end_dialogue() { dialogue_.reset(); }
+    void end_dialogue() {
+        if (const std::unique_ptr<Dialogue> ended = std::move(dialogue_)) ended->handle_hang_up();
+    }
 
     /// One line or one read a turn, so that a talkative caller delays nothing else.
     void read() {
@@ -179,7 +182,7 @@ private:
     }
 
     bool make_room() {
-        std::erase_if(connections_, [](const auto& connection) { return !connection->is_open(); });
+        std::erase_if(connections_, [](const auto& connection) { return connection->has_ended(); });
         if (connections_.size() < limits_.callers) return true;
         const auto oldest = std::ranges::find_if(connections_, [](const auto& each) { return !each->may_stay(); });
         if (oldest == connections_.end()) {
@@ -207,5 +210,12 @@ LineServer::LineServer(asio::io_context& io, platform::Fd listener, DialogueMake
 }
 
 LineServer::~LineServer() = default;
+
+std::shared_ptr<Caller> serve_connected(asio::io_context& io, platform::Fd socket,
+                                        const LineServer::DialogueMaker& make_dialogue, const LineLimits& limits) {
+    const auto connection = std::make_shared<LineConnection>(io, std::move(socket), limits);
+    connection->start(make_dialogue);
+    return connection;
+}
 
 }  // namespace vpn::app

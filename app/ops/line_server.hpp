@@ -41,4 +41,9 @@ private:
     std::shared_ptr<Acceptor> acceptor_;
 };
 
+/// The same for one socket that is connected already, for as long as the result is kept.
+[[nodiscard]] std::shared_ptr<Caller> serve_connected(asio::io_context& io, platform::Fd socket,
+                                                      const LineServer::DialogueMaker& make_dialogue,
+                                                      const LineLimits& limits = {});
+
 }  // namespace vpn::app

@@ -188,15 +188,15 @@ bool open_log(const Config& config, bool detached) {
     } else if (config.log.syslog || detached) {
         redirected = log_to_syslog(config.log, detached);
     }
-    adjust_logging(config);
+    adjust_logging(config.log);
     return redirected;
 }
 
-void adjust_logging(const Config& config) {
-    log::set_level(level_for_verbosity(config.log.verbosity));
+void adjust_logging(const LogConfig& config) {
+    log::set_level(level_for_verbosity(config.verbosity));
     const std::scoped_lock lock{process_log().mutex};
-    process_log().filter.set_mute(config.log.mute);
-    process_log().output.timestamps = config.log.timestamps;
+    process_log().filter.set_mute(config.mute);
+    process_log().output.timestamps = config.timestamps;
 }
 
 void flush_log(bool all) {

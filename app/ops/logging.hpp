@@ -10,7 +10,8 @@
 
 namespace vpn {
 struct Config;
-}
+struct LogConfig;
+}  // namespace vpn
 
 namespace vpn::app {
 
@@ -56,9 +57,8 @@ void reserve_stdout();
 /// replaced in any case. Returns whether the log has left them. Call it before any thread exists.
 bool open_log(const Config& config, bool detached);
 
-/// Applies --verb, --mute and --suppress-timestamps again, after the configuration has been re-read. Any thread may
-/// log.
-void adjust_logging(const Config& config);
+/// Applies --verb, --mute and --suppress-timestamps again, after a change. Any thread may log.
+void adjust_logging(const LogConfig& config);
 
 /// Reports lines that rate limits have suppressed: those of periods that have ended, or `all`.
 void flush_log(bool all);

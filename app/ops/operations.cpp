@@ -62,13 +62,18 @@ platform::Fd listen_on_tcp(platform::Host& host, const Endpoint& address) {
 }
 
 ManagementService::ManagementService(asio::io_context& io, platform::Host& host, ControlledProcess& process,
-                                     const ManagementConfig& config, int status_format,
-                                     const ManagementCallers& callers)
-    : io_{io},
-      management_{process, config, status_format},
-      ticker_{io, [this] { tick(); }},
-      server_{io, listen_for_management(host, config), [this](Caller& caller) { return greet(caller); },
-              management_gate(callers), management_limits(config)} {
+                                     const ManagementConfig& config, int status_format, Startup& startup)
+    : io_{io}, management_{process, config, status_format}, ticker_{io, [this] { tick(); }} {
+    const auto make_dialogue = [this](Caller& caller) { return greet(caller); };
+    const LineServer::Gate gate = management_gate(startup.management_callers());
+    if (platform::Fd socket = startup.take_front_end()) {
+        if (gate && !gate(socket.get())) {
+            throw Error{"another user listens at " + config.socket_path, "check management-client-user and -group"};
+        }
+        front_end_ = serve_connected(io, std::move(socket), make_dialogue, management_limits(config));
+    } else {
+        server_.emplace(io, listen_for_management(host, config), make_dialogue, gate, management_limits(config));
+    }
     set_log_tap([this](log::Level level, std::string_view text) { queue_log_line(level, text); });
 }
 
@@ -117,7 +122,7 @@ void allow_operations(platform::Policy& policy, const Config& config) {
     if (!process.pid_file.empty()) policy.writable_files.push_back(process.pid_file);
     if (process.status_file) policy.writable_files.push_back(process.status_file->path);
     if (process.metrics) policy.ports.push_back(process.metrics->port);
-    if (!config.management) return;
+    if (!config.management || config.management->connects) return;
     if (config.management->address) {
         policy.ports.push_back(config.management->address->port);
     } else {
@@ -144,8 +149,7 @@ Operations::Operations(asio::io_context& io, platform::Host& host, Startup& star
                          [this](Caller& caller) { return std::make_unique<MetricsDialogue>(process_, caller); });
     }
     if (config.management) {
-        service_.emplace(io, host, process, *config.management, config.process.status_version,
-                         startup.management_callers());
+        service_.emplace(io, host, process, *config.management, config.process.status_version, startup);
         service_->management().state_changed();
     }
     report_suppressed_lines();
@@ -157,6 +161,7 @@ Operations::~Operations() {
 
 void Operations::begin(const Config& config, std::function<void()> proceed) {
     config_ = config.process;
+    echo(config.echoes);
     if (ready_) status_timer_.set_after(0s);
     if (!service_) return proceed();
     if (management()->holds()) {
@@ -185,6 +190,14 @@ void Operations::show_state(TunnelState state, std::string_view reason) {
         log::info("Initialization Sequence Completed");
     }
     if (service_) management()->state_changed();
+}
+
+void Operations::echo(const std::vector<std::string>& lines) {
+    for (const std::string& line : lines) {
+        // Those are meant for the user. Others may hold a secret.
+        if (line.starts_with("msg")) log::limited(log::Level::info, "echo: {}", line);
+        if (service_) management()->echoed(line);
+    }
 }
 
 void Operations::log_status() const {

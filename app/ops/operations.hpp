@@ -25,7 +25,7 @@ platform::Fd listen_on_tcp(platform::Host& host, const Endpoint& address);
 class ManagementService {
 public:
     ManagementService(asio::io_context& io, platform::Host& host, ControlledProcess& process,
-                      const ManagementConfig& config, int status_format, const ManagementCallers& callers);
+                      const ManagementConfig& config, int status_format, Startup& startup);
     ManagementService(const ManagementService&) = delete;
     ManagementService& operator=(const ManagementService&) = delete;
     ~ManagementService();
@@ -41,7 +41,8 @@ private:
     asio::io_context& io_;
     Management management_;
     Timer ticker_;
-    LineServer server_;
+    std::optional<LineServer> server_;
+    std::shared_ptr<Caller> front_end_;  ///< in its place, under --management-client
     std::mutex log_mutex_;
     std::vector<std::pair<log::Level, std::string>> log_lines_;
     /// Lets a posted handler tell that this is gone.
@@ -72,6 +73,8 @@ public:
     /// `connected` implies ready(), logs "Initialization Sequence Completed" and ends --wait, which shows the last
     /// `reason` if its time runs out.
     void show_state(TunnelState state, std::string_view reason);
+    /// Hands on the text of `echo` directives.
+    void echo(const std::vector<std::string>& lines);
     /// For SIGUSR2.
     void log_status() const;
     /// Null without --management.

@@ -19,6 +19,7 @@
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/process/account.hpp"
+#include "platform/socket_address.hpp"
 
 namespace vpn::app {
 namespace {
@@ -150,6 +151,23 @@ ManagementCallers find_management_callers(const ManagementConfig& config) {
     return callers;
 }
 
+platform::Fd connect_to_front_end(const ManagementConfig& config) {
+    constexpr timeval patience{10, 0};
+    const int family = !config.address ? AF_UNIX : config.address->address.is_v4() ? AF_INET : AF_INET6;
+    platform::Fd socket{::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    if (socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0) {
+        const platform::SocketAddress address{config.address.value_or(Endpoint{})};
+        if (config.address ? ::connect(socket.get(), address.get(), address.size()) == 0
+                           : connect_unix(socket.get(), config.socket_path)) {
+            return socket;
+        }
+    }
+    const int error = errno == EINPROGRESS || errno == EAGAIN ? ETIMEDOUT : errno;
+    throw platform::os_error(
+        "reach the front end at " + (config.address ? config.address->to_string() : config.socket_path), error,
+        "start it first, or remove management-client");
+}
+
 }  // namespace
 
 platform::Fd detach(std::optional<Seconds> limit) {
@@ -189,6 +207,7 @@ Startup::Startup(const Config& config) : terminal_{::open("/dev/tty", O_RDWR | O
     const ProcessConfig& process = config.process;
     waits_for_tunnel_ = process.wait.has_value();
     if (config.management) management_callers_ = find_management_callers(*config.management);
+    if (config.management && config.management->connects) front_end_ = connect_to_front_end(*config.management);
 
     // With --wait a script has started us, and the variable is meant for that script.
     const char* notify_socket = waits_for_tunnel_ ? nullptr : ::secure_getenv("NOTIFY_SOCKET");

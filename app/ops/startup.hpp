@@ -60,6 +60,8 @@ public:
     // Looked up at the start, because a change of user or root would change or hide them.
     [[nodiscard]] const std::string& control_socket() const { return control_socket_; }
     [[nodiscard]] const ManagementCallers& management_callers() const { return management_callers_; }
+    /// Under --management-client, the connection to it. Once.
+    platform::Fd take_front_end() { return std::move(front_end_); }
 
 private:
     void release_starter();
@@ -69,6 +71,7 @@ private:
     platform::Fd parent_;
     platform::Fd first_stderr_;
     platform::Fd systemd_;
+    platform::Fd front_end_;
     std::string control_socket_;
     ManagementCallers management_callers_;
     bool waits_for_tunnel_ = false;

@@ -167,8 +167,7 @@ LinkId DataPlane::add_udp(platform::Fd socket) {
 }
 
 void DataPlane::open_link(const effect::OpenLink& order) try {
-    const ConnectionConfig& to = config_->connections.at(order.entry);
-    to.proxy || to.transport == Transport::tcp ? open_tcp(order) : open_udp(order);
+    order.to.proxy || order.to.transport == Transport::tcp ? open_tcp(order) : open_udp(order);
 } catch (const Error& error) {
     feed_(LinkFailed{LinkFailed::Cause::cannot_bind, error});
 }
@@ -183,7 +182,7 @@ void DataPlane::open_udp(const effect::OpenLink& order) {
 
 void DataPlane::open_tcp(const effect::OpenLink& order) {
     platform::Fd socket = open_socket(Transport::tcp, order.local);
-    proxy_ = handshake_for(config_->connections[order.entry], order.proxy_login);
+    proxy_ = handshake_for(order.to, order.proxy_login);
     tcp_.emplace(io_, std::move(socket), order.first_hop, proxy_.get(),
                  [this, order](platform::Fd connected, const std::string& problem) {
                      finish_tcp(order, std::move(connected), problem);
@@ -193,7 +192,7 @@ void DataPlane::open_tcp(const effect::OpenLink& order) {
 void DataPlane::finish_tcp(const effect::OpenLink& order, platform::Fd socket, const std::string& problem) try {
     if (!problem.empty()) throw Error{problem, ""};
     const IpAddress source = platform::local_endpoint(socket.get()).address;
-    const ConnectionConfig& to = config_->connections[order.entry];
+    const ConnectionConfig& to = order.to;
     if (to.transport == Transport::tcp) {
         return feed_(input::LinkUp{engine_.add_tcp(std::move(socket), proxy_ ? proxy_->leftover() : Bytes{}), source});
     }

@@ -34,10 +34,15 @@ const std::map<int, Signal> driven_signals{{SIGHUP, Signal::hup},
 
 class LocalMachine final : public Machine {
 public:
-    LocalMachine(platform::Host& host, const Terminal& terminal, const Config& config)
-        : host_{host}, terminal_{terminal}, has_front_end_{config.management && config.management->query_passwords} {
+    LocalMachine(platform::Host& host, const Terminal& terminal, std::optional<Operations>& operations,
+                 const Config& config)
+        : host_{host},
+          terminal_{terminal},
+          operations_{operations},
+          has_front_end_{config.management && config.management->query_passwords} {
         pid = ::getpid();
         started = platform::unix_now();
+        if (config.management) front_end = {config.management->query_remote, config.management->query_proxy};
     }
 
     std::optional<File> read(const std::string& path, const std::optional<FileStamp>& unless) override {
@@ -65,19 +70,25 @@ public:
     [[nodiscard]] Asker asker() const override {
         return has_front_end_ ? Asker::front_end : terminal_.is_present() ? Asker::terminal : Asker::nobody;
     }
+    [[nodiscard]] bool is_attended() const override {
+        return has_front_end_ ? operations_.value().management()->has_callers() : terminal_.is_present();
+    }
     [[nodiscard]] UnixTime unix_time(Instant instant) const override { return platform::to_unix_time(instant); }
     [[nodiscard]] std::string local_time(UnixTime time) const override { return platform::local_time(time); }
 
 private:
     platform::Host& host_;
     const Terminal& terminal_;
+    std::optional<Operations>& operations_;
     bool has_front_end_;
 };
 
 class Driver final : public ControlledProcess {
 public:
     Driver(const Surroundings& surroundings, const Config& config)
-        : surroundings_{surroundings}, machine_{host_, terminal_, config}, name_{public_tunnel_name(config)} {}
+        : surroundings_{surroundings},
+          machine_{host_, terminal_, operations_, config},
+          name_{public_tunnel_name(config)} {}
 
     void run(const Config& config, Memory memory) {
         for (const auto& [number, meaning] : driven_signals) signals_.add(number);
@@ -104,17 +115,41 @@ public:
         report.pid = machine_.pid;
         return report;
     }
-    void reload() override { order(input::ReloadOrder{}); }
+    void reload() override {
+        const Config* before = &tunnel_.value().config();
+        order(input::ReloadOrder{});
+        const Config& config = tunnel_->config();
+        if (&config == before) return;  // a restart follows
+        set_logging(config.log);
+        operations_->echo(config.echoes);
+    }
     void apply_revocations(std::string_view path) override { order(input::CheckRevocations{std::string{path}}); }
     void kick(std::uint64_t client_id, bool halt) override { feed(input::Kick{client_id, halt}); }
     void signal(Signal signal) override { feed_later(signal); }
+    [[nodiscard]] Tuning tuning() const override {
+        return {log_.verbosity, log_.mute,
+                machine_.front_end.retry.value_or(tunnel_.value().config().credentials.retry)};
+    }
+    void tune(const Tuning& wanted) override {
+        if (wanted.retry != tuning().retry) machine_.front_end.retry = wanted.retry;
+        log_.verbosity = wanted.verbosity;
+        log_.mute = wanted.mute;
+        adjust_logging(log_);
+    }
+    void forget_passwords() override {
+        is_restarting_ ? feed_later(input::ForgetPasswords{}) : feed(input::ForgetPasswords{});
+    }
+    [[nodiscard]] std::span<const ConnectionConfig> remotes() const override {
+        return tunnel_.value().config().connections;
+    }
+    void answer(const DialAnswer& answer) override { feed(answer); }
     [[nodiscard]] UnixTime unix_now() const override { return platform::unix_now(); }
     [[nodiscard]] std::string local_time(UnixTime time) const override { return platform::local_time(time); }
 
 private:
     void start(const std::shared_ptr<const Config>& config, Memory memory) {
         tunnel_.reset();
-        adjust_logging(*config);
+        set_logging(config->log);
         plane_.emplace(io_, host_, config, [this](const Input& input) { feed(input); });
         tunnel_.emplace(config, std::move(memory), machine_, plane_->switchboard(), plane_->engine().transmitter(),
                         platform::now());
@@ -122,6 +157,8 @@ private:
         operations_->begin(*config, [this] { feed_later(input::Start{}); });
         for (const Signal signal : std::exchange(early_signals_, {})) feed_later(signal);
     }
+
+    void set_logging(const LogConfig& config) { adjust_logging(log_ = config); }
 
     /// An effect may feed its answer at once; what follows from that is carried out in its turn.
     void feed(const Input& input) {
@@ -236,10 +273,7 @@ private:
         if (is_first && surroundings_.first_connected) surroundings_.first_connected();
     }
 
-    void carry_out(const effect::Outcome& outcome) {
-        outcome_ = outcome.error;
-        adjust_logging(tunnel_->config());
-    }
+    void carry_out(const effect::Outcome& outcome) { outcome_ = outcome.error; }
 
     void carry_out(const effect::Restart& next) {
         is_restarting_ = true;
@@ -291,6 +325,8 @@ private:
         });
     }
 
+    void carry_out(const effect::Echo& news) { operations_->echo(news.lines); }
+    void carry_out(const effect::AskWhereToDial& ask) { operations_->management()->ask_where_to_dial(ask.question); }
     void carry_out(const effect::Resolve& order) { resolver_.start(order); }
     void carry_out(const effect::OpenLink& order) { plane_->open_link(order); }
     void carry_out(const effect::CancelLink& /*order*/) { plane_->cancel_link(); }
@@ -319,6 +355,7 @@ private:
     std::optional<Tunnel> tunnel_;
     std::optional<Operations> operations_;
 
+    LogConfig log_;  ///< with what a front end has changed
     bool is_carrying_out_ = false;
     bool is_restarting_ = false;  ///< one Tunnel has ended, and the next is yet to be made
     std::vector<Signal> early_signals_;

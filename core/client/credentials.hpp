@@ -21,6 +21,9 @@ public:
     void learn(const Config& with_push);
     /// The server refused what was taken last, so it is forgotten. True if that was only a token.
     bool forget_refused();
+    void forget_login() { login_.reset(); }
+    /// One from the configuration stays, as a password file does.
+    void forget_token() { token_ = configured_token_; }
 
     /// Adds what lets a server know us again.
     void introduce(PeerInfo& info) const;

@@ -62,9 +62,11 @@ Ended read_refusal(std::string_view text) {
 }
 
 Ended read_restart(std::string_view text) {
-    const bool next_server = take_bracketed(text).find('N') != std::string_view::npos;
-    return {Ended::Cause::restart, with_server_text("the server told us to reconnect", text),
-            next_server ? Advance::next_remote : Advance::same_address};
+    const std::string_view flags = take_bracketed(text);
+    return {.cause = Ended::Cause::restart,
+            .reason = with_server_text("the server told us to reconnect", text),
+            .advance = flags.find('N') != std::string_view::npos ? Advance::next_remote : Advance::same_address,
+            .wants_new_login = flags.find('P') == std::string_view::npos};
 }
 
 std::optional<Seconds> read_pending_timeout(std::string_view text) {

@@ -10,7 +10,7 @@ namespace vpn {
 
 /// AUTH_FAILED: a refusal, a request to try later, a challenge, or a failure to agree on a cipher.
 peering::Ended read_refusal(std::string_view text);
-/// RESTART
+/// RESTART: in a leading "[...]", P keeps the password and N moves on to the next remote.
 peering::Ended read_restart(std::string_view text);
 /// AUTH_PENDING: how long to wait, if it says.
 std::optional<Seconds> read_pending_timeout(std::string_view text);

@@ -96,6 +96,7 @@ struct Config {
     ProcessConfig process;
     LogConfig log;
     std::optional<ManagementConfig> management;
+    std::vector<std::string> echoes;  ///< for a front end; with a push applied, only the pushed ones
 
     /// All that was said by each directive that a reload cannot change, so that a reload can tell.
     std::map<std::string, crypto::SecretText> fixed;

@@ -90,6 +90,7 @@ Config apply_push(const Config& own, std::span<const std::string> options) {
     Config& config = draft.config;
     config.notes.clear();
     config.warnings.clear();
+    config.echoes.clear();
     draft.link.link = own.link;
 
     for (const std::string& option : options) apply_pushed(draft, trim(option));

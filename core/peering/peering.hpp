@@ -106,6 +106,7 @@ struct Ended {
     std::optional<DynamicChallenge> challenge;  ///< only with auth_failed
     bool still_connected = false;               ///< only an attempt beside a stalled connection ended
     bool still_trying = false;                  ///< only the old connection ended; the attempt beside it goes on
+    bool wants_new_login = false;               ///< a RESTART that did not say to keep the password
 };
 
 using Event = std::variant<Connected, Delayed, Resumed, InDoubt, Stalled, Recovered, LinkUnused, VerifyServer,

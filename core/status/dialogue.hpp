@@ -1,10 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "core/base/script.hpp"
+#include "core/config/model/link.hpp"
+#include "core/config/model/security.hpp"
 #include "core/status/report.hpp"
 #include "crypto/secret.hpp"
 
@@ -33,6 +36,8 @@ public:
 
     /// Without its line end.
     virtual void handle_line(std::string_view line) = 0;
+    /// The connection has ended, by the doing of either side. Not called when the process ends.
+    virtual void handle_hang_up() {}
 };
 
 enum class Signal : std::uint8_t { hup, interrupt, term, usr1, usr2 };
@@ -62,6 +67,27 @@ struct ClientNotice {
     std::string detail;  ///< the response; or the address, a comma, and 1 if it is the client's own
 };
 
+/// Lets a front end change where the next attempt goes, or through which proxy.
+struct DialQuestion {
+    enum class About : std::uint8_t { remote, proxy };
+
+    About about = About::remote;
+    std::size_t entry = 0;  ///< in Config::connections
+    ConnectionConfig remote;
+};
+
+struct DialAnswer {
+    ConnectionConfig remote;  ///< that of the question, with any changes
+    std::size_t skip = 0;     ///< rather than dial, move on by this many entries
+};
+
+/// The settings that a front end may change while the tunnel runs.
+struct Tuning {
+    int verbosity = 1;
+    int mute = 0;
+    CredentialsConfig::Retry retry = CredentialsConfig::Retry::none;
+};
+
 /// The tunnel and the process around it, as a dialogue sees them.
 class ControlledProcess {
 public:
@@ -77,6 +103,12 @@ public:
     virtual void kick(std::uint64_t client_id, bool halt) = 0;
     /// Acts, a little later, as if the signal had come.
     virtual void signal(Signal signal) = 0;
+    [[nodiscard]] virtual Tuning tuning() const = 0;
+    virtual void tune(const Tuning& tuning) = 0;
+    virtual void forget_passwords() = 0;
+    /// As configured.
+    [[nodiscard]] virtual std::span<const ConnectionConfig> remotes() const = 0;
+    virtual void answer(const DialAnswer& answer) = 0;
     [[nodiscard]] virtual UnixTime unix_now() const = 0;
     /// As in "2025-01-31 09:00:00".
     [[nodiscard]] virtual std::string local_time(UnixTime time) const = 0;

@@ -57,7 +57,7 @@ std::string management_state_line(const TunnelReport& report) {
 }  // namespace
 
 Management::Management(ControlledProcess& process, const ManagementConfig& config, int status_format)
-    : process_{process}, password_{config.password}, status_format_{status_format}, hold_{config.hold} {}
+    : process_{process}, config_{config}, status_format_{status_format}, hold_{config.hold} {}
 
 std::string_view Management::name_of(PasswordRequest::Realm realm) {
     switch (realm) {
@@ -79,6 +79,10 @@ void Management::logged(log::Level level, std::string_view text) {
 
 void Management::show_info(std::string_view message) {
     announce(">INFOMSG:" + printable(message));
+}
+
+void Management::echoed(std::string_view text) {
+    record(echoes_, fmt::format("{},{}", process_.unix_now(), printable(text)));
 }
 
 void Management::tick() {
@@ -103,6 +107,7 @@ std::vector<std::string> Management::open_requests() const {
     std::string logins;
     for (const auto& [client, login] : logins_) logins += login.notice;
     if (!logins.empty()) notices.push_back(std::move(logins));
+    if (dial_question_) notices.push_back(notice_of(*dial_question_));
     return notices;
 }
 
@@ -114,6 +119,20 @@ void Management::hold(std::function<void()> proceed) {
 
 void Management::release_hold() {
     if (on_release_) std::exchange(on_release_, nullptr)();
+}
+
+void Management::front_end_left() {
+    if (config_.forget_on_leave) process_.forget_passwords();
+    if (config_.connects) {
+        // It may have asked for that itself, and a second SIGTERM would cut the scripts short.
+        if (process_.report(false).state == TunnelState::stopping) return;
+        log::info("the management client has hung up");
+        process_.signal(Signal::term);
+    } else if (config_.restart_on_leave) {
+        process_.signal(Signal::usr1);
+        // The pair is meant to keep the tunnel down until a front end returns, and only a restart is held.
+        if (hold_) process_.signal(Signal::hup);
+    }
 }
 
 void Management::ask_password(PasswordRequest request, PasswordHandler handler) {

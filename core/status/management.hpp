@@ -26,6 +26,7 @@ public:
     void state_changed();
     void logged(log::Level level, std::string_view text);
     void show_info(std::string_view message);
+    void echoed(std::string_view text);
     /// Call once a second while has_callers(), for `bytecount`.
     void tick();
     [[nodiscard]] bool has_callers() const { return !dialogues_.empty(); }
@@ -38,6 +39,8 @@ public:
     void ask_password(PasswordRequest request, PasswordHandler handler);
     void password_rejected(PasswordRequest::Realm realm, std::string_view challenge);
     void cancel_question() { question_.reset(); }
+    /// Takes the place of any earlier one, and without a question withdraws it. The answer goes to the process.
+    void ask_where_to_dial(std::optional<DialQuestion> question);
 
     using VerdictHandler = std::function<void(const ScriptResult&)>;
     /// A login waits, also for a front end that has yet to come, until it has its verdict or the client departs.
@@ -46,7 +49,7 @@ public:
 private:
     friend class ManagementDialogue;
 
-    /// The last lines of a kind, for `state all` and `log all`.
+    /// The last lines of a kind, for `state all`, `log all` and `echo all`.
     struct History {
         std::string_view tag;
         std::size_t capacity;
@@ -73,18 +76,22 @@ private:
     [[nodiscard]] std::vector<std::string> open_requests() const;
     [[nodiscard]] std::string question_notice() const;
     void release_hold();
+    [[nodiscard]] static std::string notice_of(const DialQuestion& question);
+    void front_end_left();
     void deliver_answer_if_complete();
 
     ControlledProcess& process_;
-    std::optional<crypto::SecretText> password_;
+    ManagementConfig config_;
     int status_format_;
     std::vector<ManagementDialogue*> dialogues_;
     History states_{"STATE", 100};
     History log_{"LOG", 250};
+    History echoes_{"ECHO", 100};
     bool hold_;
     std::function<void()> on_release_;
     std::optional<Question> question_;
     std::map<std::uint64_t, OpenLogin> logins_;  ///< by client
+    std::optional<DialQuestion> dial_question_;
 };
 
 /// One front end's connection to the management interface.
@@ -96,6 +103,7 @@ public:
     ~ManagementDialogue() override;
 
     void handle_line(std::string_view line) override;
+    void handle_hang_up() override;
 
 private:
     friend class Management;
@@ -126,6 +134,7 @@ private:
     void bytecount(Arguments arguments);
     void client_kill(Arguments arguments);
     void cr_response(Arguments arguments);
+    void echo(Arguments arguments);
     void help(Arguments arguments);
     void hold(Arguments arguments);
     void kill(Arguments arguments);
@@ -139,6 +148,19 @@ private:
     void status(Arguments arguments);
     void username(Arguments arguments);
     void version(Arguments arguments);
+    // Those that change settings: management_tuning.cpp.
+    void auth_retry(Arguments arguments);
+    void forget_passwords(Arguments arguments);
+    void mute(Arguments arguments);
+    void verb(Arguments arguments);
+    void tune_level(std::string_view name, int Tuning::*level, int most, Arguments arguments);
+    // Those that choose where to dial: management_dialling.cpp.
+    void proxy(Arguments arguments);
+    void remote(Arguments arguments);
+    void remote_entry_count(Arguments arguments);
+    void remote_entry_get(Arguments arguments);
+    [[nodiscard]] ConnectionConfig remote_in_question(DialQuestion::About about) const;
+    void answer_dial(std::string_view command, const DialAnswer& answer);
 
     // Verdicts on logins: management_clients.cpp.
     void client_auth(Arguments arguments);

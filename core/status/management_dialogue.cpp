@@ -39,6 +39,7 @@ struct ManagementDialogue::Command {
 std::span<const ManagementDialogue::Command> ManagementDialogue::commands() {
     using Self = ManagementDialogue;
     static constexpr std::array table{
+        Command{"auth-retry", "[none|nointeract|interact]", 0, 1, &Self::auth_retry},
         Command{"bytecount", "SECONDS", 1, 1, &Self::bytecount},
         Command{"client-auth", "ID KEY_ID", 2, 2, &Self::client_auth},
         Command{"client-auth-nt", "ID KEY_ID", 2, 2, &Self::client_auth_nt},
@@ -46,19 +47,27 @@ std::span<const ManagementDialogue::Command> ManagementDialogue::commands() {
         Command{"client-kill", "ID [HALT]", 1, 2, &Self::client_kill},
         Command{"client-pending-auth", "ID KEY_ID TEXT SECONDS", 4, 4, &Self::client_pending_auth},
         Command{"cr-response", "BASE64", 1, 1, &Self::cr_response},
+        Command{"echo", "[on|off] [COUNT|all]", 1, 2, &Self::echo},
         Command{"exit", "", 0, 0, &Self::quit},
+        Command{"forget-passwords", "", 0, 0, &Self::forget_passwords},
         Command{"help", "", 0, 0, &Self::help},
         Command{"hold", "[on|off|release]", 0, 1, &Self::hold},
         Command{"kill", "NAME|ADDRESS:PORT", 1, 1, &Self::kill},
         Command{"load-stats", "", 0, 0, &Self::load_stats},
         Command{"log", "[on|off] [COUNT|all]", 1, 2, &Self::log},
+        Command{"mute", "[COUNT]", 0, 1, &Self::mute},
         Command{"password", "REALM PASSWORD", 2, 2, &Self::password},
         Command{"pid", "", 0, 0, &Self::pid},
+        Command{"proxy", "NONE|HTTP|SOCKS [HOST PORT [nct]]", 1, 4, &Self::proxy},
         Command{"quit", "", 0, 0, &Self::quit},
+        Command{"remote", "ACCEPT|MOD HOST PORT|SKIP [COUNT]", 1, 3, &Self::remote},
+        Command{"remote-entry-count", "", 0, 0, &Self::remote_entry_count},
+        Command{"remote-entry-get", "all|INDEX [END]", 1, 2, &Self::remote_entry_get},
         Command{"signal", "SIGHUP|SIGTERM|SIGUSR1|SIGUSR2", 1, 1, &Self::signal},
         Command{"state", "[on|off] [COUNT|all]", 0, 2, &Self::state},
         Command{"status", "[1|2|3]", 0, 1, &Self::status},
         Command{"username", "REALM NAME", 2, 2, &Self::username},
+        Command{"verb", "[LEVEL]", 0, 1, &Self::verb},
         Command{"version", "[NUMBER]", 0, 1, &Self::version},
     };
     return table;
@@ -67,7 +76,7 @@ std::span<const ManagementDialogue::Command> ManagementDialogue::commands() {
 ManagementDialogue::ManagementDialogue(Management& management, Caller& caller)
     : management_{management}, process_{management.process_}, caller_{caller} {
     management_.dialogues_.push_back(this);
-    if (management_.password_) {
+    if (management_.config_.password) {
         caller_.send("ENTER PASSWORD:");
     } else {
         welcome();
@@ -98,8 +107,13 @@ void ManagementDialogue::handle_line(std::string_view line) {
     management_.deliver_answer_if_complete();
 }
 
+void ManagementDialogue::handle_hang_up() {
+    // Whoever lacks the password must not be able to disturb the tunnel, unless there can be no other caller.
+    if (admitted_ || management_.config_.connects) management_.front_end_left();
+}
+
 void ManagementDialogue::check_password(std::string_view line) {
-    if (crypto::equal_secrets(bytes_of(line), bytes_of(management_.password_.value()))) {
+    if (crypto::equal_secrets(bytes_of(line), bytes_of(management_.config_.password.value()))) {
         reply("SUCCESS: password is correct");
         return welcome();
     }
@@ -223,6 +237,10 @@ void ManagementDialogue::load_stats(Arguments /*arguments*/) {
 
 void ManagementDialogue::log(Arguments arguments) {
     show_history(management_.log_, "log", arguments);
+}
+
+void ManagementDialogue::echo(Arguments arguments) {
+    show_history(management_.echoes_, "echo", arguments);
 }
 
 void ManagementDialogue::state(Arguments arguments) {

@@ -18,6 +18,8 @@ constexpr Duration time_to_recover = 20s;
 void Tunnel::Parts::on(const peering::Connected& connected) {
     const bool is_same = connection_ && connection_->terms.path == connected.path;
     if (connection_ && !is_same) device_.interrupt("ping-restart");
+    const bool has_new_push = config().role == Role::client && (!is_same || is_stalled_);
+    if (has_new_push && !connected.config->echoes.empty()) emit(effect::Echo{connected.config->echoes});
     if (!is_same) logins_.stop_asking();  // on behalf of an attempt that has lost
     awaits_login_ = awaits_login_ && is_same;
     connection_ = {connected, outer_endpoint(connected.path), is_same && connection_->is_announced && !is_stalled_};
@@ -136,6 +138,7 @@ void Tunnel::Parts::on(Ended ended) {
     }
 
     if (ended.cause == Cause::halt) throw Error{ended.reason, ""};
+    if (ended.wants_new_login) logins_.expire();
     const bool is_unreachable = ended.cause == Cause::no_answer && config().mode != Mode::static_key &&
                                 !ended.still_connected && !(dial_ && dial_->awaits_verdict());
     if (config().dial.exit_on_tls_failure && (is_unreachable || ended.cause == Cause::tls_failed)) {

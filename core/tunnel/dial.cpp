@@ -39,12 +39,14 @@ Dial::Dial(Desk& desk, AddressBook& book, Logins& logins, Device& device)
       book_{book},
       logins_{logins},
       device_{device},
-      failover_{desk.config->connections, desk.config->dial},
+      remotes_{desk.config->connections},
+      failover_{remotes_, desk.config->dial},
       unresolved_since_{desk.now} {}
 
 void Dial::enter(Step step, std::optional<Duration> limit) {
     if (step_ == Step::opening) desk_.effects.push(effect::CancelLink{});
     if (step_ == Step::asking) logins_.stop_asking();
+    if (step_ == Step::consulting) desk_.effects.push(effect::AskWhereToDial{});
     step_ = step;
     ++steps_;
     step_ends_ = limit ? desk_.now + *limit : never;
@@ -71,6 +73,7 @@ void Dial::succeeded(const Path& path) {
     complaints_.clear();
     ping_exit_at_ = never;
     if (const auto link = links_.find(path.link); link != links_.end()) {
+        remotes_.at(link->second.entry) = link->second.remote;
         failover_.succeeded(link->second.entry, link->second.first_hop.address);
     }
 }
@@ -92,6 +95,33 @@ void Dial::close(LinkId link) {
     desk_.effects.push(effect::CloseLink{link});
 }
 
+void Dial::begin_attempt() {
+    const Machine::FrontEnd& front_end = desk_.machine.front_end;
+    if (!front_end.chooses_remote && !front_end.chooses_proxy) return resolve();
+    consult(front_end.chooses_remote ? DialQuestion::About::remote : DialQuestion::About::proxy,
+            desk_.config->connections.at(failover_.entry()));
+}
+
+void Dial::consult(DialQuestion::About about, ConnectionConfig remote) {
+    enter(Step::consulting);
+    consulting_about_ = about;
+    desk_.effects.push(effect::AskWhereToDial{DialQuestion{about, failover_.entry(), std::move(remote)}});
+}
+
+void Dial::handle(const DialAnswer& answer) {
+    if (step_ != Step::consulting) return;
+    if (answer.skip > 0) {
+        failover_.skip(answer.skip);
+        return begin_attempt();
+    }
+    if (consulting_about_ == DialQuestion::About::remote && desk_.machine.front_end.chooses_proxy) {
+        return consult(DialQuestion::About::proxy, answer.remote);
+    }
+    if (first_hop_name(answer.remote) != first_hop_name(connection())) failover_.forget_address();
+    remotes_.at(failover_.entry()) = answer.remote;
+    resolve();
+}
+
 void Dial::resolve() {
     const std::string& name = first_hop_name(connection());
     const bool is_known = !book_.addresses(name).empty();
@@ -102,7 +132,9 @@ void Dial::resolve() {
     looked_around_ = false;
     book_.look_up(query_for_this_step());
     // By the time that the other remotes are needed, DNS may lie behind a dead tunnel.
-    if (!std::exchange(looked_ahead_, true)) book_.look_ahead(*desk_.config, name);
+    // Behind a proxy that is yet to be chosen, though, their names are none of the local network's business.
+    if (!std::exchange(looked_ahead_, true) && !desk_.machine.front_end.chooses_proxy)
+        book_.look_ahead(*desk_.config, name);
     if (literal_address(name)) choose_address();
 }
 
@@ -140,7 +172,8 @@ void Dial::choose_address() {
     unresolved_since_.reset();
     if (!engage_kill_switch()) return enter(Step::awaiting_names, look_ahead_poll);
 
-    destination_ = {failover_.entry(), book_.endpoint(*address, remote.proxy ? remote.proxy->port : remote.port, name)};
+    destination_ = {failover_.entry(), remote,
+                    book_.endpoint(*address, remote.proxy ? remote.proxy->port : remote.port, name)};
     const std::string news = fmt::format("connecting to {} over {}", describe(destination_),
                                          remote.transport == Transport::udp ? "UDP" : "TCP");
     failover_.failed_rounds() == 0 ? log::info("{}", news) : log::detail("{}", news);
@@ -185,8 +218,9 @@ void Dial::open_link() {
 
     enter(Step::opening,
           remote.connect_timeout.value_or(remote.proxy ? default_proxy_time_limit : default_tcp_time_limit));
-    effect::OpenLink order{destination_.entry, destination_.first_hop, local};
-    if (const auto login = proxy_logins_.find(proxy_name()); login != proxy_logins_.end()) {
+    effect::OpenLink order{destination_.entry, remote, destination_.first_hop, local};
+    const bool may_log_in = remote.proxy && remote.proxy->auth != ProxyConfig::Auth::on_demand_no_cleartext;
+    if (const auto login = proxy_logins_.find(proxy_name()); may_log_in && login != proxy_logins_.end()) {
         order.proxy_login = login->second;
     }
     desk_.effects.push(std::move(order));
@@ -326,7 +360,8 @@ std::string Dial::handle(const peering::Ended& ended) {
 
 void Dial::handle_network_change(const std::optional<Path>& in_use) {
     failover_.forget_backoff();
-    const bool is_under_way = step_ != Step::idle && step_ != Step::ordered_to_pause && step_ != Step::asking;
+    const bool is_under_way =
+        step_ != Step::idle && step_ != Step::ordered_to_pause && step_ != Step::asking && step_ != Step::consulting;
     if (is_under_way) enter(Step::pausing, 0s);
     if (attempt_ ? attempt_->heard == Attempt::Heard::nothing || is_stranded(attempt_->path)
                  : in_use && is_stranded(*in_use)) {
@@ -356,7 +391,7 @@ void Dial::handle_timeout() {
             has_bound_ = true;
             fail_to_reach("no answer; check the address and any firewall on the way");
         } else if (step_ == Step::pausing || step_ == Step::ordered_to_pause) {
-            resolve();
+            begin_attempt();
         } else if (book_.addresses(name).empty()) {
             if (!look_around()) complain(fmt::format("cannot resolve '{}' yet: DNS does not answer", name));
         } else {
@@ -384,12 +419,12 @@ std::optional<Path> Dial::attempted_path() const {
 
 Endpoint Dial::outer_endpoint(const Path& path) const {
     const auto link = links_.find(path.link);
-    const bool proxied = link != links_.end() && desk_.config->connections.at(link->second.entry).proxy;
+    const bool proxied = link != links_.end() && link->second.remote.proxy;
     return proxied ? link->second.first_hop : path.remote;
 }
 
-std::string Dial::describe(const Destination& destination) const {
-    const ConnectionConfig& remote = desk_.config->connections.at(destination.entry);
+std::string Dial::describe(const Destination& destination) {
+    const ConnectionConfig& remote = destination.remote;
     if (!remote.proxy) return destination.first_hop.to_string();
     return fmt::format("{}:{} through the proxy at {}", remote.host, remote.port, destination.first_hop);
 }

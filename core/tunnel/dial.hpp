@@ -11,7 +11,7 @@ class Device;
 class Logins;
 
 /// Decides where and when to dial, and is the only record of an attempt. A round tries every address of every remote:
-///   pause -> resolve -> open a link -> wait for an answer -> connected, or on to the next address
+///   pause -> ask a front end -> resolve -> open a link -> wait for an answer -> connected, or the next address
 /// Rounds are spaced by a growing pause, which a change of network cuts short. An attempt that hears nothing goes on
 /// while the next link is opened, and may still succeed until that takes its place. The kill switch is engaged once the
 /// names are resolved. When the tries allowed are used up, it throws an Error with ExitCode::unreachable.
@@ -38,6 +38,7 @@ public:
     void handle(const input::LinkFailed& failure);
     void handle(const input::PortClosed& closed);
     void handle(const input::Packet& packet);
+    void handle(const DialAnswer& answer);
     void handle(const peering::Delayed& delayed);
     void handle(const peering::Resumed& resumed);
     /// Returns the best reason that is known for it.
@@ -56,10 +57,20 @@ public:
     [[nodiscard]] bool awaits_verdict() const { return desk_.now < verdict_due_; }
 
 private:
-    enum class Step : std::uint8_t { idle, pausing, ordered_to_pause, resolving, awaiting_names, asking, opening };
+    enum class Step : std::uint8_t {
+        idle,
+        pausing,
+        ordered_to_pause,
+        consulting,
+        resolving,
+        awaiting_names,
+        asking,
+        opening
+    };
 
     struct Destination {
         std::size_t entry = 0;
+        ConnectionConfig remote;
         Endpoint first_hop;               ///< the peer, or the proxy in front of it
         std::optional<IpAddress> source;  ///< of its TCP connection
     };
@@ -76,13 +87,15 @@ private:
         std::optional<Endpoint> stranger;  ///< who answered in the peer's place
     };
 
-    [[nodiscard]] const ConnectionConfig& connection() const { return desk_.config->connections.at(failover_.entry()); }
-    [[nodiscard]] std::string describe(const Destination& destination) const;
+    [[nodiscard]] const ConnectionConfig& connection() const { return remotes_.at(failover_.entry()); }
+    [[nodiscard]] static std::string describe(const Destination& destination);
     [[nodiscard]] std::string describe_silence() const;
     [[nodiscard]] std::string proxy_name() const;
     [[nodiscard]] bool is_stranded(const Path& path) const;
 
     void enter(Step step, std::optional<Duration> limit = std::nullopt);
+    void begin_attempt();
+    void consult(DialQuestion::About about, ConnectionConfig remote);
     void resolve();
     AddressBook::Query query_for_this_step();
     bool look_around();
@@ -99,9 +112,11 @@ private:
     AddressBook& book_;
     Logins& logins_;
     Device& device_;
+    std::vector<ConnectionConfig> remotes_;  ///< as configured, or as a front end last changed them
     Failover failover_;
 
     Step step_ = Step::idle;
+    DialQuestion::About consulting_about_ = DialQuestion::About::remote;
     std::uint64_t steps_ = 0;  ///< tells the answer that this step awaits from an earlier step's
     Instant step_ends_ = never;
     Destination destination_;

@@ -51,8 +51,7 @@ std::optional<Duration> Failover::advance(Advance how) {
     if (how == Advance::same_address) return next_pause();
 
     if (current_) tried_.push_back(*current_);
-    current_.reset();
-    current_has_worked_ = false;
+    forget_address();
     if (how == Advance::next_address && first_untried()) return Duration::zero();
 
     tried_.clear();
@@ -62,6 +61,18 @@ std::optional<Duration> Failover::advance(Advance how) {
     failed_remotes_ = 0;
     if (++failed_rounds_ >= config_.max_attempts && config_.max_attempts > 0) return std::nullopt;
     return next_pause();
+}
+
+void Failover::skip(std::size_t entries) {
+    const std::size_t next = (entry() + entries % order_.size()) % order_.size();
+    position_ = static_cast<std::size_t>(std::ranges::find(order_, next) - order_.begin());
+    tried_.clear();
+    forget_address();
+}
+
+void Failover::forget_address() {
+    current_.reset();
+    current_has_worked_ = false;
 }
 
 Duration Failover::next_pause() {

@@ -23,6 +23,10 @@ public:
     std::optional<IpAddress> choose(std::span<const IpAddress> known);
     /// The attempt failed. Returns the pause before the next, or nothing once `connect-retry-max` is used up.
     std::optional<Duration> advance(Advance how);
+    /// Moves on in the order of the configuration, which is the one that a front end sees. It counts as no failure.
+    void skip(std::size_t entries);
+    /// The connection's host has changed.
+    void forget_address();
     /// This address works: it is tried first from now on, and the counts start afresh.
     void succeeded(std::size_t entry, const IpAddress& address);
     /// The same, but it has only answered, so the counts stay.

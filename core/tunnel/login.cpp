@@ -54,7 +54,7 @@ void Logins::find_login() {
     if (!is_one_time_) {
         const Login* typed = typed_for(whom_login_is_for(*desk_.config));
         if (is_all_on_file(settings())) return done(settings().login.value());
-        if (typed != nullptr && (!can_ask() || settings().retry == Retry::no_interaction)) return done(*typed);
+        if (typed != nullptr && (!can_ask() || retry() == Retry::no_interaction)) return done(*typed);
     }
     // A front end has seen any challenge, and puts the password together by itself.
     if (asks_front_end()) {
@@ -95,7 +95,7 @@ void Logins::accepted() {
 
 Seconds Logins::rejected(const peering::Ended& refusal) {
     desk_.effects.push(effect::Rejected{Realm::auth, refusal.challenge ? refusal.challenge->raw : ""});
-    const Retry retry = settings().retry;
+    const Retry retry = this->retry();
     const bool may_ask = settings().use_password && retry != Retry::no_interaction && can_ask();
     // Neither a challenge nor a code that has been used up says that the password is wrong.
     if (may_ask && (refusal.challenge || (is_one_time_ && was_accepted_))) {
@@ -110,6 +110,20 @@ Seconds Logins::rejected(const peering::Ended& refusal) {
     }
     throw Error{refusal.reason, refusal.challenge ? "answer its challenge from a terminal or a management client" : "",
                 ExitCode::auth_failed};
+}
+
+void Logins::expire() {
+    if (desk_.machine.is_attended() && retry() != Retry::no_interaction) forget_password();
+}
+
+void Logins::forget() {
+    forget_password();
+    credentials_.forget_token();
+}
+
+void Logins::forget_password() {
+    credentials_.forget_login();
+    desk_.memory.logins.erase(whom_login_is_for(*desk_.config));
 }
 
 void Logins::require_obtainable(const Config& config) const {

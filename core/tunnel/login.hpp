@@ -28,6 +28,10 @@ public:
     /// Returns the pause before the next try, for which a login must be obtained.
     /// Throws an Error with ExitCode::auth_failed if there is to be none.
     Seconds rejected(const peering::Ended& refusal);
+    /// The server wants the password given anew. It is forgotten only if somebody is there to give it; a token stays.
+    void expire();
+    /// Forgets the password and any token. What a file holds is used again.
+    void forget();
     /// Throws if a tunnel with this configuration would need a login that cannot be had.
     void require_obtainable(const Config& config) const;
 
@@ -42,12 +46,16 @@ public:
 
 private:
     [[nodiscard]] const CredentialsConfig& settings() const { return desk_.config->credentials; }
+    [[nodiscard]] CredentialsConfig::Retry retry() const {
+        return desk_.machine.front_end.retry.value_or(settings().retry);
+    }
     [[nodiscard]] const Login* typed_for(const std::string& whom) const;
     [[nodiscard]] bool asks_front_end() const { return desk_.machine.asker() == Machine::Asker::front_end; }
     [[nodiscard]] bool can_ask() const { return desk_.machine.asker() != Machine::Asker::nobody; }
 
     void find_login();
     void hand_over(const Login& login);
+    void forget_password();
     void ask(Effect question, Handler handler);
     void ask_text(PasswordRequest request, effect::AskTerminal line, TextHandler handler);
     void type_login(std::string_view realm, const Login& known, const Handler& handler);

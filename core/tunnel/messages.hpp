@@ -65,6 +65,7 @@ struct Reloaded { std::variant<Config, Error> config; };  ///< answers Reread
 /// Something failed outside. With `host_lost`, no script or change to the host will ever finish.
 struct Fault { Error error; bool host_lost = false; };
 struct Kick { std::uint64_t client; bool halt; };
+struct ForgetPasswords {};
 // These two are answered by an Outcome.
 struct ReloadOrder {};
 struct CheckRevocations { std::string path; };
@@ -72,7 +73,7 @@ struct CheckRevocations { std::string path; };
 
 using Input = std::variant<Start, Timeout, Packet, Notice, Accepted, LinkUp, LinkFailed, LinkDown, PortClosed, Resolved,
                            HostDone, ScriptDone, Answer, NetworkChanged, DeviceLost, Signal, Reloaded, Fault, Kick,
-                           ReloadOrder, CheckRevocations, NamesServed, PluginsOpened>;
+                           ReloadOrder, CheckRevocations, NamesServed, ForgetPasswords, DialAnswer, PluginsOpened>;
 
 }  // namespace input
 
@@ -97,8 +98,8 @@ struct ApplyHost { Ticket ticket; std::vector<HostChange> changes; };  ///< in o
 /// With `around`, the host's own name servers are asked from a socket that no route into the tunnel catches.
 struct Resolve { Ticket ticket; std::string name; bool around = false; };
 struct Listen { std::vector<Endpoint> shared_with; };  ///< the addresses of the server that port-share names
-/// To config.connections[entry], by way of the peer or proxy at `first_hop`.
-struct OpenLink { std::size_t entry; Endpoint first_hop; Endpoint local; std::optional<Login> proxy_login; };
+/// To config.connections[entry], or what a front end has made of it, by way of the peer or proxy at `first_hop`.
+struct OpenLink { std::size_t entry; ConnectionConfig to; Endpoint first_hop; Endpoint local; std::optional<Login> proxy_login; };
 struct CancelLink {};  ///< the one that is being opened
 struct CloseLink { LinkId link; };  ///< a UDP socket with a fixed port stays, and serves the next attempt
 // A new question replaces any other.
@@ -109,6 +110,8 @@ struct StopAsking {};
 struct Rejected { PasswordRequest::Realm realm; std::string challenge; };
 struct ShowInfo { std::string text; };
 struct TellManagement { ClientNotice notice; Ticket ticket = 0; };
+struct Echo { std::vector<std::string> lines; };  ///< those of a push
+struct AskWhereToDial { std::optional<DialQuestion> question; };  ///< for a DialAnswer; if empty, it withdraws the last
 struct Ready {};  ///< the set-up is complete, though no peer may have answered yet
 struct Proven {};  ///< the peer has answered with the routes in place, as `wait` wants
 struct Announce { std::string cipher; };  ///< logs what protects the traffic; on a server each client has its own
@@ -123,9 +126,10 @@ struct Restart { std::shared_ptr<const Config> config; Memory memory; };
 struct Exit { std::optional<Error> error; };
 // clang-format on
 
-using Effect = std::variant<ApplyHost, request::RunScript, Resolve, Listen, OpenLink, CancelLink, CloseLink,
-                            AskTerminal, AskFrontEnd, StopAsking, Rejected, ShowInfo, TellManagement, Ready, Proven,
-                            Announce, StateChanged, LogStatus, ShedMemory, Reread, Outcome, Restart, Exit>;
+using Effect =
+    std::variant<ApplyHost, request::RunScript, Resolve, Listen, OpenLink, CancelLink, CloseLink, AskTerminal,
+                 AskFrontEnd, StopAsking, Rejected, ShowInfo, Ready, Proven, Announce, StateChanged, LogStatus,
+                 ShedMemory, Reread, Outcome, Restart, Exit, Echo, AskWhereToDial, TellManagement>;
 
 }  // namespace effect
 
@@ -140,6 +144,12 @@ public:
         std::string content;
     };
     enum class Asker : std::uint8_t { nobody, terminal, front_end };
+    /// What it has a say in. Like the management interface, this outlasts SIGHUP.
+    struct FrontEnd {
+        bool chooses_remote = false;
+        bool chooses_proxy = false;
+        std::optional<CredentialsConfig::Retry> retry;  ///< in place of `auth-retry`
+    };
 
     virtual ~Machine() = default;
 
@@ -157,12 +167,15 @@ public:
 
     /// Who would answer a question.
     [[nodiscard]] virtual Asker asker() const = 0;
+    /// Whether they are there now: a front end may have given a password and left.
+    [[nodiscard]] virtual bool is_attended() const { return asker() != Asker::nobody; }
     /// What the wall clock, as it is set now, reads at that instant.
     [[nodiscard]] virtual UnixTime unix_time(Instant instant) const = 0;
     [[nodiscard]] virtual std::string local_time(UnixTime time) const = 0;
 
     int pid = 0;
     UnixTime started = 0;
+    FrontEnd front_end;
 };
 
 }  // namespace vpn

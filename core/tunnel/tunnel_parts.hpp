@@ -84,6 +84,10 @@ private:
     void on(const input::Reloaded& reloaded);
     void on(const input::Fault& fault);
     void on(const input::Kick& kick);
+    void on(const input::ForgetPasswords&) { logins_.forget(); }
+    void on(const DialAnswer& answer) {
+        if (dial_) dial_->handle(answer);
+    }
     void on(const input::ReloadOrder&);
     void on(const input::CheckRevocations& check);
     void apply_revocations();

@@ -67,8 +67,12 @@ void converse(std::string_view input) {
     for (int count = 0; count < most_lines && !rest.empty(); ++count) {
         const auto [line, after] = cut(rest, '\n');
         rest = after;
+        const auto about = process.answers.size() % 2 == 0 ? DialQuestion::About::remote : DialQuestion::About::proxy;
+        management.ask_where_to_dial(
+            {{about, 1, process.answers.empty() ? process.connections[1] : process.answers.back().remote}});
         if (!front_end.hung_up) managing.handle_line(line);
         management.logged(log::Level::info, line);
+        management.echoed(line);
         management.tick();
         check_management_lines(front_end.take());
         if (!scraper.hung_up) scraping.handle_line(line);

@@ -41,7 +41,7 @@ struct ProxyConfig {
     Kind kind = Kind::http;
     std::string host;
     std::uint16_t port = 0;
-    Auth auth = Auth::none;      ///< for SOCKS5: none or basic
+    Auth auth = Auth::none;      ///< for SOCKS5: none, basic or on_demand
     std::optional<Login> login;  ///< ask for it if `auth` needs one and this is empty
     std::string http_version = "1.0";
     std::vector<std::pair<std::string, std::string>> headers;  ///< AGENT is here as User-Agent

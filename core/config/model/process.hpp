@@ -113,6 +113,11 @@ struct ManagementConfig {
     std::optional<Endpoint> address;  ///< a TCP one
     std::optional<crypto::SecretText> password;
     bool hold = false;
+    bool connects = false;          ///< management-client: the front end listens there
+    bool restart_on_leave = false;  ///< management-signal
+    bool forget_on_leave = false;   ///< management-forget-disconnect
+    bool query_remote = false;
+    bool query_proxy = false;
     bool query_passwords = false;
     bool judges_clients = false;
     std::string client_user;

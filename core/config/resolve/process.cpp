@@ -34,11 +34,10 @@ void resolve_scripts(Draft& draft, InputReader& reader) {
 
 void resolve_management(Draft& draft, InputReader& reader) {
     if (!draft.given("management")) {
-        if (draft.given("management-client-auth")) {
-            throw draft.error("management-client-auth", "nobody could answer", "add `management`");
-        }
         for (const std::string_view name :
-             {"management-hold", "management-query-passwords", "management-client-user", "management-client-group"}) {
+             {"management-hold", "management-query-passwords", "management-client-user", "management-client-group",
+              "management-client", "management-signal", "management-forget-disconnect", "management-query-remote",
+              "management-query-proxy"}) {
             if (draft.given(name)) throw draft.error(name, "there is no management interface", "add `management`");
         }
         return;
@@ -47,12 +46,15 @@ void resolve_management(Draft& draft, InputReader& reader) {
     management.socket_path = draft.absolute(management.socket_path);
     if (draft.management_password_file) management.password = reader.load_password(*draft.management_password_file);
     draft.config.fixed["management"] += management.password.value_or("");
+    for (const std::string_view name : {"management-query-remote", "management-query-proxy"}) {
+        if (draft.given(name) && !draft.config.dials()) draft.note(name, "ignored: this end dials nobody");
+    }
     if (!management.address) return;
     for (const std::string_view name : {"management-client-user", "management-client-group"}) {
         if (draft.given(name))
             throw draft.error(name, "a TCP port cannot tell who connects", "use `management PATH unix`");
     }
-    if (!management.password) {
+    if (!management.password && !management.connects) {
         draft.warn("management",
                    "anyone who can reach this port controls the tunnel; add a password file, or use a Unix socket");
     }

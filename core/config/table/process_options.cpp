@@ -240,6 +240,18 @@ void read_management(Use use) {
     assign_file(use.draft.management_password_file, use.line, 2);
 }
 
+void read_echo(Use use) {
+    constexpr std::size_t most_lines = 256;
+    constexpr std::size_t longest_line = 1024;
+    if (use.draft.place == Place::client_file) return use.draft.note(use.line.name, "ignored: send it with `push`");
+    std::string text = join(use.line.args, " ");
+    if (use.config.echoes.size() == most_lines || text.size() > longest_line) {
+        return use.draft.note(use.line.name,
+                              fmt::format("ignored: the limit is {} lines of {} bytes", most_lines, longest_line));
+    }
+    use.config.echoes.push_back(std::move(text));
+}
+
 constexpr Option management_table[] = {
     {"management", "PATH|ADDRESS unix|PORT [PASSWORD_FILE]", in_main | per_process,
      "Offer OpenVPN's management interface here.", read_management},
@@ -249,6 +261,19 @@ constexpr Option management_table[] = {
      [](Use use) { use.draft.management.query_passwords = true; }},
     {"management-client-auth", "", in_main | needs_server, "Let a front end judge each client's login.",
      [](Use use) { use.config.scripts.management_judges = use.draft.management.judges_clients = true; }},
+    {"management-query-remote", "", in_main | per_process, "Ask there before dialling each remote.",
+     [](Use use) { use.draft.management.query_remote = true; }},
+    {"management-query-proxy", "", in_main | per_process, "Ask there which proxy to use for it.",
+     [](Use use) { use.draft.management.query_proxy = true; }},
+    {"management-client", "", in_main | per_process,
+     "Connect to a front end that listens there, and stop when it hangs up.",
+     [](Use use) { use.draft.management.connects = true; }},
+    {"management-signal", "", in_main | per_process, "Act as on SIGUSR1 when a front end hangs up.",
+     [](Use use) { use.draft.management.restart_on_leave = true; }},
+    {"management-forget-disconnect", "", in_main | per_process, "Forget the password when a front end hangs up.",
+     [](Use use) { use.draft.management.forget_on_leave = true; }},
+    {"echo", "[TEXT...]", per_link | in_push | in_client_file | live,
+     "Hand this text to the front end. It is also logged if it starts with `msg`.", read_echo},
     {"management-client-user", "NAME", in_main | per_process, "Let only this user use the Unix socket.",
      [](Use use) { use.draft.management.client_user = use.line.text(0); }},
     {"management-client-group", "NAME", in_main | per_process, "Let only this group use it.",

@@ -93,7 +93,6 @@ constexpr Option ignored_table[] = {
      Tier::ignored},
     ignored("errors-to-stderr", "it only changes the log's form"),
     ignored("machine-readable-output", "it only changes the log's form"),
-    ignored("echo", no_such_events),
     ignored("management-log-cache", no_such_events),
     ignored("management-up-down", no_such_events),
 };
@@ -108,8 +107,6 @@ constexpr std::string_view changes_traffic =
     "skipping it would send traffic elsewhere or differently; remove it if you can do without";
 constexpr std::string_view starves_scripts =
     "skipping it would leave a script without its input; remove it if you can do without";
-constexpr std::string_view stalls_front_end =
-    "the program that manages vpn would wait in vain; remove it if you can do without";
 constexpr std::string_view debugging_aid = "it is for debugging OpenVPN; remove it";
 constexpr std::string_view is_a_command = "it is a command; give it on the command line";
 
@@ -134,8 +131,6 @@ constexpr Option refused_table[] = {
     refused("client-cert-not-required", "OpenVPN removed it; use verify-client-cert none"),
     refused("ifconfig-pool-linear", "OpenVPN removed it; use topology p2p"),
     refused("management-client-pf", drops_a_control),
-    refused("management-forget-disconnect", drops_a_control),
-    refused("management-signal", drops_a_control),
     refused("ifconfig-push-constraint", drops_a_control),
     refused("force-tls-key-material-export", drops_a_control),
     refused("opt-verify", drops_a_control),
@@ -146,9 +141,6 @@ constexpr Option refused_table[] = {
     refused("vlan-*", changes_traffic),
     refused("inetd", changes_traffic),
     refused("keying-material-exporter", starves_scripts),
-    refused("management-client", stalls_front_end),
-    refused("management-query-proxy", stalls_front_end),
-    refused("management-query-remote", stalls_front_end),
     refused("gremlin", debugging_aid),
     refused("memstats", debugging_aid),
     refused("show-*", "of these, only --show-ciphers and --show-digests are offered, on the command line"),

@@ -9,14 +9,15 @@ from host.world import AS_USER, CLIENT, FULL
 USER_ENVIRONMENT = {"VPN_RUNTIME_DIR": "", "XDG_RUNTIME_DIR": "/run/user"}
 
 
-def assert_confined(process, uid, gid):
+def assert_confined(process, uid, gid, capabilities=0):
     threads = list(Path(f"/proc/{process.pid}/task").iterdir())
     assert len(threads) > 1
     for thread in threads:
         lines = (thread / "status").read_text().splitlines()
         status = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
         assert (status["Uid"], status["Gid"], status["Groups"]) == ([str(uid)] * 4, [str(gid)] * 4, [])
-        assert all(int(status[name][0], 16) == 0 for name in ("CapInh", "CapPrm", "CapEff", "CapAmb"))
+        assert all(int(status[name][0], 16) == 0 for name in ("CapInh", "CapAmb"))
+        assert all(int(status[name][0], 16) == capabilities for name in ("CapPrm", "CapEff"))
         assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
 
 
@@ -35,6 +36,21 @@ def test_both_ends_give_up_root_and_the_helper_holds_no_device_or_tunnel_socket(
     assert "/dev/net/tun" not in [os.readlink(fd) for fd in Path(f"/proc/{helper}/fd").iterdir()]
     sockets = server.run("ss --no-header --all --udp --processes").stdout
     assert f"pid={listener.pid}," in sockets and f"pid={helper}," not in sockets
+
+
+def test_mlock_covers_later_threads_as_under_debians_units_or_is_refused(server, client):
+    limited = "prlimit --memlock=8388608 setpriv --bounding-set=-sys_resource"
+    listener = server.start(f"{limited} vpn --secret key --mlock --threads 4").wait_ready()
+    client.start(f"vpn --secret key --remote {SERVER_IP}").wait_ready()
+    assert ping(client, "10.8.0.1")
+    assert_confined(listener, 0x70000000 + listener.pid, 65534, capabilities=1 << 14)  # CAP_IPC_LOCK
+    mappings = Path(f"/proc/{listener.pid}/smaps").read_text().splitlines()
+    writable = [line.split() for line in mappings if line.startswith("VmFlags:") and " wr " in line]
+    assert writable and all("lo" in flags for flags in writable)
+
+    for start in (f"{limited},-ipc_lock", "prlimit --memlock=8388608 unshare --map-root-user"):
+        refused = server.run(f"{start} vpn --secret key --mlock --dev null --port 1195 --name other", check=False)
+        assert refused.status == 5 and "LimitMEMLOCK=infinity" in refused.output
 
 
 def test_a_user_needs_only_cap_net_admin_and_for_dev_null_nothing(world):

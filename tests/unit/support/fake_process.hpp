@@ -18,6 +18,11 @@ public:
     void reload() override;
     void kick(std::uint64_t client_id, bool /*halt*/) override { kicked.push_back(client_id); }
     void signal(Signal signal) override { signals.push_back(signal); }
+    [[nodiscard]] Tuning tuning() const override { return tuned; }
+    void tune(const Tuning& tuning) override { tuned = tuning; }
+    void forget_passwords() override { ++forgettings; }
+    [[nodiscard]] std::span<const ConnectionConfig> remotes() const override { return connections; }
+    void answer(const DialAnswer& answer) override { answers.push_back(answer); }
     [[nodiscard]] UnixTime unix_now() const override { return 5000; }
     [[nodiscard]] std::string local_time(UnixTime time) const override { return "T" + std::to_string(time); }
 
@@ -29,6 +34,10 @@ public:
     int reloads = 0;
     std::vector<std::uint64_t> kicked;
     std::vector<Signal> signals;
+    Tuning tuned;
+    int forgettings = 0;
+    std::vector<ConnectionConfig> connections{{"a.test"}, {"b.test", 443, Transport::tcp, Family::v6}};
+    std::vector<DialAnswer> answers;
 };
 
 class RecordingCaller final : public Caller {

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "core/config/push.hpp"
 #include "core/config/reference.hpp"
 #include "tests/unit/core/config/config_checks.hpp"
 
@@ -111,10 +112,46 @@ TEST_CASE("a bad value is refused with the value and the fix") {
                        {"name ../x", "not a tunnel's name"},
                        {"metrics everywhere", "not an address and port"},
                        {"management-hold", "no management interface"},
+                       {"management-client", "no management interface"},
+                       {"management-signal", "no management interface"},
+                       {"management-forget-disconnect", "no management interface"},
+                       {"management-query-remote", "no management interface"},
+                       {"management-query-proxy", "no management interface"},
+                       {"compat-mode 2.4", "'2.4' is not a version"},
+                       {"compat-mode 2.4.x", "'2.4.x' is not a version"},
                        {"management 127.0.0.1 7505\nmanagement-client-user root", "cannot tell who connects"},
                        {"iroute 10.0.0.0 255.0.0.0", "a setting for one client"},
                        {"peer-id 1", "only a server's push"},
                    });
+}
+
+TEST_CASE("compat-mode weakens only what that version needs") {
+    const auto ciphers_for = [](const std::string& version) {
+        return config_from_text(server_lines + "data-ciphers AES-256-GCM\ncipher AES-128-CBC\ncompat-mode " + version)
+            .data.ciphers;
+    };
+    CHECK(ciphers_for("2.4.12") == Strings{"AES-256-GCM", "AES-128-CBC"});
+    CHECK(ciphers_for("2.5.0") == Strings{"AES-256-GCM"});
+
+    using crypto::TlsVersion;
+    const auto oldest_tls = [](const std::string& lines) {
+        return config_from_text(client_lines + lines).tls.settings.min_version;
+    };
+    CHECK(oldest_tls("compat-mode 2.3.6") == TlsVersion::v1_0);
+    CHECK(oldest_tls("compat-mode 2.3.7") == TlsVersion::v1_2);
+    CHECK(oldest_tls("compat-mode 2.3.6\ncompat-mode 2.3.10") == TlsVersion::v1_2);
+    CHECK(oldest_tls("tls-version-min 1.3\ncompat-mode 2.3.6") == TlsVersion::v1_3);
+    CHECK(oldest_tls("compat-mode 2.3.6\ntls-version-min 1.3") == TlsVersion::v1_3);
+}
+
+TEST_CASE("a server cannot echo without bound") {
+    const Config own = config_from_text(client_lines + "echo my \"own text\"");
+    CHECK(own.echoes == Strings{"my own text"});
+    Strings pushed(1000, "echo again");
+    pushed.front() = "echo " + std::string(1025, 'x');
+    const Config config = apply_push(own, pushed);
+    CHECK(config.echoes == Strings(256, "again"));
+    check_mentions(remarks_of(config), "the limit is 256 lines");
 }
 
 TEST_CASE("our own flags reach the configuration") {

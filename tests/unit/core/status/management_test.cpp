@@ -67,6 +67,78 @@ TEST_CASE_FIXTURE(ManagedServer, "management kills clients and throws signals") 
     CHECK(process.signals == std::vector{Signal::usr1});
 }
 
+TEST_CASE_FIXTURE(ManagedServer, "management changes settings, but only to values that exist") {
+    CHECK(front.say("verb 4") == "SUCCESS: verb level changed\r\n");
+    CHECK(front.say("mute 40") == "SUCCESS: mute level changed\r\n");
+    CHECK(front.say("auth-retry nointeract") == "SUCCESS: auth-retry parameter changed\r\n");
+    for (const char* line : {"verb 16", "verb -1", "verb x", "mute -1", "mute 99999999999", "auth-retry often"}) {
+        CHECK_MESSAGE(front.say(line).starts_with("ERROR: "), line);
+    }
+    CHECK(front.say("verb") == "SUCCESS: verb=4\r\n");
+    CHECK(front.say("mute") == "SUCCESS: mute=40\r\n");
+    CHECK(front.say("auth-retry") == "SUCCESS: auth-retry=nointeract\r\n");
+}
+
+TEST_CASE_FIXTURE(ManagedServer, "management keeps the last 100 echoes, as text") {
+    for (int count = 0; count < 150; ++count) management.echoed(std::to_string(count));
+    const std::string history = front.say("echo all");
+    CHECK(history.starts_with("5000,50\r\n"));
+    CHECK(history.ends_with("5000,149\r\nEND\r\n"));
+    front.say("echo on");
+    management.echoed("a\n>HOLD:");
+    CHECK(front.caller.take() == ">ECHO:5000,a\\x0a>HOLD:\r\n");
+}
+
+TEST_CASE_FIXTURE(ManagedServer, "a question about dialling stays open until it gets an answer that can be used") {
+    const auto refuses = [&](std::initializer_list<const char*> lines) {
+        for (const char* line : lines) CHECK_MESSAGE(front.say(line).starts_with("ERROR: "), line);
+        CHECK(process.answers.empty());
+    };
+    refuses({"remote ACCEPT", "proxy NONE", "remote-entry-get x", "remote-entry-get 0 -1"});
+    SUBCASE("remote") {
+        management.ask_where_to_dial({{DialQuestion::About::remote, 1, process.connections[1]}});
+        CHECK(FrontEnd{management}.greeting.ends_with(">REMOTE:b.test,443,tcp6-client\r\n"));
+        front.caller.take();
+        refuses({"proxy NONE", "remote OK", "remote ACCEPT x", "remote MOD c.test", "remote MOD c.test 0",
+                 "remote MOD 'c, d' 1", "remote SKIP 0", "remote SKIP -1"});
+        CHECK(front.say("remote MOD c.test 8") == "SUCCESS: remote command succeeded\r\n");
+        CHECK(process.answers.at(0).remote.host == "c.test");
+        CHECK(process.answers.at(0).remote.port == 8);
+    }
+    SUBCASE("proxy") {
+        management.ask_where_to_dial({{DialQuestion::About::proxy, 0, process.connections[0]}});
+        CHECK(front.caller.take() == ">PROXY:1,UDP,a.test\r\n");
+        refuses({"remote ACCEPT", "proxy FTP p 1", "proxy HTTP p 8080", "proxy SOCKS p", "proxy SOCKS p 1 nct",
+                 "proxy SOCKS p 65536", "proxy NONE p"});
+        CHECK(front.say("proxy SOCKS fe00::1 1080") == "SUCCESS: proxy command succeeded\r\n");
+        CHECK(process.answers.at(0).remote.proxy.value().host == "fe00::1");
+    }
+    process.answers.clear();
+    refuses({"remote ACCEPT", "proxy NONE"});
+}
+
+TEST_CASE("a caller without the password sets nothing off by hanging up") {
+    FakeProcess process;
+    Management management{process, {.password = "sesame", .restart_on_leave = true, .forget_on_leave = true}, 1};
+    FrontEnd{management}.dialogue.handle_hang_up();
+    CHECK(process.signals.empty());
+    CHECK(process.forgettings == 0);
+
+    FrontEnd owner{management};
+    owner.say("sesame");
+    owner.dialogue.handle_hang_up();
+    CHECK(process.signals == std::vector{Signal::usr1});
+    CHECK(process.forgettings == 1);
+}
+
+TEST_CASE("the front end of management-client does not hurry a stop by hanging up") {
+    FakeProcess process;
+    process.tunnel.state = TunnelState::stopping;
+    Management management{process, {.connects = true}, 1};
+    FrontEnd{management}.dialogue.handle_hang_up();
+    CHECK(process.signals.empty());
+}
+
 TEST_CASE_FIXTURE(ManagedServer, "management hangs up on a browser") {
     CHECK(front.say("POST / HTTP/1.1").empty());
     CHECK(front.caller.hung_up);

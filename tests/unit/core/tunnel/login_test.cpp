@@ -105,6 +105,81 @@ TEST_CASE("a fresh start is not ended by an earlier attempt's refusal") {
     CHECK_FALSE(client.exit_code());
 }
 
+TEST_CASE("RESTART without [P] has the password asked for again, where there is somebody to ask") {
+    struct Case {
+        std::string order;
+        std::string flags;
+        std::string pushed;
+        bool is_attended;
+        bool asks;
+    };
+    for (const Case& each : std::vector<Case>{{"RESTART", "", "", true, true},
+                                              {"RESTART,[N]Please", "", "", true, true},
+                                              {"RESTART,[P]", "", "", true, false},
+                                              {"RESTART,[NP]", "", "", true, false},
+                                              {"RESTART", "", "", false, false},
+                                              {"RESTART", "login", "", true, false},
+                                              {"RESTART", "--auth-retry nointeract", "", true, false},
+                                              {"RESTART", "", ",auth-token ticket", true, false}}) {
+        Internet internet;
+        INFO(each.order, " ", each.flags, each.pushed, " ", each.is_attended);
+        std::optional<ScriptedNode> first{std::in_place, internet, tls_server, server_endpoint};
+        ClientNode client{internet, tls_client() + "--auth-user-pass " + each.flags, 1, at_a_terminal};
+        if (each.flags != "login") log_in(client, "hunter2");
+        REQUIRE(internet.run_until([&] { return first->count<session::KeyMessageReceived>() == 1; }));
+        first->introduce();
+        first->say("PUSH_REPLY,ifconfig 10.8.0.2 10.8.0.1,cipher AES-256-GCM" + each.pushed);
+        REQUIRE(internet.run_until([&] { return client.connected(); }));
+
+        if (!each.is_attended) client.circumstances.asker = Machine::Asker::nobody;
+        const std::size_t questions = client.effects.count<effect::AskTerminal>();
+        first->say(each.order);
+        REQUIRE(internet.run_until([&] { return !client.connected(); }));
+        first.reset();
+        const ServerNode second{internet, checking_server, taking(each.pushed.empty() ? "hunter2" : "ticket")};
+        internet.run_for(5s);
+        CHECK((client.effects.count<effect::AskTerminal>() > questions) == each.asks);
+        CHECK(client.connected() == !each.asks);
+    }
+}
+
+TEST_CASE("our server never costs its clients their password") {
+    Internet internet;
+    std::string flags = checking_server;
+    SUBCASE("one remote") {}
+    SUBCASE("the next remote") {
+        flags += "--explicit-exit-notify 2";
+    }
+    SUBCASE("a time limit") {
+        flags += "--session-timeout 7";
+    }
+    ServerNode server{internet, flags, taking("right")};
+    server.flags_on_disk = flags;
+    ClientNode client{internet, tls_client() + "--auth-user-pass", 1, at_a_terminal};
+    log_in(client, "right");
+    for (const Signal signal : {Signal::usr1, Signal::hup}) {
+        internet.run_for(10s);
+        const std::size_t connections = client.count<peering::Connected>();
+        server.feed(signal);
+        CHECK(internet.run_until([&] { return client.count<peering::Connected>() > connections; }));
+    }
+    CHECK(client.effects.count<effect::AskTerminal>() == 2);
+}
+
+TEST_CASE("a password that is to be forgotten is not sent again, and nor is its token") {
+    Internet internet;
+    const ServerNode server{internet, checking_server + "--auth-gen-token", taking("right")};
+    ClientNode client{internet, tls_client() + "--auth-user-pass --auth-retry nointeract", 1, at_a_terminal};
+    log_in(client, "right");
+    REQUIRE(internet.run_until([&] { return client.connected(); }));
+    client.feed(input::ForgetPasswords{});
+    client.feed(Signal::usr1);
+    internet.run_for(5s);
+    CHECK_FALSE(client.connected());
+    log_in(client, "right");
+    CHECK(internet.run_until([&] { return client.connected(); }));
+}
+
 TEST_CASE("a stop withdraws the question") {
     Internet internet;
     ClientNode client{internet, tls_client() + "--auth-user-pass", 1, at_a_terminal};

@@ -83,6 +83,7 @@ public:
     /// Those that have been started.
     [[nodiscard]] std::vector<Script> runs_of(Hook hook) const;
 
+    using Machine::front_end;
     Circumstances circumstances;
     HostState host;
     std::string flags_on_disk;  ///< for the next Reread
