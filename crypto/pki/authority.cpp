@@ -158,6 +158,13 @@ std::vector<RevokedSerial> read_own_crl(const InputFile& crl, const InputFile& c
     return revoked;
 }
 
+std::string certificate_to_pem(Bytes der) {
+    const Bio bio{ensured(BIO_new(BIO_s_mem()))};
+    if (!der.empty())
+        ensure(PEM_write_bio(bio.get(), PEM_STRING_X509, "", der.data(), static_cast<long>(der.size())) > 0);
+    return std::string{written_text(bio)};
+}
+
 std::vector<CertificateInfo> describe_certificates(const InputFile& file) {
     std::vector<CertificateInfo> descriptions;
     for (const Certificate& certificate : read_certificates(file)) descriptions.push_back(describe(certificate.get()));

@@ -53,6 +53,9 @@ private:
 /// Throws ConfigError unless the holder of `ca_certificate` signed it.
 std::vector<RevokedSerial> read_own_crl(const InputFile& crl, const InputFile& ca_certificate);
 
+/// Checks nothing.
+std::string certificate_to_pem(Bytes der);
+
 /// Every certificate of a PEM file, in order. Throws ConfigError if there is none.
 std::vector<CertificateInfo> describe_certificates(const InputFile& file);
 

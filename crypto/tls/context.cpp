@@ -147,6 +147,7 @@ std::vector<Expiry> TlsContext::expiries() const {
 
 std::vector<std::string> TlsContext::warnings(UnixTime now) const {
     std::vector<std::string> warnings = state_->revoked->remarks();
+    warnings.insert(warnings.end(), state_->credentials.warnings.begin(), state_->credentials.warnings.end());
     for (const auto& [what, when] : expiries()) {
         if (when > now + expiry_notice) break;
         warnings.push_back(

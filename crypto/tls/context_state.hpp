@@ -23,6 +23,8 @@ struct LoadedCredentials {
     std::vector<CertificateInfo> own_chain;  ///< our certificate, if we have one, then those sent with it
     std::vector<CertificateInfo> authorities;
     std::vector<Certificate> authority_certificates;
+    bool key_is_external = false;
+    std::vector<std::string> warnings;
 };
 
 /// Loads the trusted CAs, then our certificate, and its key last. Throws ConfigError or PassphraseError.

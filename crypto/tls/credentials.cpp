@@ -5,6 +5,7 @@
 
 #include "core/base/format.hpp"
 #include "crypto/pki/pem.hpp"
+#include "crypto/tls/external_key.hpp"
 
 namespace vpn::crypto {
 namespace {
@@ -22,10 +23,10 @@ public:
 
         if (settings_.pkcs12) {
             load_pkcs12(*settings_.pkcs12);
-        } else if (settings_.cert && settings_.key) {
-            load_certificate_and_key(*settings_.cert, *settings_.key);
+        } else if (settings_.cert) {
+            load_certificate_and_key(*settings_.cert);
         }
-        if (settings_.extra_certs) send_along(extra, *settings_.extra_certs);
+        if (settings_.extra_certs && !loaded_.own_chain.empty()) send_along(extra, *settings_.extra_certs);
         if (loaded_.own_chain.size() == 1) complete_chain_from_authorities();
         require_way_to_verify();
         return std::move(loaded_);
@@ -33,7 +34,7 @@ public:
 
 private:
     void require_complete_identity() const {
-        if (settings_.pkcs12) return;
+        if (settings_.pkcs12 || settings_.external_key) return;
         if (settings_.cert && !settings_.key) throw settings_.cert->error("has no private key", "add 'key FILE'");
         if (settings_.key && !settings_.cert) throw settings_.key->error("has no certificate", "add 'cert FILE'");
         if (settings_.cert) return;
@@ -73,13 +74,37 @@ private:
         }
     }
 
-    void load_certificate_and_key(const InputFile& certificate_file, const InputFile& key_file) {
+    void load_certificate_and_key(const InputFile& certificate_file) {
         std::vector<Certificate> chain = read_certificates(certificate_file);
         const Certificate own = std::move(chain.front());
         chain.erase(chain.begin());
         present(own, certificate_file);
         send_along(chain, certificate_file);
-        use_key(own, read_private_key(key_file, settings_.passphrase), key_file);
+        if (settings_.external_key) return use_external_key(own, certificate_file, *settings_.external_key);
+        use_key(own, read_private_key(settings_.key.value(), settings_.passphrase), *settings_.key);
+    }
+
+    void use_external_key(const Certificate& certificate, const InputFile& file, const ExternalKey& holder) {
+        EVP_PKEY* public_key = X509_get0_pubkey(certificate.get());
+        const bool is_rsa = EVP_PKEY_is_a(public_key, "RSA") == 1;
+        if (!is_rsa && EVP_PKEY_is_a(public_key, "EC") != 1) {
+            throw file.error("is for a kind of key that cannot be held elsewhere", "use an RSA or EC key");
+        }
+        use_key(certificate, external_key_for(public_key), file);
+        loaded_.key_is_external = true;
+        if (is_rsa && !holder.can_do_pss) do_without_pss(holder.where);
+    }
+
+    /// TLS 1.3 cannot, and a server's list of signatures would bind its clients too.
+    void do_without_pss(const std::string& where) {
+        constexpr std::string_view fix = "add `pss` or `nopadding`, if the management client can do either";
+        if (settings_.role == TlsRole::server || settings_.min_version == TlsVersion::v1_3) {
+            throw ConfigError{where, "an RSA key must sign with PSS in TLS 1.3, and on a server", fix};
+        }
+        ensure(SSL_CTX_set1_client_sigalgs_list(context_, "RSA+SHA256:RSA+SHA384:RSA+SHA512") == 1);
+        if (settings_.max_version < TlsVersion::v1_3) return;
+        ensure(SSL_CTX_set_max_proto_version(context_, TLS1_2_VERSION) == 1);
+        loaded_.warnings.push_back(fmt::format("{}: without PSS, an RSA key allows only TLS 1.2; {}", where, fix));
     }
 
     void load_pkcs12(const InputFile& file) {

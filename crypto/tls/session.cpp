@@ -4,6 +4,7 @@
 
 #include "core/base/format.hpp"
 #include "crypto/tls/context_state.hpp"
+#include "crypto/tls/external_key.hpp"
 #include "crypto/tls/failure.hpp"
 
 namespace vpn::crypto {
@@ -60,6 +61,7 @@ struct TlsSession::Connection {
     Ciphertext ciphertext;
     PeerVerdict verdict;
     Owned<SSL, SSL_free> ssl;
+    std::unique_ptr<PausableHandshake> pausable;  ///< with an external key; it must go before the rest
     State state = State::handshaking;
     bool has_finished_handshake = false;
     TlsFailure failure;
@@ -80,6 +82,7 @@ struct TlsSession::Connection {
             const std::vector<CertificateInfo>& own = context->state_->credentials.own_chain;
             TlsFailure why =
                 explain_tls_failure({context->role(), context->uses_psk(), own.empty() ? nullptr : own.data()});
+            if (pausable && !pausable->problem().empty()) why = {TlsFailure::Kind::protocol, pausable->problem()};
             fail(verdict.refusal.empty() ? std::move(why)
                                          : TlsFailure{TlsFailure::Kind::peer_untrusted, verdict.refusal});
         } else if (ciphertext.output.size() > max_backlog) {
@@ -90,7 +93,8 @@ struct TlsSession::Connection {
 
     void continue_handshake() {
         ERR_clear_error();
-        if (!settle(SSL_do_handshake(ssl.get()))) return;
+        const std::optional<int> result = pausable ? pausable->run() : SSL_do_handshake(ssl.get());
+        if (!result || !settle(*result)) return;
         if (context->uses_psk() && SSL_session_reused(ssl.get()) != 1) return fail(peer_lacks_psk(context->role()));
         state = State::established;
         has_finished_handshake = true;
@@ -105,6 +109,9 @@ TlsSession::TlsSession(std::shared_ptr<const TlsContext> context) : connection_{
     ensure(SSL_set_app_data(ssl, &connection.verdict) == 1);
     BIO* bio = new_ciphertext_bio(connection.ciphertext);
     SSL_set_bio(ssl, bio, bio);
+    if (connection.context->state_->credentials.key_is_external) {
+        connection.pausable = std::make_unique<PausableHandshake>(ssl);
+    }
     if (connection.context->role() == TlsRole::server) {
         SSL_set_accept_state(ssl);
     } else {
@@ -123,6 +130,16 @@ void TlsSession::feed(Bytes ciphertext) {
     if (input.size() + ciphertext.size() > max_backlog) return connection_->fail_by_backlog();
     Writer{input}.bytes(ciphertext);
     if (state() == State::handshaking) connection_->continue_handshake();
+}
+
+std::shared_ptr<SignatureJob> TlsSession::signature_job() const {
+    return connection_->pausable && state() == State::handshaking ? connection_->pausable->job() : nullptr;
+}
+
+bool TlsSession::resume() {
+    if (const auto job = signature_job(); !job || !job->reply) return false;
+    connection_->continue_handshake();
+    return true;
 }
 
 Buffer TlsSession::take_output(std::size_t limit) {

@@ -12,6 +12,7 @@
 namespace vpn::crypto {
 
 class TlsContext;
+struct SignatureJob;
 
 struct TlsFailure {
     enum class Kind {
@@ -46,6 +47,11 @@ public:
     /// The next bytes of our stream, up to `limit`.
     Buffer take_output(std::size_t limit = std::numeric_limits<std::size_t>::max());
     [[nodiscard]] std::size_t output_size() const;
+
+    /// With an external key, the signature that the handshake waits for; else null. Give it its reply, and resume().
+    [[nodiscard]] std::shared_ptr<SignatureJob> signature_job() const;
+    /// False, with nothing done, unless a job has its reply.
+    bool resume();
 
     /// Sends exactly one record of 1 to max_record_size bytes. False, with nothing sent, unless established.
     bool write(Bytes plaintext);

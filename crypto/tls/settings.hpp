@@ -42,6 +42,12 @@ struct Revocations {
     std::vector<std::string> serials;  ///< the `dir` form: the folder's file names, which are decimal serial numbers
 };
 
+/// Somebody else holds our private key, and signs for us.
+struct ExternalKey {
+    std::string where;
+    bool can_do_pss = true;
+};
+
 /// Everything that a TlsContext is made of. Members are named for OpenVPN's directives.
 struct TlsSettings {
     TlsRole role = TlsRole::client;
@@ -53,6 +59,7 @@ struct TlsSettings {
     std::vector<InputFile> capath;  ///< the folder's files that are named HASH.N; its CRLs are among `revocations`
     std::optional<InputFile> cert;
     std::optional<InputFile> key;
+    std::optional<ExternalKey> external_key;  ///< in place of `key`; without `cert`, only the rest is checked
     std::optional<InputFile> extra_certs;
     std::optional<InputFile> pkcs12;  ///< binary or base64; its CAs are trusted unless `ca` or `capath` is given
     std::optional<InputFile> dh;      ///< absent for `dh none`

@@ -1,8 +1,11 @@
 #include "tests/unit/support/test_pki.hpp"
 
+#include <openssl/rsa.h>
+
 #include <ctime>
 
 #include "crypto/kdf.hpp"
+#include "crypto/pki/pem.hpp"
 
 namespace vpn::test {
 namespace {
@@ -63,6 +66,26 @@ std::shared_ptr<crypto::TlsContext> TestPki::server_context(const std::string& n
 
 std::shared_ptr<crypto::TlsContext> TestPki::client_context(const std::string& name) const {
     return std::make_shared<crypto::TlsContext>(settings(crypto::TlsRole::client, client(name)));
+}
+
+KeyReply sign_as_holder(std::string_view key, const SignatureRequest& request, bool raw) {
+    using crypto::ensure;
+    const crypto::Key held = crypto::read_private_key(input_file(key), std::nullopt);
+    const crypto::Owned<EVP_PKEY_CTX, EVP_PKEY_CTX_free> context{EVP_PKEY_CTX_new(held.get(), nullptr)};
+    ensure(EVP_PKEY_sign_init(context.get()) == 1);
+    if (raw) {
+        ensure(EVP_PKEY_CTX_set_rsa_padding(context.get(), RSA_NO_PADDING) == 1);
+    } else if (request.scheme == SignatureRequest::Scheme::rsa_pss) {
+        ensure(EVP_PKEY_CTX_set_rsa_padding(context.get(), RSA_PKCS1_PSS_PADDING) == 1 &&
+               EVP_PKEY_CTX_set_signature_md(context.get(), EVP_get_digestbyname(request.hash.c_str())) == 1 &&
+               EVP_PKEY_CTX_set_rsa_pss_saltlen(context.get(), RSA_PSS_SALTLEN_DIGEST) == 1);
+    }
+    const Buffer& input = raw ? request.padded : request.digest;
+    Buffer signature(static_cast<std::size_t>(EVP_PKEY_get_size(held.get())));
+    std::size_t size = signature.size();
+    ensure(EVP_PKEY_sign(context.get(), signature.data(), &size, input.data(), input.size()) == 1);
+    signature.resize(size);
+    return {KeyReply::Outcome::done, signature};
 }
 
 std::shared_ptr<crypto::TlsContext> psk_context(crypto::TlsRole role, const crypto::KeyBlock& static_key) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/base/signature.hpp"
 #include "crypto/pki/authority.hpp"
 #include "crypto/tls/context.hpp"
 
@@ -43,6 +44,9 @@ private:
     crypto::Credential ca_;
     crypto::Authority authority_;
 };
+
+/// What the holder of this PEM key answers. With `raw`, an RSA key signs the padded form.
+KeyReply sign_as_holder(std::string_view key, const SignatureRequest& request, bool raw = false);
 
 /// The context of the forward-secret --secret mode.
 std::shared_ptr<crypto::TlsContext> psk_context(crypto::TlsRole role, const crypto::KeyBlock& static_key);
