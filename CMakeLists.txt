@@ -6,6 +6,7 @@ option(VPN_FUZZ "Link the fuzz targets with libFuzzer (needs clang)" OFF)
 option(VPN_WERROR "Treat warnings as errors" OFF)
 option(VPN_WITH_IPSEC_MB "Use Intel IPsec-MB where it is installed" ON)
 option(VPN_WITH_LZO "Use liblzo2, which is GPL, where it is installed" ON)
+option(VPN_WITH_PKCS11 "Use smartcards, through p11-kit, where it is installed" ON)
 option(VPN_PORTABLE "Link all but the C library statically" OFF)
 set(VPN_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 

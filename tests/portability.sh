@@ -67,7 +67,8 @@ check_oldest() (
 
 check_latest() {
     from_conda "$work/conda" openssl asio cli11 fmt
-    test_against "$work/conda" latest -DCMAKE_CXX_COMPILER=clang++ -DVPN_WITH_IPSEC_MB=OFF -DVPN_WITH_LZO=OFF
+    test_against "$work/conda" latest -DCMAKE_CXX_COMPILER=clang++ -DVPN_WITH_IPSEC_MB=OFF -DVPN_WITH_LZO=OFF \
+        -DVPN_WITH_PKCS11=OFF
 }
 
 # cross_build NAME ARCHITECTURE TRIPLET [CMAKE_ARGUMENT...]

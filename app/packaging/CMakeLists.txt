@@ -14,5 +14,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS procps)  # the units run ps
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS libp11-kit0)  # loaded only for a smartcard
 set(CPACK_PACKAGE_DESCRIPTION "A client, a server and a certificate authority in one program.")
 include(CPack)

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "core/base/text.hpp"
+#include "platform/card/card_process.hpp"
 #include "platform/helper/checks.hpp"
 #include "platform/helper/plugin_process.hpp"
 #include "platform/host/dns.hpp"
@@ -88,6 +89,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     // A plugin that has given up root is no more trusted.
     if (const auto reply = codec::decode<PluginReply>({data, size}))
         require(codec::encode(*reply) == to_buffer({data, size}));
+    static_cast<void>(decode_card_request({data, size}));
     const std::optional<Request> request = decode_request({data, size});
     if (!request) return 0;
     require(encode_request(*request) == to_buffer({data, size}));
