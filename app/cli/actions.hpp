@@ -21,6 +21,8 @@ void print_help(std::string_view topic);
 void print_version();
 void print_ciphers();
 void print_digests();
+/// Given the words after --show-pkcs11-ids.
+void print_card_ids(const std::vector<std::string>& arguments);
 
 /// Writes to standard output, and does not let a full disk pass.
 void print(std::string_view text);

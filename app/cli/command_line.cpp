@@ -73,6 +73,9 @@ int dispatch(const Arguments& arguments) {
         print_ciphers();
     } else if (has_flag(arguments, "--show-digests")) {
         print_digests();
+    } else if (const auto flag = std::ranges::find(arguments, "--show-pkcs11-ids"); flag != arguments.end()) {
+        print_card_ids({flag + 1, std::find_if(flag + 1, arguments.end(),
+                                               [](const std::string& word) { return word.starts_with("--"); })});
     } else if (has_flag(arguments, "--genkey")) {
         generate_key(arguments);
     } else if (has_flag(arguments, "--mktun")) {

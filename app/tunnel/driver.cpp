@@ -13,6 +13,7 @@
 #include "app/ops/logging.hpp"
 #include "app/ops/operations.hpp"
 #include "app/ops/startup.hpp"
+#include "app/tunnel/card.hpp"
 #include "app/tunnel/data_plane.hpp"
 #include "app/tunnel/resolver.hpp"
 #include "app/tunnel/terminal.hpp"
@@ -302,6 +303,18 @@ private:
                                                 });
     }
 
+    void carry_out(const effect::UseKey& order) {
+        const auto done = [this, ticket = order.ticket](KeyReply reply) {
+            feed(input::KeyUsed{ticket, std::move(reply)});
+        };
+        if (surroundings_.card != nullptr) {
+            if (!card_) card_.emplace(io_, *surroundings_.card);
+            return card_->ask(order, done);
+        }
+        operations_->ready();  // whoever is to answer may be waiting for us to start
+        operations_->management()->ask_key_holder(tunnel_->config().tls.external_key.value(), order.signature, done);
+    }
+
     void carry_out(const effect::StopAsking& /*order*/) {
         terminal_.cancel();
         if (Management* management = operations_->management()) management->cancel_question();
@@ -351,6 +364,7 @@ private:
     Watch doorbell_{io_, host_.doorbell(), [this] { return collect_scripts(); }};
     Timer timer_{io_, [this] { feed(input::Timeout{}); }};
 
+    std::optional<CardLine> card_;
     std::optional<DataPlane> plane_;
     std::optional<Tunnel> tunnel_;
     std::optional<Operations> operations_;

@@ -5,8 +5,9 @@
 #include "core/tunnel/messages.hpp"
 
 namespace vpn::platform {
+class CardProcess;
 class Host;
-}
+}  // namespace vpn::platform
 
 namespace vpn::app {
 
@@ -17,6 +18,7 @@ struct Surroundings {
     Startup& startup;
     std::function<Config()> read_config;
     std::function<void()> first_connected;  ///< may be empty
+    platform::CardProcess* card = nullptr;  ///< if the key is on one
 };
 
 /// Runs the control thread, which decides nothing: it turns signals, packets, finished scripts and one timer into a

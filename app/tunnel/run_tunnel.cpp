@@ -6,6 +6,7 @@
 
 #include "app/ops/startup.hpp"
 #include "app/plugins/plugin.hpp"
+#include "app/tunnel/card.hpp"
 #include "app/tunnel/driver.hpp"
 #include "app/tunnel/resolver.hpp"
 #include "app/tunnel/setup.hpp"
@@ -21,10 +22,12 @@
 namespace vpn::app {
 namespace {
 
-/// Nothing if a passphrase must be asked for, which a management client can only be once the loop runs.
+/// Nothing if a passphrase or certificate must be asked for, which a management client can only be once the loop runs.
 std::optional<Keys> keys_without_passphrase(const Config& config) {
     try {
-        return load_keys(config);
+        Keys keys = load_keys(config);
+        if (config.tls.external_key && config.tls.external_key->gives_certificate) return std::nullopt;
+        return keys;
     } catch (const crypto::PassphraseError& error) {
         if (error.was_given()) throw;
         return std::nullopt;
@@ -103,10 +106,11 @@ int run_tunnel(const std::vector<std::string>& arguments, const RunOptions& opti
         host->set_policy(first_policy);
         if (!lock.empty()) host->call(request::RemoveAtExit{lock});
         if (!config.process.chroot.empty()) resolve_servers(config, memory);
+        const std::unique_ptr<platform::CardProcess> card = start_card_process(config);
         give_up_privilege(config);
         inherit_kill_switch(*host, config, memory);
         const FileReader files_later = helper_files(*host, files.working_directory);
-        drive_tunnel({*host, startup, [&] { return source.load(files_later); }, options.connected}, config,
+        drive_tunnel({*host, startup, [&] { return source.load(files_later); }, options.connected, card.get()}, config,
                      std::move(memory));
         host.reset();
         return static_cast<int>(ExitCode::success);

@@ -8,6 +8,7 @@
 
 #include "app/ops/operations.hpp"
 #include "app/plugins/plugin.hpp"
+#include "app/tunnel/card.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
@@ -116,6 +117,7 @@ void check_paths(Config& config, const FaultHandler& on_fault) {
     for (const auto& entry : config.scripts.commands) attempt(on_fault, [&] { check_script(entry.second); });
     for (const PluginConfig& plugin : config.scripts.plugins) attempt(on_fault, [&] { check_plugin(plugin); });
     for (const auto& folder : config.folders) attempt(on_fault, [&] { check_folder(folder.first, folder.second); });
+    attempt(on_fault, [&] { check_card_modules(config); });
     for (const std::string& path : std::set(config.secret_files.begin(), config.secret_files.end())) {
         if (is_open_to_others(path))
             config.warnings.push_back(fmt::format("other users can read '{}'; run chmod 600 on it", path));

@@ -137,6 +137,7 @@ void ClientSession::advance(Instant now) {
                        [&](const session::KeyMessageReceived& received) { handle_key_message(received.message, now); },
                        [&](const session::Text& message) { handle_text(message.text, now); },
                        [&](const session::Renegotiating&) { keyed_.value().rotation.handle_renegotiating(); },
+                       [&](const session::NeedSignature& need) { events_.push(peering::NeedSignature{need.job}); },
                        [&](const session::Failed& failed) {
                            end({failed.revoked ? Cause::auth_failed : Cause::tls_failed, failed.reason});
                        },

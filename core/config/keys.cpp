@@ -60,6 +60,15 @@ Keys load_keys(const Config& config, std::optional<std::string_view> passphrase,
     return keys;
 }
 
+Config with_certificate(Config config, std::string_view certificate) {
+    const std::optional<ExternalKeyConfig>& key = config.tls.external_key;
+    if (!key || !key->gives_certificate) return config;
+    crypto::TlsSettings& settings = config.tls.settings;
+    settings.cert = {settings.external_key.value().where, key->certificate.empty() ? key->uri : key->certificate,
+                     crypto::SecretText{certificate}};
+    return config;
+}
+
 std::vector<std::string> authority_files(const std::string& folder, const std::vector<std::string>& names) {
     std::vector<std::string> paths;
     for (const std::string& first : names) {

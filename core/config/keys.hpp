@@ -43,6 +43,9 @@ struct Keys {
 Keys load_keys(const Config& config, std::optional<std::string_view> passphrase = std::nullopt,
                const FaultHandler& on_fault = {});
 
+/// With the PEM certificate that the holder of an external key has given.
+Config with_certificate(Config config, std::string_view certificate);
+
 // Of the files in a `capath`, only those that `openssl rehash` names count. Each function takes the folder's sorted
 // names, and gives paths.
 

@@ -145,6 +145,9 @@ void Session::receive(ControlPacket packet) {
 
 void Session::read_tls() {
     using State = crypto::TlsSession::State;
+    if (const auto job = key_->tls.signature_job(); job && !std::exchange(key_->signature_asked, true)) {
+        events_.push(session::NeedSignature{job});
+    }
     if (key_->tls.state() == State::established && !std::exchange(key_->tls_reported, true)) {
         events_.push(session::TlsEstablished{});
     }
@@ -178,7 +181,9 @@ void Session::fail(std::string reason, bool revoked) {
 }
 
 void Session::handle_timeout(Instant now) {
+    if (!failed_ && key_->tls.resume()) read_tls();
     if (now < key_->deadline) return;
+    if (key_->tls.signature_job()) return fail("the holder of our key did not sign in time (hand-window)");
     if (key_->id != 0) return fail("a renegotiation did not finish in time");
     fail(key_->tls_reported ? "authentication did not finish in time"
                             : "the TLS handshake did not finish in time; if the path drops large packets, lower "

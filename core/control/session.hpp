@@ -27,13 +27,17 @@ struct Text {
 };
 /// The peer has begun the next key.
 struct Renegotiating {};
+/// Our key is held elsewhere. Once the job has its reply, call handle_timeout().
+struct NeedSignature {
+    std::weak_ptr<crypto::SignatureJob> job;
+};
 /// The session is of no more use, except to deliver a TLS alert.
 struct Failed {
     std::string reason;
     bool revoked = false;  ///< the peer, which has proved who it is, says that our certificate is
 };
 
-using Event = std::variant<TlsEstablished, KeyMessageReceived, Text, Renegotiating, Failed>;
+using Event = std::variant<TlsEstablished, KeyMessageReceived, Text, Renegotiating, NeedSignature, Failed>;
 
 }  // namespace session
 
@@ -121,6 +125,7 @@ private:
         ReliableReceiver receiver;
         bool peer_began = false;
         bool reset_set_aside = false;
+        bool signature_asked = false;
         bool tls_reported = false;
         std::optional<KeySource> local;
         std::optional<KeySource> remote;

@@ -12,7 +12,8 @@ namespace vpn {
 
 namespace crypto {
 struct PeerIdentity;
-}
+struct SignatureJob;
+}  // namespace crypto
 struct Config;
 struct Keys;
 struct Notice;
@@ -70,6 +71,12 @@ struct VerifyServer {
 /// A handshake needs a user name and password and has none: give the Credentials some, and call handle_timeout().
 struct NeedLogin {};
 
+/// A handshake waits for the holder of our key: give the job its reply, and call handle_signed().
+struct NeedSignature {
+    std::weak_ptr<crypto::SignatureJob> job;
+    std::uint64_t session = 0;
+};
+
 /// The server wants something from the user while authentication is pending.
 struct Challenge {
     enum class Kind { text, url } kind;  ///< text is answered with answer_challenge(); a url is only shown
@@ -110,7 +117,7 @@ struct Ended {
 };
 
 using Event = std::variant<Connected, Delayed, Resumed, InDoubt, Stalled, Recovered, LinkUnused, VerifyServer,
-                           NeedLogin, Challenge, Ended>;
+                           NeedLogin, NeedSignature, Challenge, Ended>;
 
 }  // namespace peering
 
@@ -141,6 +148,7 @@ public:
     /// An address or route changed, or the machine woke: tells the peer where we are, and checks that it answers.
     virtual void handle_network_change(Instant /*now*/) {}
     virtual void handle_timeout(Instant now) = 0;
+    virtual void handle_signed(std::uint64_t /*session*/, Instant now) { handle_timeout(now); }
 
     /// Asks the peer for an answer, and goes on asking until one comes.
     virtual void check_path(Instant /*now*/) {}

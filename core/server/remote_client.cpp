@@ -79,6 +79,9 @@ void RemoteClient::advance(Instant now) {
                        [&](const session::KeyMessageReceived& received) { handle_key_message(received.message, now); },
                        [&](const session::Text& message) { handle_text(message.text, now); },
                        [&](const session::Renegotiating&) { keyed_.value().rotation.handle_renegotiating(); },
+                       [&](const session::NeedSignature& need) {
+                           state_.link_events.push(peering::NeedSignature{need.job, info_->id});
+                       },
                        [&](const session::Failed& failed) { close(failed.reason, {}, now); },
                    },
                    *event);

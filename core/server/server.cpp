@@ -259,6 +259,10 @@ void Server::handle_timeout(Instant now) {
     }
 }
 
+void Server::handle_signed(ClientId id, Instant now) {
+    with_client(id, now, [](RemoteClient&) {});
+}
+
 Instant Server::next_timeout() const {
     const auto oldest = silent_links_.oldest();
     return std::min(deadlines_.empty() ? never : deadlines_.begin()->first,

@@ -27,6 +27,7 @@ public:
     void handle_packet(const Path& path, Bytes packet, Instant now) override;
     void handle_notice(const Notice& notice, Instant now) override;
     void handle_timeout(Instant now) override;
+    void handle_signed(ClientId id, Instant now) override;
 
     // Answers to the questions of events.hpp. One that comes late, or twice, is passed over.
     void answer_key(ClientId id, const std::optional<Refusal>& refusal, Instant now);

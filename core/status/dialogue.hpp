@@ -45,12 +45,13 @@ enum class Signal : std::uint8_t { hup, interrupt, term, usr1, usr2 };
 /// A question for whoever is at the other end of the management interface.
 struct PasswordRequest {
     /// `challenge` is a question that the server asks while authentication is pending.
-    enum class Realm : std::uint8_t { auth, private_key, http_proxy, challenge };
+    enum class Realm : std::uint8_t { auth, private_key, http_proxy, challenge, card };
 
     Realm realm = Realm::auth;
     /// For `auth`, the front end then answers with the whole "SCRV1:..." text. For `challenge`, this is the question.
     std::string static_challenge;
     bool echo_challenge = false;
+    std::string card;  ///< its label
 };
 
 /// A private key's passphrase and the answer to a challenge come with no user name.

@@ -37,6 +37,10 @@ std::string_view management_log_flag(log::Level level) {
     return "D";
 }
 
+bool is_login_realm(PasswordRequest::Realm realm) {
+    return realm == PasswordRequest::Realm::auth || realm == PasswordRequest::Realm::http_proxy;
+}
+
 std::string first_address_of(const TunnelReport& report, Family family) {
     const auto found = std::ranges::find(report.addresses, family, [](const Network& n) { return n.address.family; });
     return found == report.addresses.end() ? "" : found->address.to_string();
@@ -59,8 +63,9 @@ std::string management_state_line(const TunnelReport& report) {
 Management::Management(ControlledProcess& process, const ManagementConfig& config, int status_format)
     : process_{process}, config_{config}, status_format_{status_format}, hold_{config.hold} {}
 
-std::string_view Management::name_of(PasswordRequest::Realm realm) {
-    switch (realm) {
+std::string Management::name_of(const PasswordRequest& request) {
+    switch (request.realm) {
+        case PasswordRequest::Realm::card: return printable(request.card) + " token";
         case PasswordRequest::Realm::auth: return "Auth";
         case PasswordRequest::Realm::private_key: return "Private Key";
         case PasswordRequest::Realm::challenge: return "Challenge";
@@ -136,8 +141,7 @@ void Management::front_end_left() {
 }
 
 void Management::ask_password(PasswordRequest request, PasswordHandler handler) {
-    using Realm = PasswordRequest::Realm;
-    const bool needs_username = request.realm == Realm::auth || request.realm == Realm::http_proxy;
+    const bool needs_username = is_login_realm(request.realm);
     question_ = Question{std::move(request), std::move(handler)};
     if (!needs_username) question_->username = "";
     announce(question_notice());
@@ -149,9 +153,8 @@ std::string Management::question_notice() const {
         return fmt::format(">INFOMSG:CR_TEXT:{}R:{}", request.echo_challenge ? "E," : "",
                            printable(request.static_challenge));
     }
-    std::string notice =
-        fmt::format(">PASSWORD:Need '{}' {}", name_of(request.realm),
-                    request.realm == PasswordRequest::Realm::private_key ? "password" : "username/password");
+    std::string notice = fmt::format(">PASSWORD:Need '{}' {}", name_of(request),
+                                     is_login_realm(request.realm) ? "username/password" : "password");
     if (!request.static_challenge.empty()) {
         notice += fmt::format(" SC:{:d},{}", request.echo_challenge, printable(request.static_challenge));
     }
@@ -169,7 +172,7 @@ void Management::deliver_answer_if_complete() {
 }
 
 void Management::password_rejected(PasswordRequest::Realm realm, std::string_view challenge) {
-    announce(fmt::format(">PASSWORD:Verification Failed: '{}'{}", name_of(realm),
+    announce(fmt::format(">PASSWORD:Verification Failed: '{}'{}", name_of({realm}),
                          challenge.empty() ? "" : fmt::format(" ['{}']", printable(challenge))));
 }
 

@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "core/base/log.hpp"
+#include "core/base/signature.hpp"
 #include "core/config/model/process.hpp"
+#include "core/config/model/security.hpp"
 #include "core/status/dialogue.hpp"
 
 namespace vpn {
@@ -46,6 +48,10 @@ public:
     /// A login waits, also for a front end that has yet to come, until it has its verdict or the client departs.
     void tell_of_client(const ClientNotice& notice, VerdictHandler handler);
 
+    /// Asks for a signature, or else for the certificate, in place of any earlier such question.
+    void ask_key_holder(const ExternalKeyConfig& key, std::optional<SignatureRequest> signature,
+                        std::function<void(KeyReply)> handler);
+
 private:
     friend class ManagementDialogue;
 
@@ -67,8 +73,13 @@ private:
         std::string notice;
         VerdictHandler handler;
     };
+    struct KeyQuestion {
+        ExternalKeyConfig key;
+        std::optional<SignatureRequest> signature;
+        std::function<void(KeyReply)> handler;
+    };
 
-    static std::string_view name_of(PasswordRequest::Realm realm);
+    static std::string name_of(const PasswordRequest& request);
 
     void record(History& history, std::string line);
     void announce(const std::string& notice);
@@ -92,6 +103,7 @@ private:
     std::optional<Question> question_;
     std::map<std::uint64_t, OpenLogin> logins_;  ///< by client
     std::optional<DialQuestion> dial_question_;
+    std::optional<KeyQuestion> key_question_;
 };
 
 /// One front end's connection to the management interface.
@@ -129,6 +141,14 @@ private:
     void reply(std::string_view lines);
     void show_history(const Management::History& history, std::string_view what, Arguments arguments);
     Management::Question& question_for(std::string_view realm, std::string_view part);
+
+    // An external key: management_signing.cpp.
+    void put_key_question();
+    void note_version(std::string_view version);
+    void take_key_answer(std::string_view command);
+    void certificate(Arguments /*arguments*/) { take_key_answer("certificate"); }
+    void pk_sig(Arguments /*arguments*/) { take_key_answer("pk-sig"); }
+    void rsa_sig(Arguments /*arguments*/) { take_key_answer("rsa-sig"); }
 
     // The commands. Each throws an Error to refuse.
     void bytecount(Arguments arguments);
@@ -174,6 +194,8 @@ private:
     Caller& caller_;
     bool admitted_ = false;
     bool release_asked_ = false;
+    std::optional<unsigned> version_;  ///< the front end's, once it has said so or had time to
+    bool has_key_question_ = false;
     std::optional<Block> block_;  ///< a command sets it to take the next lines
     std::set<const Management::History*> followed_;
     unsigned bytecount_period_ = 0;

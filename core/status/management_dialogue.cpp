@@ -41,6 +41,7 @@ std::span<const ManagementDialogue::Command> ManagementDialogue::commands() {
     static constexpr std::array table{
         Command{"auth-retry", "[none|nointeract|interact]", 0, 1, &Self::auth_retry},
         Command{"bytecount", "SECONDS", 1, 1, &Self::bytecount},
+        Command{"certificate", "", 0, 0, &Self::certificate},
         Command{"client-auth", "ID KEY_ID", 2, 2, &Self::client_auth},
         Command{"client-auth-nt", "ID KEY_ID", 2, 2, &Self::client_auth_nt},
         Command{"client-deny", "ID KEY_ID REASON [REASON_FOR_CLIENT]", 3, 4, &Self::client_deny},
@@ -58,11 +59,13 @@ std::span<const ManagementDialogue::Command> ManagementDialogue::commands() {
         Command{"mute", "[COUNT]", 0, 1, &Self::mute},
         Command{"password", "REALM PASSWORD", 2, 2, &Self::password},
         Command{"pid", "", 0, 0, &Self::pid},
+        Command{"pk-sig", "", 0, 0, &Self::pk_sig},
         Command{"proxy", "NONE|HTTP|SOCKS [HOST PORT [nct]]", 1, 4, &Self::proxy},
         Command{"quit", "", 0, 0, &Self::quit},
         Command{"remote", "ACCEPT|MOD HOST PORT|SKIP [COUNT]", 1, 3, &Self::remote},
         Command{"remote-entry-count", "", 0, 0, &Self::remote_entry_count},
         Command{"remote-entry-get", "all|INDEX [END]", 1, 2, &Self::remote_entry_get},
+        Command{"rsa-sig", "", 0, 0, &Self::rsa_sig},
         Command{"signal", "SIGHUP|SIGTERM|SIGUSR1|SIGUSR2", 1, 1, &Self::signal},
         Command{"state", "[on|off] [COUNT|all]", 0, 2, &Self::state},
         Command{"status", "[1|2|3]", 0, 1, &Self::status},
@@ -128,6 +131,7 @@ void ManagementDialogue::welcome() {
     reply(
         fmt::format(">INFO:OpenVPN Management Interface Version {} -- type 'help' for more info", management_version));
     for (const std::string& notice : management_.open_requests()) reply(notice);
+    put_key_question();
 }
 
 void ManagementDialogue::dispatch(const std::vector<std::string>& words) {
@@ -168,6 +172,7 @@ void ManagementDialogue::recorded(const Management::History& history, std::strin
 }
 
 void ManagementDialogue::tick() {
+    if (admitted_ && !version_) note_version("1");
     if (bytecount_period_ == 0 || ++ticks_ < bytecount_period_) return;
     ticks_ = 0;
     const TunnelReport report = process_.report(true);
@@ -267,7 +272,7 @@ void ManagementDialogue::show_history(const Management::History& history, std::s
 Management::Question& ManagementDialogue::question_for(std::string_view realm, std::string_view part) {
     std::optional<Management::Question>& question = management_.question_;
     if (!question) throw Error{fmt::format("no {} is currently needed at this time", part), ""};
-    const std::string_view needed = Management::name_of(question->request.realm);
+    const std::string needed = Management::name_of(question->request);
     if (realm != needed) throw Error{fmt::format("the {} that is needed is of type '{}'", part, needed), ""};
     reply(fmt::format("SUCCESS: '{}' {} entered, but not yet verified", needed, part));
     return *question;
@@ -322,7 +327,7 @@ void ManagementDialogue::status(Arguments arguments) {
 
 void ManagementDialogue::version(Arguments arguments) {
     // With a number the front end tells us its own version, and expects no reply.
-    if (!arguments.empty()) return;
+    if (!arguments.empty()) return note_version(arguments[0]);
     reply(fmt::format("OpenVPN Version: {}\nManagement Version: {}\nEND", status_title(), management_version));
 }
 

@@ -152,6 +152,13 @@ void Logins::unlock_keys(std::function<void()> then, int tries_left) {
              });
 }
 
+void Logins::ask_pin(const std::string& card, TextHandler handler) {
+    if (const auto& on_file = desk_.config->tls.settings.passphrase) return handler(*on_file);
+    require_terminal(fmt::format("the PIN of the card '{}'", card), "name a file that holds it with --askpass FILE");
+    ask_text({.realm = Realm::card, .card = card}, {fmt::format("Enter {} token Password:", card), false},
+             std::move(handler));
+}
+
 void Logins::ask_proxy_login(const std::string& proxy, const Login& known, Handler handler) {
     if (!known.password.empty()) return handler(known);
     if (asks_front_end()) return ask(effect::AskFrontEnd{{Realm::http_proxy}}, std::move(handler));

@@ -37,6 +37,8 @@ public:
 
     /// Asks for the private key's passphrase until the keys load, but not for ever.
     void unlock_keys(std::function<void()> then, int tries_left = 3);
+    /// A card's PIN: from the `askpass` file, or else asked for.
+    void ask_pin(const std::string& card, TextHandler handler);
     void ask_proxy_login(const std::string& proxy, const Login& known, Handler handler);
     /// A question of the server's.
     void ask_code(const std::string& question, bool echo, TextHandler handler);

@@ -5,6 +5,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/host.hpp"
+#include "core/base/signature.hpp"
 #include "core/config/keys.hpp"
 #include "core/data/notice.hpp"
 #include "core/status/dialogue.hpp"
@@ -19,6 +20,7 @@ using Ticket = std::uint64_t;
 struct Memory {
     std::optional<Keys> keys;  ///< nothing until a passphrase has been given
     std::optional<crypto::SecretText> passphrase;
+    std::string certificate;                                  ///< as the holder of an external key gave it
     std::map<std::string, std::vector<IpAddress>> addresses;  ///< the last good answer for each server's name
     /// By whom they were typed for. A daemon has let go of its terminal by the time of a SIGHUP.
     std::map<std::string, Login> logins;
@@ -59,6 +61,7 @@ struct PluginsOpened { std::vector<HookSet> hooks; };  ///< answers OpenPlugins,
 /// Answers RunScript, or a login of TellManagement.
 struct ScriptDone { Ticket ticket; ScriptResult result; };
 struct Answer { Login login; };  ///< a line from the terminal comes as the password
+struct KeyUsed { Ticket ticket; KeyReply reply; };  ///< a certificate comes as PEM, and a signature as TLS has it
 struct NetworkChanged {};        ///< or the machine has woken
 struct DeviceLost {};
 struct Reloaded { std::variant<Config, Error> config; };  ///< answers Reread
@@ -71,9 +74,10 @@ struct ReloadOrder {};
 struct CheckRevocations { std::string path; };
 // clang-format on
 
-using Input = std::variant<Start, Timeout, Packet, Notice, Accepted, LinkUp, LinkFailed, LinkDown, PortClosed, Resolved,
-                           HostDone, ScriptDone, Answer, NetworkChanged, DeviceLost, Signal, Reloaded, Fault, Kick,
-                           ReloadOrder, CheckRevocations, NamesServed, ForgetPasswords, DialAnswer, PluginsOpened>;
+using Input =
+    std::variant<Start, Timeout, Packet, Notice, Accepted, LinkUp, LinkFailed, LinkDown, PortClosed, Resolved, HostDone,
+                 ScriptDone, Answer, NetworkChanged, DeviceLost, Signal, Reloaded, Fault, Kick, ReloadOrder,
+                 CheckRevocations, NamesServed, ForgetPasswords, DialAnswer, PluginsOpened, KeyUsed>;
 
 }  // namespace input
 
@@ -106,6 +110,8 @@ struct CloseLink { LinkId link; };  ///< a UDP socket with a fixed port stays, a
 struct AskTerminal { std::string prompt; bool echo; };
 struct AskFrontEnd { PasswordRequest request; };
 struct StopAsking {};
+/// Asks the holder of an external key for a signature, or else to get ready and give the certificate.
+struct UseKey { Ticket ticket; std::optional<SignatureRequest> signature; std::optional<crypto::SecretText> pin; };
 /// For a front end. `challenge` is the server's whole "CRV1:..." text, if it sent one.
 struct Rejected { PasswordRequest::Realm realm; std::string challenge; };
 struct ShowInfo { std::string text; };
@@ -129,7 +135,7 @@ struct Exit { std::optional<Error> error; };
 using Effect =
     std::variant<ApplyHost, request::RunScript, Resolve, Listen, OpenLink, CancelLink, CloseLink, AskTerminal,
                  AskFrontEnd, StopAsking, Rejected, ShowInfo, Ready, Proven, Announce, StateChanged, LogStatus,
-                 ShedMemory, Reread, Outcome, Restart, Exit, Echo, AskWhereToDial, TellManagement>;
+                 ShedMemory, Reread, Outcome, Restart, Exit, Echo, AskWhereToDial, TellManagement, UseKey>;
 
 }  // namespace effect
 

@@ -58,8 +58,11 @@ bool Reload::is_in_place() const {
 }
 
 Reload::Candidate Reload::examine(const Config& config) const {
-    const std::optional<crypto::SecretText>& passphrase = desk_.memory.passphrase;
-    Keys keys = passphrase ? load_keys(config, *passphrase) : load_keys(config);
+    if (config.tls.external_key != desk_.config->tls.external_key) {
+        throw Error{"a key on a card or with a management client can change only when the process is restarted",
+                    "undo that change, or stop the tunnel and start it", ExitCode::bad_config};
+    }
+    Keys keys = load_keys(with_certificate(config, desk_.memory.certificate), desk_.memory.passphrase);
     if (keys.tls && desk_.keys().tls) keys.tls->inherit_revocations(*desk_.keys().tls, desk_.unix_now());
 
     const std::string fixed = join(changes_between(desk_.memory.fixed_at_start, config.fixed, true), ", ");

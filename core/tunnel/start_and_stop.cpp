@@ -18,7 +18,7 @@ constexpr Duration parting_time = 1s;
 void Tunnel::Parts::on(const input::Start& /*start*/) {
     if (phase_ != Phase::held) return;
     phase_ = Phase::starting;
-    desk_.memory.keys ? open_plugins() : logins_.unlock_keys([this] { open_plugins(); });
+    signer_.prepare([this] { desk_.memory.keys ? open_plugins() : logins_.unlock_keys([this] { open_plugins(); }); });
 }
 
 void Tunnel::Parts::open_plugins() {
@@ -169,6 +169,7 @@ void Tunnel::Parts::stop(std::string_view cause, bool restarts) {
     stop_ = {std::string{cause}, restarts, now() + parting_time, now() + script_time_limit()};
     if (dial_) dial_->cancel();
     logins_.stop_asking();
+    signer_.cancel();
     // A server's device stays for its client-disconnect scripts, and any other is set up no further.
     if (!has_clients()) device_.close(cause);
     if (peering_) peering_->disconnect(now());

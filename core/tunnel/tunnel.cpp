@@ -39,6 +39,7 @@ void Tunnel::Parts::on(const input::Timeout& /*timeout*/) {
     if (!is_active()) return;
     if (now() >= reload_.restart_due()) return stop("sighup", true);
     if (desk_.is_due(login_fault_due_)) throw Error{login_fault_.value()};
+    signer_.handle_timeout();
     if (desk_.is_due(network_due_)) follow_network();
     if (certificates_ && certificates_->handle_timeout()) apply_revocations();
     if (dial_) dial_->handle_timeout();
@@ -232,7 +233,7 @@ Instant Tunnel::Parts::next_timeout() const {
                              admission_ ? admission_->next_timeout() : never});
     if (stop_) return std::min({next, stop_->scripts_due, now() < stop_->parted_by ? stop_->parted_by : never});
     if (!is_active()) return next;
-    return std::min({next, reload_.restart_due(), login_fault_due_, network_due_,
+    return std::min({next, reload_.restart_due(), login_fault_due_, network_due_, signer_.next_timeout(),
                      certificates_ ? certificates_->next_timeout() : never, dial_ ? dial_->next_timeout() : never});
 }
 

@@ -6,6 +6,7 @@
 #include "core/tunnel/dial.hpp"
 #include "core/tunnel/login.hpp"
 #include "core/tunnel/reload.hpp"
+#include "core/tunnel/signer.hpp"
 #include "core/tunnel/tunnel.hpp"
 
 namespace vpn {
@@ -78,6 +79,7 @@ private:
     void on(const input::PluginsOpened& opened) { desk_.memory.plugin_hooks = opened.hooks; }
     void on(const input::ScriptDone& done);
     void on(const input::Answer& answer) { logins_.handle(answer); }
+    void on(const input::KeyUsed& used) { signer_.handle(used); }
     void on(const input::NetworkChanged&);
     void on(const input::DeviceLost&) { device_.recreate(); }
     void on(Signal signal);
@@ -103,6 +105,7 @@ private:
     void on(const peering::LinkUnused& unused);
     void on(const peering::VerifyServer& request);
     void on(const peering::NeedLogin&);
+    void on(const peering::NeedSignature& need) { signer_.add(need); }
     void on(const peering::Challenge& challenge);
     void on(peering::Ended ended);
 
@@ -143,6 +146,7 @@ private:
     Scripts scripts_{desk_};
     AddressBook book_{desk_};
     Logins logins_{desk_};
+    Signer signer_{desk_, logins_, [this](std::uint64_t session) { peering_->handle_signed(session, now()); }};
     Device device_{desk_, scripts_};
     Reload reload_{desk_, book_, logins_};
     std::optional<Dial> dial_;  ///< unless we listen

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "core/config/card_id.hpp"
 #include "core/config/client_settings.hpp"
 #include "core/config/summary.hpp"
 #include "tests/unit/support/config_files.hpp"
@@ -42,6 +43,7 @@ void load_as_client_file(std::string_view text) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    if (const auto id = CardId::parse(text_of({data, size})); id && CardId::parse(id->serialize()) != id) std::abort();
     for (const auto load : {load_as_config, load_past_faults, load_as_client_file}) {
         try {
             load(text_of({data, size}));

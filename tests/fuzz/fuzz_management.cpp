@@ -45,6 +45,17 @@ void keep_asking(Management& management, std::string_view challenge) {
                             });
 }
 
+/// For the certificate and a signature by turns.
+void keep_asking_for_key(Management& management, std::string_view text, bool signs = false) {
+    const SignatureRequest request{SignatureRequest::Scheme::rsa_pss, "SHA256", {}, to_buffer(bytes_of(text))};
+    management.ask_key_holder({FrontEndAbilities{.pss = true}, true, std::string{text}},
+                              signs ? std::optional{request} : std::nullopt,
+                              [&management, text, signs](const KeyReply& reply) {
+                                  require(reply.data.empty() == (reply.outcome == KeyReply::Outcome::failed));
+                                  keep_asking_for_key(management, text, !signs);
+                              });
+}
+
 void converse(std::string_view input) {
     auto [name, rest] = cut(input, '\n');
     FakeProcess process;
@@ -57,6 +68,7 @@ void converse(std::string_view input) {
     ManagementDialogue managing{management, front_end};
     MetricsDialogue scraping{process, scraper};
     management.hold([&management, challenge = name] { keep_asking(management, challenge); });
+    keep_asking_for_key(management, name);
 
     // A client's name reaches the front end, and whatever is said, its login gets one verdict at most.
     bool is_judged = false;

@@ -31,9 +31,34 @@ struct WrappingConfig {
     bool force_cookie = false;  ///< a server turns away tls-crypt-v2 clients that cannot resend their key
 };
 
+/// The arguments of management-external-key.
+struct FrontEndAbilities {
+    bool raw = false;  ///< nopadding
+    bool pkcs1 = false;
+    bool pss = false;
+    bool digest = false;  ///< it hashes the message itself
+
+    friend bool operator==(const FrontEndAbilities&, const FrontEndAbilities&) = default;
+};
+
+/// Where a private key that cannot be read is: with a front end, or else on a card.
+struct ExternalKeyConfig {
+    std::optional<FrontEndAbilities> front_end;
+    bool gives_certificate = false;
+    std::string certificate;  ///< a front end's hint, or a URI; on a card, empty means the one with the key's id
+
+    std::string uri;
+    std::vector<std::string> modules;
+    std::optional<Seconds> pin_life;
+    bool pin_pad = false;
+
+    friend bool operator==(const ExternalKeyConfig&, const ExternalKeyConfig&) = default;
+};
+
 struct TlsConfig {
     /// What load_keys() makes the TlsContext of. Its passphrase is that of the askpass file.
     crypto::TlsSettings settings;
+    std::optional<ExternalKeyConfig> external_key;
     std::string crl_path;  ///< to watch; empty if there is no crl-verify, or it is inline
     bool crl_is_directory = false;
     std::string ca_directory;  ///< capath, to watch for CRLs

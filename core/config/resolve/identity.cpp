@@ -10,9 +10,10 @@ namespace {
 void check_own_identity(Draft& draft) {
     const Config& config = draft.config;
     const crypto::TlsSettings& tls = config.tls.settings;
-    if (tls.pkcs12 && (tls.cert || tls.key)) {
+    if (tls.pkcs12 && (tls.cert || tls.key || tls.external_key)) {
         throw draft.error("pkcs12", "`cert` or `key` is given too", "remove one of the two");
     }
+    if (tls.external_key) return;
     if (tls.cert && !tls.key) throw draft.error("cert", "its private key is missing", "add `key FILE`");
     if (tls.key && !tls.cert) throw draft.error("key", "its certificate is missing", "add `cert FILE`");
     if (tls.cert || tls.pkcs12) return;
@@ -143,6 +144,7 @@ void resolve_identity(Draft& draft, InputReader& reader) {
     config.tls.settings.role = config.is_tls_server() ? crypto::TlsRole::server : crypto::TlsRole::client;
     if (config.mode == Mode::tls) {
         reader.attempt([&] { check_peer_verification(draft); });
+        if (!reader.attempt([&] { resolve_external_key(draft); })) return;  // a URI may be left where a file should be
         reader.attempt([&] { check_own_identity(draft); });
         load_certificates(draft, reader);
     }

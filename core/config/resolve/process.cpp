@@ -37,7 +37,7 @@ void resolve_management(Draft& draft, InputReader& reader) {
         for (const std::string_view name :
              {"management-hold", "management-query-passwords", "management-client-user", "management-client-group",
               "management-client", "management-signal", "management-forget-disconnect", "management-query-remote",
-              "management-query-proxy"}) {
+              "management-query-proxy", "management-client-auth"}) {
             if (draft.given(name)) throw draft.error(name, "there is no management interface", "add `management`");
         }
         return;

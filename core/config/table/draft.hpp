@@ -100,6 +100,9 @@ struct Draft {
     int script_security = 1;
     ManagementConfig management;
 
+    ExternalKeyConfig external_key;
+    std::string card_id;
+
     std::string ca_directory;
     std::optional<crypto::InputFile> crl;
     std::optional<crypto::InputFile> login_file;

@@ -98,13 +98,16 @@ void skip_unknown(Draft& draft, const Directive& line, bool optional) {
 
 std::span<const Subject> subjects() {
     static const std::array all{
-        role_options(),         link_options(),        proxy_options(),
-        liveness_options(),     device_options(),      route_options(),
-        dns_options(),          certificate_options(), control_channel_options(),
-        data_channel_options(), credential_options(),  server_options(),
-        client_file_options(),  push_options(),        script_options(),
-        process_options(),      management_options(),  ignored_options(),
-        refused_options(),
+        role_options(),         link_options(),
+        proxy_options(),        liveness_options(),
+        device_options(),       route_options(),
+        dns_options(),          certificate_options(),
+        external_key_options(), control_channel_options(),
+        data_channel_options(), credential_options(),
+        server_options(),       client_file_options(),
+        push_options(),         script_options(),
+        process_options(),      management_options(),
+        ignored_options(),      refused_options(),
     };
     return all;
 }

@@ -68,6 +68,7 @@ Subject device_options();
 Subject route_options();
 Subject dns_options();
 Subject certificate_options();
+Subject external_key_options();
 Subject control_channel_options();
 Subject data_channel_options();
 Subject credential_options();

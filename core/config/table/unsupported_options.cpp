@@ -49,6 +49,8 @@ constexpr Option ignored_table[] = {
     needless("tun-ipv6", always_so),
     needless("mute-replay-warnings", "replayed packets are counted in `vpn status`, not logged"),
     ignored("block-outside-dns", "a full tunnel always blocks other DNS, and a split one never does"),
+    ignored("pkcs11-cert-private", "the certificate is always read after the PIN is given"),
+    ignored("pkcs11-private-mode", "the card is always asked to sign"),
     ignored("register-dns", windows_only),
     ignored("route-method", windows_only),
     ignored("ip-win32", windows_only),
@@ -97,7 +99,8 @@ constexpr Option ignored_table[] = {
     ignored("management-up-down", no_such_events),
 };
 
-constexpr std::string_view key_out_of_reach = "the key is where vpn cannot reach it; export it for `key` or `pkcs12`";
+constexpr std::string_view key_out_of_reach =
+    "the key is where vpn cannot reach it; use pkcs11-id, or export it for `key`";
 constexpr std::string_view obfuscation =
     "it is a fork's obfuscation, and the peer would understand nothing; ask for a standard profile";
 constexpr std::string_view weakened = "it weakens the cryptography; remove it at both ends";
@@ -111,10 +114,8 @@ constexpr std::string_view debugging_aid = "it is for debugging OpenVPN; remove 
 constexpr std::string_view is_a_command = "it is a command; give it on the command line";
 
 constexpr Option refused_table[] = {
-    refused("pkcs11-*", key_out_of_reach),
+    refused("pkcs11-id-management", "the card cannot be chosen while vpn runs; name it with pkcs11-id"),
     refused("cryptoapicert", key_out_of_reach),
-    refused("management-external-key", key_out_of_reach),
-    refused("management-external-cert", key_out_of_reach),
     refused("engine", key_out_of_reach),
     refused("auth-federate", "it is a vendor's browser login, and no password can succeed; use the vendor's client"),
     refused("scramble", obfuscation),
@@ -143,7 +144,8 @@ constexpr Option refused_table[] = {
     refused("keying-material-exporter", starves_scripts),
     refused("gremlin", debugging_aid),
     refused("memstats", debugging_aid),
-    refused("show-*", "of these, only --show-ciphers and --show-digests are offered, on the command line"),
+    refused("show-*",
+            "of these, only --show-ciphers, --show-digests and --show-pkcs11-ids are offered, on the command line"),
     refused("check", is_a_command),
     refused("test-crypto", is_a_command),
     refused("genkey", is_a_command),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 SERVER_TLS = "--ca ca.crt --cert server.crt --key server.key --dh none"
@@ -27,7 +27,7 @@ CLIENT_TLS = client_tls("client")
 
 @dataclass(frozen=True)
 class Identity:
-    key: ec.EllipticCurvePrivateKey
+    key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
     certificate: x509.Certificate
 
     def files(self, stem: str) -> dict[str, bytes]:
@@ -39,9 +39,10 @@ class Identity:
         return self.certificate.fingerprint(hashes.SHA256()).hex(":").upper()
 
 
-def issue(name: str, issuer: Identity | None, role: str = "client", expires: datetime | None = None) -> Identity:
+def issue(name: str, issuer: Identity | None, role: str = "client", expires: datetime | None = None,
+          key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | None = None) -> Identity:
     """A certificate for a "client", "server" or "ca"; self-signed if there is no issuer."""
-    key = ec.generate_private_key(ec.SECP256R1())
+    key = key or ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
     is_ca = role == "ca"
     usage = x509.KeyUsage(digital_signature=True, content_commitment=False, key_encipherment=False,

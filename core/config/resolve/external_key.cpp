@@ -1,0 +1,81 @@
+#include "core/base/format.hpp"
+#include "core/config/card_id.hpp"
+#include "core/config/resolve/resolve.hpp"
+
+namespace vpn::options {
+namespace {
+
+/// URIs are shown in messages, so none may hold a PIN.
+std::string checked_card_uri(const Draft& draft, std::string_view directive, const std::string& uri) {
+    for (const std::string_view part : {"?", ":pin", ";pin"}) {
+        if (uri.find(part) == std::string::npos) continue;
+        throw draft.error(directive, "the URI may name neither a PIN nor a module",
+                          "use `askpass FILE` and pkcs11-providers for those");
+    }
+    return uri;
+}
+
+std::string uri_of_card_id(const Draft& draft) {
+    if (is_card_uri(draft.card_id)) return checked_card_uri(draft, "pkcs11-id", draft.card_id);
+    if (const auto id = CardId::parse(draft.card_id)) return id->uri();
+    throw draft.error("pkcs11-id", "that is neither a serialized id nor a pkcs11: URI",
+                      "copy one from `vpn --show-pkcs11-ids`, in single quotes");
+}
+
+void resolve_card(Draft& draft, std::string_view directive, ExternalKeyConfig& key) {
+    crypto::TlsSettings& tls = draft.config.tls.settings;
+    key.uri = directive == "key" ? checked_card_uri(draft, "key", tls.key.value().path) : uri_of_card_id(draft);
+    tls.key.reset();
+    if (tls.cert && is_card_uri(tls.cert->path)) {
+        key.certificate = checked_card_uri(draft, "cert", tls.cert->path);
+        tls.cert.reset();
+    }
+    // A bare name is for the dynamic linker to find.
+    for (std::string& module : key.modules) {
+        if (module.find('/') != std::string::npos) module = draft.absolute(module);
+    }
+}
+
+}  // namespace
+
+void resolve_external_key(Draft& draft) {
+    crypto::TlsSettings& tls = draft.config.tls.settings;
+    const auto refuse_beside = [&](std::string_view name, std::initializer_list<std::string_view> others) {
+        for (const std::string_view other : others) {
+            if (!draft.given(name) || !draft.given(other)) continue;
+            throw draft.error(name, fmt::format("`{}` is given too", other), "remove one of the two");
+        }
+    };
+    refuse_beside("pkcs11-id", {"cert", "key", "pkcs12", "management-external-key"});
+    refuse_beside("management-external-key", {"key", "pkcs12"});
+    refuse_beside("management-external-cert", {"cert"});
+
+    ExternalKeyConfig key = std::move(draft.external_key);
+    const std::string_view directive = draft.given("pkcs11-id")                ? "pkcs11-id"
+                                       : key.front_end                         ? "management-external-key"
+                                       : tls.key && is_card_uri(tls.key->path) ? "key"
+                                                                               : "";
+    if (draft.given("management-external-cert") && !key.front_end) {
+        throw draft.error("management-external-cert", "its private key is missing", "add management-external-key");
+    }
+    if (tls.cert && is_card_uri(tls.cert->path) && directive != "key") {
+        throw draft.error("cert", "it is on a card, and its key is not", "give `key` a pkcs11: URI too");
+    }
+    if (draft.given("pkcs11-providers") && (directive.empty() || key.front_end)) {
+        draft.note("pkcs11-providers", "ignored: there is no pkcs11-id");
+    }
+    if (directive.empty()) return;
+
+    if (!key.front_end) {
+        resolve_card(draft, directive, key);
+    } else if (!draft.given("management")) {
+        throw draft.error(directive, "there is no management interface", "add `management`");
+    } else if (!tls.cert && !draft.given("management-external-cert")) {
+        throw draft.error(directive, "its certificate is missing", "add `cert FILE` or management-external-cert");
+    }
+    key.gives_certificate = !tls.cert;
+    tls.external_key = {draft.where(directive), !key.front_end || key.front_end->pss || key.front_end->raw};
+    draft.config.tls.external_key = std::move(key);
+}
+
+}  // namespace vpn::options
