@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 #include <glob.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <map>
@@ -57,9 +60,13 @@ std::string take_directives(abi::Pair* pairs) {
     return directives;
 }
 
+/// OpenVPN 2.6 keeps CAP_NET_ADMIN under `user`, and so its plugins do. Programs that they run do not inherit it.
 void take_on(const std::optional<platform::Account>& account) {
-    if (!account || (::getuid() == account->uid && ::getgid() == account->gid) || platform::become(*account)) return;
-    throw platform::os_error("give up root");
+    if (!account || (::getuid() == account->uid && ::getgid() == account->gid)) return;
+    const std::uint32_t kept = platform::has_net_admin() ? CAP_TO_MASK(CAP_NET_ADMIN) : 0;
+    ::prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0);
+    if (!platform::become(*account) || !platform::keep_only_capabilities(kept))
+        throw platform::os_error("give up root");
 }
 
 /// An open module. Its faults are Errors that go on from "the plugin X".

@@ -18,6 +18,7 @@
 #include "app/tunnel/resolver.hpp"
 #include "app/tunnel/terminal.hpp"
 #include "core/base/events.hpp"
+#include "core/server/server.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/helper/host.hpp"
@@ -125,7 +126,12 @@ public:
         operations_->echo(config.echoes);
     }
     void apply_revocations(std::string_view path) override { order(input::CheckRevocations{std::string{path}}); }
-    void kick(std::uint64_t client_id, bool halt) override { feed(input::Kick{client_id, halt}); }
+    bool kick(std::uint64_t client_id, bool halt) override {
+        const Server* server = tunnel_.value().server();
+        const bool is_there = server != nullptr && server->has_client(client_id);
+        feed(input::Kick{client_id, halt});
+        return is_there;
+    }
     void signal(Signal signal) override { feed_later(signal); }
     [[nodiscard]] Tuning tuning() const override {
         return {log_.verbosity, log_.mute,

@@ -153,7 +153,7 @@ struct WriteFile { std::string path; std::string content; bool world_readable = 
 struct OpenPlugins { Environment environment; using Reply = std::vector<HookSet>; };
 /// Queues the script. Its result comes back under `id`.
 struct RunScript { std::uint64_t id = 0; Script script; };
-/// Makes a script fail that has not started yet or whose verdict on a peer is deferred, or with `kill` any.
+/// Makes a script fail that has not started yet, or as soon as it defers its verdict on a login; with `kill`, any.
 struct CancelScript { std::uint64_t id = 0; bool kill = false; };
 /// For the helper to run if the main process dies, which clears them before it runs them itself.
 struct SetPartingScripts { std::vector<Script> scripts; };

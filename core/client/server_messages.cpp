@@ -63,6 +63,7 @@ Ended read_refusal(std::string_view text) {
 
 Ended read_restart(std::string_view text) {
     const std::string_view flags = take_bracketed(text);
+    if (text.starts_with(':')) text.remove_prefix(1);
     return {.cause = Ended::Cause::restart,
             .reason = with_server_text("the server told us to reconnect", text),
             .advance = flags.find('N') != std::string_view::npos ? Advance::next_remote : Advance::same_address,

@@ -27,6 +27,7 @@ struct ClientInfo {
     std::string user;             ///< need not be UTF-8
     std::string first_user;       ///< what it logged in as, which override-username does not change
     std::uint32_t handshake = 0;  ///< the number of its latest
+    std::string session_id;       ///< under auth-gen-token
     PeerInfo peer_info;
 
     std::string cipher;
@@ -65,7 +66,7 @@ struct CheckIdentity {
 struct FindSettings {
     Client client;
 };
-/// The client has its addresses. Answer with Server::answer_connect().
+/// The client has its addresses. Answer with Server::answer_connect(); until then, answer_settings() may change them.
 struct Connect {
     Client client;
 };

@@ -201,10 +201,15 @@ std::optional<Throttle> throttle_for(const std::optional<RateLimitConfig>& limit
     return Throttle{Duration{limit->period} / limit->count, limit->count};
 }
 
+bool WaitingRoom::has_room(const IpAddress& sender) const {
+    const auto own = by_sender_.find(sender);
+    return seats_.size() < limits_.total && (own == by_sender_.end() || own->second.size() < limits_.per_sender);
+}
+
 WaitingRoom::Decision WaitingRoom::make_room(const IpAddress& sender, Instant now) const {
+    if (has_room(sender)) return {true};
     const auto own = by_sender_.find(sender);
     const bool over_share = own != by_sender_.end() && own->second.size() >= limits_.per_sender;
-    if (!over_share && seats_.size() < limits_.total) return {true};
     const Id candidate = over_share ? *own->second.begin() : seats_.begin()->first;
     if (now < seats_.at(candidate).since + limits_.protection) return {false};
     return {true, candidate};

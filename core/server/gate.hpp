@@ -91,6 +91,7 @@ public:
 
     explicit WaitingRoom(const Limits& limits) : limits_{limits} {}
 
+    [[nodiscard]] bool has_room(const IpAddress& sender) const;
     [[nodiscard]] Decision make_room(const IpAddress& sender, Instant now) const;
     void add(Id id, const IpAddress& sender, Instant now);
     /// An unknown id is passed over.

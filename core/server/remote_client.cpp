@@ -73,7 +73,10 @@ void RemoteClient::release_resources() {
 void RemoteClient::advance(Instant now) {
     session_.handle_timeout(now);
     while (const auto event = session_.poll_event()) {
-        if (stage_ >= Milestone::closing) continue;
+        if (stage_ >= Milestone::closing) {
+            follow_with_farewell(*event, now);
+            continue;
+        }
         std::visit(Overloaded{
                        [](const session::TlsEstablished&) {},
                        [&](const session::KeyMessageReceived& received) { handle_key_message(received.message, now); },
@@ -92,6 +95,13 @@ void RemoteClient::advance(Instant now) {
     if (keyed_) keyed_->mtu_search.handle_timeout(now);
     const bool delivered = session_.all_acknowledged() && !session_.holds_texts();
     if (stage_ == Milestone::closing && (delivered || now >= forget_at_)) stage_ = Milestone::closed;
+}
+
+/// Only the newest key carries texts, and only once it has both key messages. It is never accepted.
+void RemoteClient::follow_with_farewell(const session::Event& event, Instant now) {
+    if (farewell_.empty()) return;
+    if (std::holds_alternative<session::Renegotiating>(event)) session_.send_text(farewell_);
+    if (std::holds_alternative<session::KeyMessageReceived>(event)) key_message_due_ = now;
 }
 
 Instant RemoteClient::next_timeout() const {
@@ -126,14 +136,14 @@ void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
             question.token->session.id = token_session_->id;
         }
         token_session_ = question.token->session;
+        info_->session_id = crypto::to_base64(token_session_->id);
     }
     log::limited(log::Level::detail, "{}: has shaken hands", info_->label());
     state_.events.push(std::move(question));
 }
 
 void RemoteClient::review_trust(Instant now) {
-    const bool introduced = stage_ != Milestone::authenticating || identity_pending_;
-    if (!introduced || stage_ >= Milestone::closing) return;
+    if (!is_introduced() || stage_ >= Milestone::closing) return;
     // Not for good: its password may be right, and a CA that was only issued again takes it at its next handshake.
     const auto send_away = [&](std::string_view change) {
         refuse_for_now(fmt::format("the reloaded configuration {}", change), "its configuration has changed", now);
@@ -237,11 +247,12 @@ void RemoteClient::watch_tunnel(Instant now) {
     if (auto expiry = keyed.keepalive.handle_timeout(*keyed.peer, session_.last_heard(), state_.transmitter, now)) {
         ends_tunnel_ = !expiry->reconnect && state_.point_to_point();
         if (expiry->reconnect) return close(std::move(expiry->reason), {}, now);
-        const std::string restart = "RESTART,[P]" + expiry->reason;
+        const std::string restart = restart_order(expiry->reason);
         return dismiss(std::move(expiry->reason), restart, now);
     }
     keyed.rotation.handle_timeout(now);
-    if (push_wanted_ && !unsent_push_.empty()) {
+    // During a renegotiation, a token would go to whoever has yet to give the password.
+    if (push_wanted_ && !unsent_push_.empty() && session_.key_accepted()) {
         if (gets_tokens()) unsent_push_.push_back(token_option(now));
         if (gets_tokens() && info_->user != info_->first_user) {
             unsent_push_.push_back("auth-token-user " + crypto::to_base64(bytes_of(info_->user)));
@@ -255,7 +266,6 @@ void RemoteClient::watch_tunnel(Instant now) {
 }
 
 Instant RemoteClient::token_due() const {
-    // During a renegotiation, the text would go to whoever has yet to give the password.
     return session_.key_accepted() ? renew_token_at_ : never;
 }
 
@@ -286,7 +296,7 @@ void RemoteClient::refuse(const Refusal& refusal, Instant now) {
 
 void RemoteClient::dismiss(std::string reason, std::string_view restart, Instant now) {
     if (keyed_ && !pulls_) send_exit_notice(*keyed_->peer, 2, state_.transmitter, now);
-    close(std::move(reason), keyed_ && pulls_ ? restart : "", now);
+    close(std::move(reason), is_introduced() && pulls_ ? restart : "", now);
 }
 
 void RemoteClient::close(std::string reason, std::string_view farewell, Instant now) {
@@ -304,6 +314,7 @@ void RemoteClient::close(std::string reason, std::string_view farewell, Instant 
     if (!farewell.empty()) {
         send_key_message();  // no text can be read before it
         session_.send_text(farewell);
+        farewell_ = farewell;
     }
     key_message_due_ = never;
     release_resources();

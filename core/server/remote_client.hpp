@@ -9,6 +9,11 @@
 
 namespace vpn {
 
+/// Has a client connect again with the login that it has. OpenVPN 3 knows the flag only with its colon.
+inline std::string restart_order(std::string_view reason) {
+    return fmt::format("RESTART,[P]:{}", reason);
+}
+
 /// One client of a server, from its first packet until it is forgotten. After each call, call advance().
 ///
 /// The stages only ever move forward, and each answer counts only in the stage that asked for it. Data keys are
@@ -63,6 +68,8 @@ public:
     [[nodiscard]] Instant next_timeout() const;
 
     [[nodiscard]] Milestone stage() const { return stage_; }
+    /// It has got through TLS, and said who it is.
+    [[nodiscard]] bool is_introduced() const { return stage_ != Milestone::authenticating || identity_pending_; }
     [[nodiscard]] const ClientInfo& info() const { return *info_; }
     [[nodiscard]] const Session& session() const { return session_; }
     /// Null unless it is running.
@@ -94,6 +101,7 @@ private:
     std::string token_option(Instant now);
     void send_push(std::string_view kind, const PushedOptions& options);
     void watch_tunnel(Instant now);
+    void follow_with_farewell(const session::Event& event, Instant now);
     void release_resources();
 
     // remote_client_setup.cpp: from authentication to the push
@@ -135,6 +143,7 @@ private:
     Instant renew_token_at_ = never;
     std::optional<Keyed> keyed_;
     Instant key_message_due_ = never;
+    std::string farewell_;
     Instant forget_at_ = never;
 };
 

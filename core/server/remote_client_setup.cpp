@@ -66,9 +66,11 @@ void RemoteClient::admit(Instant now) {
 }
 
 void RemoteClient::answer_settings(ClientSettings settings, Instant now) {
-    if (stage_ != Milestone::awaiting_settings || !take_settings(std::move(settings), now)) return;
-    stage_ = Milestone::awaiting_connect;
-    state_.events.push(server::Connect{info_});
+    if (stage_ != Milestone::awaiting_settings && stage_ != Milestone::awaiting_connect) return;
+    if (!take_settings(std::move(settings), now)) return;
+    if (std::exchange(stage_, Milestone::awaiting_connect) == Milestone::awaiting_settings) {
+        state_.events.push(server::Connect{info_});
+    }
 }
 
 void RemoteClient::answer_connect(ClientSettings settings, Instant now) {
@@ -140,7 +142,7 @@ void RemoteClient::yield_address(const IpAddress& address, const ClientInfo& cla
                             info_->label(), claimant.label(), address);
     }
     dismiss(fmt::format("{} is fixed for {}; keep fixed addresses out of the pool", address, claimant.label()),
-            "RESTART,[P]the address is needed", now);
+            restart_order("the address is needed"), now);
 }
 
 void RemoteClient::refuse_for_now(std::string reason, std::string_view for_client, Instant now) {

@@ -11,6 +11,8 @@ namespace {
 using Milestone = RemoteClient::Milestone;
 
 constexpr WaitingRoom::Limits handshake_limits{.total = 1024, .per_sender = 256, .protection = 3s};
+/// Nobody is put out: a person may be at a login page. Whoever finds it full stays among the handshakes.
+constexpr WaitingRoom::Limits verdict_limits{.total = 1024, .per_sender = 256};
 constexpr WaitingRoom::Limits silent_link_limits{.total = 512, .per_sender = 256, .protection = 0s};
 constexpr Duration silent_link_life = 10s;
 constexpr const char* session_is_taken = "a session is running, and single-session allows no other";
@@ -31,6 +33,7 @@ Server::Server(std::shared_ptr<const Config> config, std::shared_ptr<const Keys>
     : state_{config, keys, switchboard, transmitter, unix_time_at_boot, Addressing{*config}},
       gate_{*config, *keys, transmitter},
       handshakes_{handshake_limits},
+      verdicts_{verdict_limits},
       silent_links_{silent_link_limits} {
     crypto::fill_random(own_token_secret_.bytes);
     reconfigure(std::move(config), std::move(keys));
@@ -76,6 +79,13 @@ void Server::refile(ClientId id, Entry& entry) {
         by_peer_.erase(std::exchange(entry.peer, peer));
         if (peer != 0) by_peer_.emplace(peer, id);
     }
+    if (client.stage() == Milestone::authenticating && client.is_introduced() && handshakes_.contains(id)) {
+        const IpAddress sender = sender_of(path.remote.address);
+        if (verdicts_.has_room(sender)) {
+            handshakes_.remove(id);
+            verdicts_.add(id, sender, client.info().since);
+        }
+    }
     if (entry.seat && client.stage() >= Milestone::closing) seats_.erase(*std::exchange(entry.seat, std::nullopt));
     const Instant deadline = client.next_timeout();
     if (deadline != entry.deadline) {
@@ -92,6 +102,7 @@ void Server::forget(ClientId id) {
     by_peer_.erase(entry.peer);
     deadlines_.erase({entry.deadline, id});
     handshakes_.remove(id);
+    verdicts_.remove(id);
 
     const Path& path = entry.client->session().path();
     if (path.transport == Transport::tcp) state_.link_events.push(peering::LinkUnused{path.link});
@@ -112,6 +123,7 @@ void Server::seat(ClientId id, Entry& entry, Instant now) {
     seats_.emplace(seat, id);
     entry.seat = seat;
     handshakes_.remove(id);
+    verdicts_.remove(id);
     entry.client->admit(now);
 }
 
@@ -323,14 +335,14 @@ void Server::drop_revoked(Instant now) {
 }
 
 void Server::kick(ClientId id, Instant now, bool halt) {
-    const std::string_view order = halt ? "HALT,kicked" : "RESTART,[P]kicked";
+    const std::string order = halt ? "HALT,kicked" : restart_order("kicked");
     with_client(id, now, [&](RemoteClient& client) { client.dismiss("it was kicked", order, now); });
 }
 
 void Server::disconnect(Instant now) {
     stopping_ = true;
     // Without [P], a client asks its user for the password again.
-    const std::string_view restart = state_.config->link.exit_notify >= 2 ? "RESTART,[PN]" : "RESTART,[P]";
+    const std::string restart = state_.config->link.exit_notify >= 2 ? "RESTART,[PN]" : restart_order("");
     for (const ClientId id : all_clients()) {
         with_client(id, now, [&](RemoteClient& client) { client.dismiss("the server is stopping", restart, now); });
     }
@@ -367,6 +379,11 @@ std::optional<peering::Event> Server::poll_event() {
 const Peer* Server::peer() const {
     return state_.point_to_point() && !by_peer_.empty() ? clients_.at(by_peer_.begin()->second).client->peer()
                                                         : nullptr;
+}
+
+bool Server::has_client(ClientId id) const {
+    const auto found = clients_.find(id);
+    return found != clients_.end() && found->second.client->stage() < Milestone::closing;
 }
 
 void Server::for_each_client(const std::function<void(const ClientInfo&, const Peer&)>& visit) const {

@@ -62,6 +62,8 @@ public:
     /// Those that carry traffic, oldest first.
     void for_each_client(const std::function<void(const ClientInfo&, const Peer&)>& visit) const;
     [[nodiscard]] std::size_t client_count() const { return by_peer_.size(); }
+    /// Also one that is still being admitted.
+    [[nodiscard]] bool has_client(ClientId id) const;
     /// Handshakes and farewells too.
     [[nodiscard]] std::size_t session_count() const { return clients_.size(); }
     /// A late verdict for a client from before a restart must not find another under its id.
@@ -118,6 +120,7 @@ private:
     std::map<std::string, ClientId> seats_;  ///< of authenticated clients; a newcomer displaces whoever has its seat
     std::set<std::pair<Instant, ClientId>> deadlines_;
     WaitingRoom handshakes_;
+    WaitingRoom verdicts_;      ///< those that have got through TLS, and wait to be judged
     WaitingRoom silent_links_;  ///< TCP connections that have yet to send a good first packet
 };
 

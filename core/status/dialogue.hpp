@@ -100,8 +100,9 @@ public:
     virtual void reload() = 0;
     /// Reads the CRLs now, and drops whom they revoke. Throws Error if `path` is its CRL, and is unusable.
     virtual void apply_revocations(std::string_view /*path*/) {}
-    /// Drops the client with that ClientReport::id, if there is one. It is told to connect again, or to `halt`.
-    virtual void kick(std::uint64_t client_id, bool halt) = 0;
+    /// Drops the client with that id, admitted or not, which is told to connect again, or to `halt`. False if there is
+    /// none.
+    virtual bool kick(std::uint64_t client_id, bool halt) = 0;
     /// Acts, a little later, as if the signal had come.
     virtual void signal(Signal signal) = 0;
     [[nodiscard]] virtual Tuning tuning() const = 0;

@@ -195,11 +195,9 @@ void ManagementDialogue::bytecount(Arguments arguments) {
 
 void ManagementDialogue::client_kill(Arguments arguments) {
     const auto id = management_number<std::uint64_t>(arguments[0]);
-    const std::vector<ClientReport> clients = process_.report(true).clients;
-    if (std::ranges::find(clients, id, &ClientReport::id) == clients.end()) {
+    if (!process_.kick(id, arguments.size() > 1 && arguments[1].starts_with("HALT"))) {
         throw Error{"client-kill command failed", ""};
     }
-    process_.kick(id, arguments.size() > 1 && arguments[1].starts_with("HALT"));
     reply("SUCCESS: client-kill command succeeded");
 }
 

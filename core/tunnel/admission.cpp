@@ -113,7 +113,8 @@ Script Admission::script_for(Hook hook, const ClientInfo& client) const {
     if (!name.empty()) out.emplace_back("common_name", name);
     if (!client.user.empty()) out.emplace_back("username", client.user);
     out.insert(out.end(), client.peer_info.variables().begin(), client.peer_info.variables().end());
-    if (trusted) {
+    if (!client.session_id.empty()) out.emplace_back("session_id", client.session_id);
+    if (trusted || client.handshake > 0) {
         const UnixTime since = desk_.machine.unix_time(client.since);
         describe_endpoint(out, "trusted", client.path.remote);
         out.emplace_back("time_unix", std::to_string(since));
@@ -157,8 +158,15 @@ void Admission::on(const server::FindSettings& question) {
 void Admission::on(const server::Connect& question) {
     const server::Client& client = question.client;
     if (!has(Hook::client_connect)) return finish_connect(client, {{.success = true}});
-    scripts_.run(lane_of(*client), {script_for(Hook::client_connect, *client)},
-                 [this, client](const Scripts::Verdict& result) { finish_connect(client, result); });
+    // Or a firewall script would open its rules to an address that the plugin before it has replaced.
+    const auto follow_output = [this, client](const std::string& output) {
+        if (auto settings = settings_or_refuse(*client, output))
+            server_.answer_settings(client->id, *settings, desk_.now);
+        return script_for(Hook::client_connect, *client).environment;
+    };
+    scripts_.run(
+        lane_of(*client), {script_for(Hook::client_connect, *client)},
+        [this, client](const Scripts::Verdict& result) { finish_connect(client, result); }, follow_output);
 }
 
 void Admission::finish_connect(const server::Client& client, const Scripts::Verdict& result) {

@@ -2,7 +2,6 @@
 
 #include "core/base/text.hpp"
 #include "core/tunnel/admission.hpp"
-#include "crypto/encoding.hpp"
 
 namespace vpn {
 namespace {
@@ -20,7 +19,6 @@ std::string response_lane(const ClientInfo& client) {
 
 void describe_token(Environment& out, const Tokens::Judgement& token) {
     constexpr std::array states{"Initial", "Authenticated", "Expired", "Invalid"};
-    out.emplace_back("session_id", crypto::to_base64(token.session.id));
     out.emplace_back("session_state", fmt::format("{}{}", states.at(static_cast<std::size_t>(token.state)),
                                                   token.is_nameless ? "EmptyUser" : ""));
 }
@@ -51,6 +49,7 @@ void Admission::on(const server::CheckIdentity& question) {
         login.hook = Hook::user_pass_verify;
         login.environment.emplace_back("username", client.user);
         login.environment.emplace_back("password", *question.password);
+        login.environment.emplace_back("n_clients", std::to_string(server_.client_count()));
         login.input_file = fmt::format("{}\n{}\n", client.user, std::string_view{*question.password});
         if (question.token) describe_token(login.environment, *question.token);
         if (desk_.config->scripts.management_judges) known_to_management_.insert(client.id);

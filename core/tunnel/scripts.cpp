@@ -63,13 +63,13 @@ std::vector<Script> certificate_checks(const Script& model, const crypto::PeerId
     return checks;
 }
 
-void Scripts::run(const std::string& lane, const std::vector<Script>& parts, Handler done) {
+void Scripts::run(const std::string& lane, const std::vector<Script>& parts, Handler done, Reviser revise) {
     if (!done) {
         done = [](const ScriptResult& result) {
             if (!result.success) log::limited(log::Level::warning, "{}", result.problem);
         };
     }
-    Job job{.done = std::move(done)};
+    Job job{.done = std::move(done), .revise = std::move(revise)};
     const ScriptsConfig& config = desk_.config->scripts;
     for (const Script& part : parts) {
         for (const Answerer& answerer : config.answerers(part.hook)) {
@@ -145,6 +145,7 @@ bool Scripts::take_answer(Job& job, const ScriptResult& answer) {
         return false;
     }
     job.steps.pop_front();
+    if (job.revise && !verdict.output.empty()) job.steps.front().script.environment = job.revise(verdict.output);
     return true;
 }
 

@@ -24,12 +24,14 @@ public:
     };
     /// Called once, and before that for each word that the verdict is pending.
     using Handler = std::function<void(const Verdict&)>;
+    /// Gives the next answerer's variables, from the output of those before it.
+    using Reviser = std::function<Environment(const std::string& output)>;
 
     explicit Scripts(Desk& desk) : desk_{desk} {}
 
     /// The parts of one question, which are all of one kind: verdicts, clean-ups or neither. If nobody answers them it
     /// succeeds at once. Without a handler, a failure is a warning.
-    void run(const std::string& lane, const std::vector<Script>& parts, Handler done = {});
+    void run(const std::string& lane, const std::vector<Script>& parts, Handler done = {}, Reviser revise = {});
     /// The lane's first question fails, unless it undoes something, or has started to set something up.
     void abandon(const std::string& lane);
     /// Kills those that run, and drops those that wait.
@@ -53,6 +55,7 @@ private:
     struct Job {
         std::deque<Step> steps;  ///< the first is under way
         Handler done;
+        Reviser revise;
         Verdict verdict{{.success = true}};
         Ticket ticket = 0;  ///< once it has been handed over
         bool is_abandoned = false;

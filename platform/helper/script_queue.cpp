@@ -119,7 +119,8 @@ void ScriptQueue::cancel(std::uint64_t id, bool kill) {
         return job.id == id;
     };
     waiting_.remove_if(drop);
-    started_.remove_if([&](const Job& job) { return (kill || job.run.awaits_login()) && drop(job); });
+    if (kill) started_.remove_if(drop);
+    for (Job& job : started_) job.is_wanted = job.is_wanted && job.id != id;
 }
 
 ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& policy) try {
@@ -187,6 +188,7 @@ void ScriptQueue::advance() {
     for (const auto& plugin : plugins_) plugin->advance(now());
     started_.remove_if([&](Job& job) {
         std::optional<ScriptResult> result = job.run.verdict(now());
+        if (!job.is_wanted && job.run.awaits_login()) result = {false, "is no longer wanted"};
         if (!result) return false;
         const bool is_final = !result->pending;
         is_final ? finish(job, std::move(*result)) : report(job.id, std::move(*result));

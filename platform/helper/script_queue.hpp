@@ -46,6 +46,7 @@ private:
         std::uint64_t id;
         std::size_t size;
         ScriptRun run;
+        bool is_wanted = true;
     };
 
     [[nodiscard]] std::shared_ptr<PluginProcess> plugin_for(const Script& script) const;

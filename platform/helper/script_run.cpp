@@ -11,7 +11,9 @@
 namespace vpn::platform {
 namespace {
 
-constexpr Duration deferred_check_interval = 20ms;
+/// A deferred verdict is looked for this often at first, and ever more seldom: a thousand people may be logging in.
+constexpr Duration first_look_interval = 20ms;
+constexpr Duration last_look_interval = 400ms;
 constexpr Duration plugin_repeat_interval = 100ms;
 constexpr std::size_t longest_script_output = std::size_t{256} << 10;
 constexpr int deferring_status = 2;
@@ -27,7 +29,6 @@ ScriptRun::ScriptRun(const Script& script, const Policy& policy, std::shared_ptr
     : script_{script.hook, {}, {}, script.input_file, script.certificate, script.about, script.plugin},
       command_{script_command(script, policy)},
       time_limit_{hook() == Hook::user_pass_verify ? policy.verdict_time_limit : policy.script_time_limit},
-      call_limit_{policy.script_time_limit},
       exports_certificate_{hook() == Hook::tls_verify && !policy.certificate_directory.empty()},
       plugin_{std::move(plugin)} {
     const std::string& folder = exports_certificate_ ? policy.certificate_directory : policy.temporary_directory;
@@ -93,7 +94,7 @@ void ScriptRun::make_files() {
 void ScriptRun::call_plugin(bool is_repeat, Instant now) {
     PluginCall call{hook(), is_repeat, command_.words, command_.environment, script_.certificate};
     if (script_.about) call.client = script_.about->client;
-    call_ = plugin_->call(std::move(call), call_limit_, now);
+    call_ = plugin_->call(std::move(call), time_limit_, now);
     repeat_at_ = never;
 }
 
@@ -109,6 +110,7 @@ bool ScriptRun::start(Instant now) {
     } catch (const Error& error) {
         failure_ = fmt::format("did not start: {}", error.what());
     }
+    began_ = now;
     deadline_ = deadline_after(now, time_limit_);
     return true;
 }
@@ -158,6 +160,9 @@ std::optional<ScriptResult> ScriptRun::judge(Instant now) {
     if (hook() == Hook::challenge_response) return conclude("");
     if (answer_ == Answer::yes && hook() != Hook::client_connect) return conclude("");
 
+    if (deferred_ && now < std::min(next_look_, deadline_)) return std::nullopt;
+    next_look_ = now + std::clamp((now - began_) / 16, first_look_interval, last_look_interval);
+    next_look_ += first_look_interval - next_look_.time_since_epoch() % first_look_interval;  // along with the others
     const std::string verdict = read_own_file("verdict");
     if (verdict.starts_with('1')) return conclude("");
     if (verdict.starts_with('0')) return conclude("refused in its deferred verdict");
@@ -201,8 +206,8 @@ std::string ScriptRun::read_own_file(std::string_view name) const {
 }
 
 Instant ScriptRun::next_check(Instant now) const {
-    const bool is_at_work = has_process() || (call_ && !call_->reply && !deferred_);
-    return is_at_work ? deadline_ : std::min(deadline_, now + deferred_check_interval);
+    if (deferred_) return std::min(deadline_, next_look_);
+    return has_process() || (call_ && !call_->reply) ? deadline_ : now;
 }
 
 }  // namespace vpn::platform

@@ -49,7 +49,6 @@ private:
     Command command_;
     std::string parent_folder_;
     Duration time_limit_;
-    Duration call_limit_;
     bool exports_certificate_;
     std::shared_ptr<PluginProcess> plugin_;
 
@@ -60,6 +59,8 @@ private:
     std::optional<Answer> answer_;
     std::string text_;  ///< with a refusal, what to log; else a plugin's directives
     bool deferred_ = false;
+    Instant began_{};
+    Instant next_look_{};
     Instant deadline_ = never;
     std::string failure_;
 };

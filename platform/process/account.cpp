@@ -64,6 +64,12 @@ bool has_capability(int capability) {
            (sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0;
 }
 
+bool keep_only_capabilities(std::uint32_t mask) {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> kept{{{mask, mask, 0}}};
+    return ::syscall(SYS_capset, &header, kept.data()) == 0;
+}
+
 bool has_net_admin() {
     return has_capability(CAP_NET_ADMIN);
 }

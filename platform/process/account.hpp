@@ -32,6 +32,8 @@ private:
 };
 
 bool has_capability(int capability);
+/// For the calling thread. The mask is of the first 32.
+bool keep_only_capabilities(std::uint32_t mask);
 /// Whether this process may configure its network namespace.
 bool has_net_admin();
 

@@ -13,7 +13,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -137,12 +136,6 @@ void change_root(const std::string& folder) {
 /// Takes CAP_SETPCAP. Without it the set stays, which no_new_privs makes harmless.
 void empty_bounding_set() {
     for (int capability = 0; ::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;) ++capability;
-}
-
-bool keep_only_capabilities(std::uint32_t mask) {
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> kept{{{mask, mask, 0}}};
-    return ::syscall(SYS_capset, &header, kept.data()) == 0;
 }
 
 bool lift_memory_lock_limit() {

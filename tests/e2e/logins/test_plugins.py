@@ -143,7 +143,8 @@ def test_a_plugin_that_fails_refuses_that_login_and_stalls_nobody(lab, server, c
     assert pinger.lost == 0
     assert [event for event in events(lab) if event.startswith("open")] == ["open root 0 -"] * 2
     assert events(lab)[-1].startswith("5 nobody")
-    assert len(plugin_processes(server)) == 1
+    [pid] = plugin_processes(server)
+    assert "CapEff:\t0000000000001000" in open(f"/proc/{pid}/status").read()  # CAP_NET_ADMIN, as under OpenVPN
 
 
 def test_a_deferred_verdict_can_ask_a_question(lab, server, client, probe):

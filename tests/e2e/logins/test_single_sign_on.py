@@ -55,6 +55,7 @@ def test_the_dialogue_of_openvpn_auth_oauth2(lab, server, client, program, namin
 
     ids, again = notice(daemon, "REAUTH")
     assert (again["username"], again["session_state"], again["session_id"]) == (user, state, first["session_id"])
+    assert again["ifconfig_pool_remote_ip"] == "10.8.0.2"
     assert succeeds(daemon, f"client-auth-nt {ids}")
     ids, _ = notice(daemon, "REAUTH")
     assert ping(client, INNER_IP)
@@ -91,6 +92,17 @@ def test_a_denied_client_is_told_why(lab, server, client, program):
     assert "not in the group" not in tunnel.client.log
     notice(daemon, "DISCONNECT")
     assert daemon.ask(f"client-auth-nt {ids}")[0].startswith("ERROR: client-auth command failed")
+
+
+def test_a_pending_client_can_be_killed(lab, server, client):
+    tunnel = Tunnel(server, client, TLS + JUDGED, ("vpn", "openvpn"))
+    daemon = Management.at_path(lab.dir / "m")
+    ids, _ = notice(daemon, "CONNECT")
+    assert succeeds(daemon, f'client-pending-auth {ids} "WEB_AUTH::{URL}" 180')
+    assert succeeds(daemon, "client-kill 0 HALT")
+    tunnel.client.wait_for_log("Halt command was pushed")
+    for command in "client-kill 0", f"client-auth-nt {ids}":
+        assert daemon.ask(command)[0].startswith("ERROR:")
 
 
 def test_a_script_asks_for_a_code_and_another_judges_it(lab, server, client):

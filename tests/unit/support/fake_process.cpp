@@ -1,5 +1,7 @@
 #include "tests/unit/support/fake_process.hpp"
 
+#include <algorithm>
+
 namespace vpn::test {
 
 FakeProcess::FakeProcess() {
@@ -40,6 +42,12 @@ TunnelReport FakeProcess::report(bool with_clients) const {
     TunnelReport report = tunnel;
     if (!with_clients) report.clients.clear();
     return report;
+}
+
+bool FakeProcess::kick(std::uint64_t client_id, bool /*halt*/) {
+    const bool is_there = std::ranges::count(tunnel.clients, client_id, &ClientReport::id) > 0;
+    if (is_there) kicked.push_back(client_id);
+    return is_there;
 }
 
 void FakeProcess::reload() {

@@ -16,7 +16,7 @@ public:
 
     [[nodiscard]] TunnelReport report(bool with_clients) const override;
     void reload() override;
-    void kick(std::uint64_t client_id, bool /*halt*/) override { kicked.push_back(client_id); }
+    bool kick(std::uint64_t client_id, bool halt) override;
     void signal(Signal signal) override { signals.push_back(signal); }
     [[nodiscard]] Tuning tuning() const override { return tuned; }
     void tune(const Tuning& tuning) override { tuned = tuning; }

@@ -188,6 +188,89 @@ TEST_CASE("a token that was issued to no name vouches for none") {
     CHECK(internet.run_until([&] { return internet.logged("its token names no user"); }));
 }
 
+TEST_CASE("no token goes to a client whose latest password has yet to be judged") {
+    Internet internet;
+    ServerNode server{internet, judged_server + "--auth-gen-token 600"};
+    ScriptedNode client{internet, tls_client(), {ip("198.51.0.1"), 1194}};
+    const auto log_in = [&] {  // as a client that waits to ask for its push
+        REQUIRE(client.shake_hands());
+        client.session.value().send_key_message({.login = {"carol", "password"}, .peer_info = "IV_NCP=2\n"});
+        client.settle();
+    };
+    log_in();
+    server.feed(input::ScriptDone{await_login(internet, server), {.success = true}});
+    internet.run_for(1s);
+    client.session->accept_key();
+    client.session->renegotiate(internet.now());
+    log_in();
+    const Ticket again = await_login(internet, server, 2);
+    internet.run_for(25s);
+    client.say("PUSH_REQUEST");
+    internet.run_for(1s);
+    CHECK(client.texts().empty());
+    server.feed(input::ScriptDone{again, {.success = true}});
+    internet.run_for(1s);
+    CHECK(client.texts().find("auth-token") != std::string::npos);
+}
+
+TEST_CASE("a rush of handshakes does not put out somebody who is logging in") {
+    Internet internet;
+    ServerNode server{internet, judged_server};
+    const ClientNode client{internet, tls_client()};
+    const Ticket ticket = await_login(internet, server);
+    server.feed(input::ScriptDone{ticket, {.pending = in_a_browser}});
+    internet.run_for(5s);
+    // They come from its address, and none gets as far as a key message.
+    std::list<ScriptedNode> crowd;
+    const Profile profile = tls_client();
+    for (std::uint16_t port = 2000; port < 2260; ++port) {
+        ScriptedNode& stranger = crowd.emplace_back(internet, profile, Endpoint{client.endpoint.address, port});
+        REQUIRE(stranger.shake_hands());
+    }
+    REQUIRE(internet.logged("had to make room"));
+    server.feed(input::ScriptDone{ticket, {.success = true}});
+    CHECK(internet.run_until([&] { return client.connected(); }, 2s));
+}
+
+TEST_CASE("each client-connect is told the address that those before it have chosen") {
+    Internet internet;
+    const auto choose = [](const Script& script) {
+        return std::pair{
+            Duration{1ms},
+            ScriptResult{.success = true, .output = script.plugin ? "ifconfig-push 10.8.0.9 255.255.0.0" : ""}};
+    };
+    const ServerNode server{internet,
+                            tls_server + "--plugin /a --script-security 2 --client-connect /b",
+                            {.script = choose, .plugin_hooks = {bit_of(Hook::client_connect)}}};
+    const ClientNode client{internet, tls_client()};
+    REQUIRE(internet.run_until([&] { return client.connected(); }));
+    CHECK(client.address() == ip("10.8.0.9"));
+    const Environment::value_type chosen{"ifconfig_pool_remote_ip", "10.8.0.9"};
+    CHECK(std::ranges::count(server.runs_of(Hook::client_connect).at(1).environment, chosen) == 1);
+}
+
+TEST_CASE("a client that is sent away in mid-rekey is told so") {
+    for (const Duration head_start : {0ms, 15ms}) {
+        Internet internet;
+        ServerNode server{internet, tls_server};
+        ScriptedNode client{internet, tls_client(), {ip("198.51.0.1"), 1194}};
+        REQUIRE(client.shake_hands());
+        client.introduce();
+        internet.run_for(1s);
+        client.session.value().accept_key();
+        client.session->wrap_renegotiations();
+        client.session->renegotiate(internet.now());
+        client.settle();
+        internet.run_for(head_start);
+        server.feed(input::Kick{0, false});
+        REQUIRE(client.shake_hands());
+        client.introduce();
+        internet.run_for(1s);
+        CHECK(client.texts().ends_with("RESTART,[P]:kicked\n"));
+        CHECK(server.report().client_count == 0);
+    }
+}
+
 TEST_CASE("no client gets the id of one from before a restart") {
     Internet internet;
     ServerNode server{internet, judged_server};

@@ -57,6 +57,19 @@ TEST_CASE("a script gets its arguments as they are, and inherits no variable or 
     CHECK(read_file(scripted.folder.file("out")) == "$(id); *|tun0|up|none\n");
 }
 
+TEST_CASE("a login whose client has left is dropped, though it is deferred only afterwards") {
+    ScriptedHost scripted{
+        Hook::user_pass_verify,
+        R"sh(until test -e go; do sleep 0.01; done; printf '900\nx\ny' >"$auth_pending_file"; exit 2)sh"};
+    const std::uint64_t id = scripted.start();
+    while (list_directory(scripted.folder.path()).empty()) ::usleep(1000);
+    scripted.host->call(request::CancelScript{id});
+    create_file(scripted.folder.file("go"), "", private_file);
+    scripted.await(1);
+    CHECK(scripted.results.at(0).problem == "is no longer wanted");
+    CHECK(list_directory(scripted.folder.path()) == std::vector<std::string>{"go"});
+}
+
 TEST_CASE("a script that fails, dies, hangs or is missing gives its reason") {
     CHECK(ScriptedHost{Hook::up, "exit 3"}.run().problem == "exited with status 3");
     CHECK(ScriptedHost{Hook::up, "kill -TERM $$"}.run().problem == "was killed by signal 15");
