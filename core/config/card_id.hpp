@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/base/text.hpp"
+
 /// The name of a certificate on a card as OpenVPN prints it: MANUFACTURER/MODEL/SERIAL/LABEL/HEX_ID, with \xNN escapes.
 namespace vpn {
 
@@ -21,7 +23,7 @@ struct CardId {
 };
 
 inline bool is_card_uri(std::string_view text) {
-    return text.starts_with("pkcs11:");
+    return to_lower(text).starts_with("pkcs11:");
 }
 
 }  // namespace vpn

@@ -1,4 +1,5 @@
 #include "core/base/format.hpp"
+#include "core/base/text.hpp"
 #include "core/config/card_id.hpp"
 #include "core/config/resolve/resolve.hpp"
 
@@ -7,8 +8,10 @@ namespace {
 
 /// URIs are shown in messages, so none may hold a PIN.
 std::string checked_card_uri(const Draft& draft, std::string_view directive, const std::string& uri) {
-    for (const std::string_view part : {"?", ":pin", ";pin"}) {
-        if (uri.find(part) == std::string::npos) continue;
+    for (const std::string_view part : split(uri, ';')) {
+        // Up to the last '=', in case attributes are joined by something else.
+        const std::string names = to_lower(part.substr(0, part.rfind('=')));
+        if (names.find("pin") == std::string::npos && part.find('?') == std::string_view::npos) continue;
         throw draft.error(directive, "the URI may name neither a PIN nor a module",
                           "use `askpass FILE` and pkcs11-providers for those");
     }

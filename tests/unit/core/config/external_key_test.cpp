@@ -31,10 +31,13 @@ TEST_CASE("a key is in one place, and has a certificate") {
                               {"management m unix\nmanagement-external-cert hint", "add management-external-key"},
                               {"management-external-cert hint\ncert keys/c", "`cert` is given too"},
                           });
-    for (const char* line : {"key pkcs11:id=%01?pin-value=9876", "pkcs11-id 'pkcs11:id=%01;pin-value=9876'"}) {
+    for (const char* line : {"key pkcs11:id=%01?pin-value=9876", "pkcs11-id 'pkcs11:id=%01;pin-value=9876'",
+                             "key 'pkcs11:id=%01; pin-value=9876'", "key 'pkcs11:id=%01;PIN-VALUE=9876'",
+                             "key pkcs11:id=%01&pin-value=9876", "key PKCS11:pin-value=9876"}) {
         const std::string refusal = refusal_of_text(start + line);
         check_mentions(refusal, "use `askpass FILE`");
         CHECK(refusal.find("9876") == std::string::npos);
     }
+    CHECK(config_from_text(start + "pkcs11-id 'pkcs11:token=User%20PIN;object=pin'").tls.external_key);
     check_mentions(remarks_of(config_from_text(client_lines + "pkcs11-providers a.so")), "there is no pkcs11-id");
 }
