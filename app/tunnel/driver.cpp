@@ -328,7 +328,7 @@ private:
 
     void carry_out(const effect::Rejected& news) {
         if (Management* management = operations_->management())
-            management->password_rejected(news.realm, news.challenge);
+            management->password_rejected(news.realm, news.challenge, news.card);
     }
 
     void carry_out(const effect::ShowInfo& news) {

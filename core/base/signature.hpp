@@ -19,7 +19,8 @@ struct SignatureRequest {
 };
 
 struct KeyReply {
-    enum class Outcome : std::uint8_t { failed, done, needs_pin, wrong_pin };
+    /// `login_failed` is any other failure while the card had a PIN to judge, so it may have counted it as wrong.
+    enum class Outcome : std::uint8_t { failed, done, needs_pin, wrong_pin, login_failed };
 
     Outcome outcome = Outcome::failed;
     Buffer data;       ///< the signature, or the certificate

@@ -171,8 +171,8 @@ void Management::deliver_answer_if_complete() {
     handler(std::move(username), std::move(password));
 }
 
-void Management::password_rejected(PasswordRequest::Realm realm, std::string_view challenge) {
-    announce(fmt::format(">PASSWORD:Verification Failed: '{}'{}", name_of({realm}),
+void Management::password_rejected(PasswordRequest::Realm realm, std::string_view challenge, const std::string& card) {
+    announce(fmt::format(">PASSWORD:Verification Failed: '{}'{}", name_of({.realm = realm, .card = card}),
                          challenge.empty() ? "" : fmt::format(" ['{}']", printable(challenge))));
 }
 

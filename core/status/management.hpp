@@ -39,7 +39,7 @@ public:
     void hold(std::function<void()> proceed);
 
     void ask_password(PasswordRequest request, PasswordHandler handler);
-    void password_rejected(PasswordRequest::Realm realm, std::string_view challenge);
+    void password_rejected(PasswordRequest::Realm realm, std::string_view challenge, const std::string& card = {});
     void cancel_question() { question_.reset(); }
     /// Takes the place of any earlier one, and without a question withdraws it. The answer goes to the process.
     void ask_where_to_dial(std::optional<DialQuestion> question);

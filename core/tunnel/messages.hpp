@@ -20,6 +20,9 @@ using Ticket = std::uint64_t;
 struct Memory {
     std::optional<Keys> keys;  ///< nothing until a passphrase has been given
     std::optional<crypto::SecretText> passphrase;
+    std::vector<crypto::SecretText> wrong_pins;  ///< a card has refused them, or failed on them
+    std::optional<crypto::SecretText> last_pin;  ///< a typed one only until the reply to `pin_ticket`
+    Ticket pin_ticket = 0;
     std::string certificate;                                  ///< as the holder of an external key gave it
     std::map<std::string, std::vector<IpAddress>> addresses;  ///< the last good answer for each server's name
     /// By whom they were typed for. A daemon has let go of its terminal by the time of a SIGHUP.
@@ -113,7 +116,7 @@ struct StopAsking {};
 /// Asks the holder of an external key for a signature, or else to get ready and give the certificate.
 struct UseKey { Ticket ticket; std::optional<SignatureRequest> signature; std::optional<crypto::SecretText> pin; };
 /// For a front end. `challenge` is the server's whole "CRV1:..." text, if it sent one.
-struct Rejected { PasswordRequest::Realm realm; std::string challenge; };
+struct Rejected { PasswordRequest::Realm realm; std::string challenge; std::string card; };
 struct ShowInfo { std::string text; };
 struct TellManagement { ClientNotice notice; Ticket ticket = 0; };
 struct Echo { std::vector<std::string> lines; };  ///< those of a push

@@ -1,6 +1,7 @@
 #include "core/tunnel/signer.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/log.hpp"
 #include "crypto/tls/signature_job.hpp"
@@ -32,31 +33,44 @@ void Signer::start_next() {
 
 void Signer::send(std::optional<crypto::SecretText> pin) {
     awaits_pin_ = false;
-    pin_ = std::move(pin);
     ticket_ = desk_.new_ticket();
+    if (pin) {
+        desk_.memory.last_pin = pin;
+        desk_.memory.pin_ticket = ticket_;
+    }
     if (current_) deadline_ = desk_.now + desk_.config->tls.handshake_window;
-    desk_.effects.push(effect::UseKey{ticket_, request_, pin_});
+    desk_.effects.push(effect::UseKey{ticket_, request_, std::move(pin)});
 }
 
 void Signer::cancel() {
     ticket_ = 0;
     deadline_ = never;
     awaits_pin_ = false;
-    pin_.reset();
     current_.reset();
     request_.reset();
 }
 
+/// Also of a request that has been given up, or was an earlier Tunnel's.
+void Signer::note_verdict(const input::KeyUsed& used) {
+    Memory& memory = desk_.memory;
+    const bool is_wrong = used.reply.outcome == KeyReply::Outcome::wrong_pin;
+    if (is_wrong) {
+        log::warning("the card '{}' has refused the PIN; a few wrong ones lock it", used.reply.text);
+        desk_.effects.push(effect::Rejected{.realm = PasswordRequest::Realm::card, .card = used.reply.text});
+    }
+    if (!memory.last_pin) return;
+    if (is_wrong || used.reply.outcome == KeyReply::Outcome::login_failed) {
+        memory.wrong_pins.push_back(*std::exchange(memory.last_pin, std::nullopt));
+    }
+    // One from a file stays, as some cards check the PIN that opened them again at each signature.
+    if (used.ticket == memory.pin_ticket && !desk_.config->tls.settings.passphrase) memory.last_pin.reset();
+}
+
 void Signer::handle(const input::KeyUsed& used) {
     using Outcome = KeyReply::Outcome;
+    note_verdict(used);
     if (used.ticket != ticket_) return;
     ticket_ = 0;
-    const std::optional<crypto::SecretText> pin = std::exchange(pin_, std::nullopt);
-    if (used.reply.outcome == Outcome::wrong_pin) {
-        log::warning("the card '{}' has refused the PIN; a few wrong ones lock it", used.reply.text);
-        // Some cards check the PIN that opened them again at each signature.
-        wrong_pins_.push_back(pin.value_or(desk_.config->tls.settings.passphrase.value_or("")));
-    }
     if (used.reply.outcome == Outcome::wrong_pin || used.reply.outcome == Outcome::needs_pin) {
         return ask_pin(used.reply.text);
     }
@@ -64,19 +78,28 @@ void Signer::handle(const input::KeyUsed& used) {
     if (!on_prepared_) return start_next();
     if (used.reply.outcome == Outcome::done) return finish_preparing(used.reply);
     // The PIN may have been the cause, so a service manager must not start us again with it.
-    throw Error{used.reply.text, "", pin ? ExitCode::auth_failed : ExitCode::failure};
+    const bool had_pin = used.ticket == desk_.memory.pin_ticket;
+    throw Error{used.reply.text, "", had_pin ? ExitCode::auth_failed : ExitCode::failure};
 }
 
-void Signer::ask_pin(const std::string& card) {
+void Signer::ask_pin(const std::string& card) try {
     awaits_pin_ = true;
     logins_.ask_pin(card, [this, card](crypto::SecretText pin) {
-        if (pin.empty() || std::ranges::count(wrong_pins_, pin) > 0) {
-            throw Error{fmt::format("the PIN for the card '{}' is {}", card, pin.empty() ? "empty" : "wrong"),
-                        "it is not tried again, as that could lock the card", ExitCode::auth_failed};
-        }
+        if (ticket_ != 0) return;
         // One that comes after its handshake has ended still opens the card for the next.
-        if (ticket_ == 0) send(std::move(pin));
+        if (!pin.empty() && std::ranges::count(desk_.memory.wrong_pins, pin) == 0) return send(std::move(pin));
+        desk_.effects.push(effect::Rejected{.realm = PasswordRequest::Realm::card, .card = card});
+        do_without_pin(
+            {fmt::format("the PIN for the card '{}' {}", card, pin.empty() ? "is empty" : "has failed before"),
+             "this process will not try it, as that could lock the card", ExitCode::auth_failed});
     });
+} catch (const Error& error) {
+    do_without_pin(error);
+}
+
+void Signer::do_without_pin(const Error& error) {
+    if (on_prepared_) throw Error{error};
+    finish_signing({.text = error.what()});
 }
 
 void Signer::finish_preparing(const KeyReply& reply) {
@@ -88,7 +111,7 @@ void Signer::finish_preparing(const KeyReply& reply) {
 }
 
 void Signer::finish_signing(KeyReply reply) {
-    const peering::NeedSignature need = current_.value();
+    const peering::NeedSignature need = current_.value_or(peering::NeedSignature{});
     cancel();
     if (const auto job = need.job.lock()) {
         job->reply = std::move(reply);

@@ -9,7 +9,8 @@ namespace vpn {
 /// The one way to a key that cannot be read, whether a card or a front end holds it.
 ///   a handshake's job -> the queue -> UseKey -> (needs a PIN -> Logins -> UseKey) -> KeyUsed -> the handshake goes on
 /// One request is out at a time, for at most `hand-window`. A typed PIN is not kept: the card stays open instead.
-/// No PIN that the card has refused is sent to it again, since a few of those lock it.
+/// No PIN that the card has refused or failed on is sent to it again, since a few of those lock it.
+/// The lack of a PIN ends a start, but later only a handshake: anybody can make a server need it.
 class Signer {
 public:
     /// `wake` lets the session that asked go on.
@@ -28,7 +29,9 @@ public:
 private:
     void start_next();
     void send(std::optional<crypto::SecretText> pin = std::nullopt);
+    void note_verdict(const input::KeyUsed& used);
     void ask_pin(const std::string& card);
+    void do_without_pin(const Error& error);
     void finish_preparing(const KeyReply& reply);
     void finish_signing(KeyReply reply);
 
@@ -43,8 +46,6 @@ private:
     Ticket ticket_ = 0;                        ///< of the request that is out, if one is
     Instant deadline_ = never;
     bool awaits_pin_ = false;
-    std::optional<crypto::SecretText> pin_;  ///< while the card has yet to judge it
-    std::vector<crypto::SecretText> wrong_pins_;
 };
 
 }  // namespace vpn

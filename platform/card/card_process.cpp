@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
+#include <new>
 
 #include "core/base/format.hpp"
 #include "platform/clock.hpp"
@@ -22,7 +24,7 @@ constexpr SignatureRequest::Scheme last_value(Tag, SignatureRequest::Scheme) {
     return SignatureRequest::Scheme::rsa_pss;
 }
 constexpr KeyReply::Outcome last_value(Tag, KeyReply::Outcome) {
-    return KeyReply::Outcome::wrong_pin;
+    return KeyReply::Outcome::login_failed;
 }
 inline auto members(Tag, SignatureRequest& v) {
     return std::tie(v.scheme, v.hash, v.message, v.digest, v.padded);
@@ -39,11 +41,11 @@ void wipe_request(Message& message) {
     if (!message.bytes.empty()) ::explicit_bzero(message.bytes.data(), message.bytes.size());
 }
 
-int serve_card_key(Pipe& line, const CardSettings& settings) {
+int serve_card_key(Pipe& line, const CardSettings& settings, FailureKind& failure) {
     ::prctl(PR_SET_NAME, "vpn-pkcs11", 0, 0, 0);
     ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     close_descriptors_except({line.fd()});
-    CardKey key{settings};
+    CardKey key{settings, failure};
     while (std::optional<Message> message = line.receive()) {
         const std::optional<CardRequest> request = decode_card_request(message->bytes);
         wipe_request(*message);
@@ -55,8 +57,8 @@ int serve_card_key(Pipe& line, const CardSettings& settings) {
 
 class ModuleProcess {
 public:
-    explicit ModuleProcess(const CardSettings& settings)
-        : process_{fork_child([&] { return serve_card_key(ends_.second, settings); })} {
+    ModuleProcess(const CardSettings& settings, FailureKind& failure)
+        : process_{fork_child([&] { return serve_card_key(ends_.second, settings, failure); })} {
         ends_.second.close();
         const timeval limit{.tv_sec = module_grace.count()};
         ::setsockopt(line().fd(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
@@ -93,9 +95,13 @@ int watch_over_module(Pipe& tunnel, const CardSettings& settings, Duration patie
     ::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
     close_descriptors_except({tunnel.fd()});
 
+    void* shared = ::mmap(nullptr, sizeof(FailureKind), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED) return 1;
+    FailureKind& failure = *new (shared) FailureKind{};
+
     std::optional<ModuleProcess> module;
     while (std::optional<Message> request = tunnel.receive()) {
-        if (!module) module.emplace(settings);
+        if (!module) module.emplace(settings, failure);
         const bool hangs = module->line().send(*request) && !await_module(module->line(), tunnel, patience);
         wipe_request(*request);
         std::optional<Message> reply = hangs ? std::nullopt : module->line().receive();
@@ -103,8 +109,10 @@ int watch_over_module(Pipe& tunnel, const CardSettings& settings, Duration patie
             const std::string status = describe_status(module->end());
             module.reset();
             const std::string fault = hangs ? fmt::format("gave no answer in {} s", whole_seconds(patience)) : status;
-            reply = Message{codec::encode(
-                CardReply{{.text = fmt::format("the PKCS#11 module {}; check the card and its reader", fault)}})};
+            reply = Message{
+                codec::encode(CardReply{{failure.exchange(KeyReply::Outcome::failed),
+                                         {},
+                                         fmt::format("the PKCS#11 module {}; check the card and its reader", fault)}})};
         }
         tunnel.send(*reply);
     }

@@ -202,8 +202,11 @@ void require_pkcs11() {}
 
 class CardKey::Open {
 public:
-    explicit Open(const CardSettings& settings)
-        : settings_{settings}, modules_{settings.modules}, card_{card_named(modules_, settings.key_uri)} {}
+    Open(const CardSettings& settings, FailureKind& failure)
+        : settings_{settings},
+          failure_{failure},
+          modules_{settings.modules},
+          card_{card_named(modules_, settings.key_uri)} {}
     ~Open() {
         if (pin_) ::explicit_bzero(pin_->data(), pin_->size());
     }
@@ -215,7 +218,7 @@ public:
             pin_ = request.pin;
             if ((card_.info.flags & CKF_LOGIN_REQUIRED) != 0) {
                 if (!pin_ && !uses_pad()) return {{KeyReply::Outcome::needs_pin, {}, card_.label()}};
-                if (!card_.log_in(CKU_USER, pin_)) return refusal_of_pin();
+                if (!log_in(CKU_USER)) return refusal_of_pin();
             }
             key_ = find_key();
             opened_ = now();
@@ -224,6 +227,13 @@ public:
     }
 
 private:
+    [[nodiscard]] bool log_in(CK_USER_TYPE as) {
+        failure_ = KeyReply::Outcome::login_failed;
+        const bool is_right = card_.log_in(as, pin_);
+        failure_ = KeyReply::Outcome::failed;
+        return is_right;
+    }
+
     [[nodiscard]] bool uses_pad() const {
         return settings_.pin_pad && (card_.info.flags & CKF_PROTECTED_AUTHENTICATION_PATH) != 0;
     }
@@ -275,7 +285,7 @@ private:
         const bool wants_pin_again = card_.read(key_.value(), CKA_ALWAYS_AUTHENTICATE) == Buffer{CK_TRUE};
         const std::string action = fmt::format("sign with the card '{}'", card_.label());
         require_ok(card_.module->C_SignInit(card_.session, &mechanism, *key_), action);
-        if (wants_pin_again && !card_.log_in(CKU_CONTEXT_SPECIFIC, pin_)) return refusal_of_pin();
+        if (wants_pin_again && !log_in(CKU_CONTEXT_SPECIFIC)) return refusal_of_pin();
         Buffer signature(2048);  // RSA with 16,384 bits
         CK_ULONG size = signature.size();
         require_ok(card_.module->C_Sign(card_.session, input.data(), input.size(), signature.data(), &size), action);
@@ -284,6 +294,7 @@ private:
     }
 
     const CardSettings& settings_;
+    FailureKind& failure_;
     Modules modules_;
     Card card_;
     std::optional<std::string> pin_;
@@ -295,14 +306,15 @@ CardReply CardKey::handle(const CardRequest& request) {
     if (open_ && open_->has_expired()) open_.reset();
     const bool was_open = open_ != nullptr;
     try {
-        if (!open_) open_ = std::make_unique<Open>(settings_);
+        if (!open_) open_ = std::make_unique<Open>(settings_, failure_);
         CardReply answer = open_->handle(request);
         if (answer.reply.outcome != KeyReply::Outcome::done) open_.reset();
         return answer;
     } catch (const Error& error) {
         open_.reset();
+        const KeyReply::Outcome outcome = failure_.exchange(KeyReply::Outcome::failed);
         // The card may have been out since the last request, and be back.
-        return was_open ? handle(request) : CardReply{{.text = error.what()}};
+        return was_open ? handle(request) : CardReply{{outcome, {}, error.what()}};
     }
 }
 
@@ -349,7 +361,7 @@ std::vector<CardCertificate> list_card_certificates(const std::vector<std::strin
 
 #endif
 
-CardKey::CardKey(CardSettings settings) : settings_{std::move(settings)} {}
+CardKey::CardKey(CardSettings settings, FailureKind& failure) : settings_{std::move(settings)}, failure_{failure} {}
 CardKey::~CardKey() = default;
 
 }  // namespace vpn::platform

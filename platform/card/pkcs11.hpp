@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,13 +31,16 @@ struct CardReply {
     std::vector<Buffer> certificates;  ///< DER
 };
 
+/// What a failure at this moment would amount to. In shared memory, it outlasts a crash.
+using FailureKind = std::atomic<KeyReply::Outcome>;
+
 /// Throws an Error if this build has no PKCS#11.
 void require_pkcs11();
 
 /// One private key. It keeps the card open between requests, and after any failure starts again from the modules.
 class CardKey {
 public:
-    explicit CardKey(CardSettings settings);
+    CardKey(CardSettings settings, FailureKind& failure);
     ~CardKey();
 
     /// A PIN is tried at most once.
@@ -45,6 +49,7 @@ public:
 private:
     class Open;
     CardSettings settings_;
+    [[maybe_unused]] FailureKind& failure_;  // unused in a build without PKCS#11
     std::unique_ptr<Open> open_;
 };
 

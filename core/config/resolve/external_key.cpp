@@ -33,6 +33,11 @@ void resolve_card(Draft& draft, std::string_view directive, ExternalKeyConfig& k
         key.certificate = checked_card_uri(draft, "cert", tls.cert->path);
         tls.cert.reset();
     }
+    const bool has_pin = draft.passphrase_file || draft.given("management-query-passwords") || key.pin_pad;
+    if (key.pin_life && draft.config.process.daemon && !has_pin) {
+        throw draft.error("pkcs11-pin-cache", "a daemon has no terminal on which to ask for the PIN again",
+                          "remove it, or add `askpass FILE` or management-query-passwords");
+    }
     // A bare name is for the dynamic linker to find.
     for (std::string& module : key.modules) {
         if (module.find('/') != std::string::npos) module = draft.absolute(module);

@@ -41,3 +41,13 @@ TEST_CASE("a key is in one place, and has a certificate") {
     CHECK(config_from_text(start + "pkcs11-id 'pkcs11:token=User%20PIN;object=pin'").tls.external_key);
     check_mentions(remarks_of(config_from_text(client_lines + "pkcs11-providers a.so")), "there is no pkcs11-id");
 }
+
+TEST_CASE("a daemon lets its PIN expire only if it can get it again") {
+    const std::string start = "client\nremote a\nca keys/ca\npkcs11-id pkcs11:\npkcs11-pin-cache 60\n";
+    check_mentions(refusal_of_text(start + "daemon"), "ask for the PIN again");
+    for (const char* rest :
+         {"", "daemon\npkcs11-pin-cache -1", "daemon\naskpass keys/k", "daemon\npkcs11-protected-authentication 1",
+          "daemon\nmanagement m unix\nmanagement-query-passwords"}) {
+        CHECK(config_from_text(start + rest).tls.external_key);
+    }
+}

@@ -220,6 +220,9 @@ TEST_CASE_FIXTURE(ManagedServer, "a password question waits for both answers, in
     management.password_rejected(PasswordRequest::Realm::auth, "CRV1:R:id:YQ==:Code\r\n>HOLD:");
     CHECK(front.caller.take() == ">PASSWORD:Verification Failed: 'Auth' ['CRV1:R:id:YQ==:Code\\x0d\\x0a>HOLD:']\r\n");
 
+    management.password_rejected(PasswordRequest::Realm::card, "", "work");
+    CHECK(front.caller.take() == ">PASSWORD:Verification Failed: 'work token'\r\n");
+
     management.ask_password({PasswordRequest::Realm::private_key}, keep);
     CHECK(front.caller.take() == ">PASSWORD:Need 'Private Key' password\r\n");
     front.say("password 'Private Key' sesame");

@@ -149,3 +149,57 @@ TEST_CASE("a PIN that is typed after its handshake has ended serves the next") {
     card_signs(client, "alice");
     CHECK(internet.run_until([&] { return client.connected(); }));
 }
+
+TEST_CASE("a running server that has no PIN to give fails only the handshake") {
+    Internet internet;
+    std::optional<KeyReply::Outcome> verdict;
+    SUBCASE("nobody can be asked") {}
+    SUBCASE("askpass is stale") {
+        verdict = KeyReply::Outcome::wrong_pin;
+    }
+    SUBCASE("the login fails in another way") {
+        verdict = KeyReply::Outcome::login_failed;
+    }
+    ServerNode server{internet, tls_server + key_on_card + (verdict ? "--askpass login" : "")};
+    card_says(server, KeyReply::Outcome::done);
+    ClientNode alice{internet, tls_client(), 1};
+    await_request(internet, server, 2);
+    card_signs(server, "server");
+    const ClientNode caller{internet, tls_client("bob"), 2};
+    await_request(internet, server, 3);
+    card_says(server, KeyReply::Outcome::needs_pin);
+    if (verdict) card_says(server, *verdict);
+    await_request(internet, server, verdict ? 5 : 4);
+    card_says(server, KeyReply::Outcome::needs_pin);
+    CHECK_FALSE(server.effects.last<effect::UseKey>().pin);
+    internet.run_for(1s);
+    CHECK(internet.log.find("the PIN") != std::string::npos);
+    CHECK_FALSE(server.exit_code());
+    CHECK(exchange_packets(internet, alice, server));
+}
+
+TEST_CASE("a front end is told of a wrong PIN, and SIGHUP does not forget it") {
+    Internet internet;
+    const ServerNode server{internet, tls_server};
+    ClientNode client{internet, tls_client() + key_on_card, 1, {.asker = Machine::Asker::front_end}};
+    client.flags_on_disk = tls_client() + key_on_card;
+    card_says(client, KeyReply::Outcome::done);
+    await_request(internet, client, 2);
+    card_says(client, KeyReply::Outcome::needs_pin);
+    type_pin(client, "0000");
+    const input::KeyUsed verdict{client.effects.last<effect::UseKey>().ticket,
+                                 {KeyReply::Outcome::wrong_pin, {}, "work"}};
+    bool is_late = false;
+    SUBCASE("the card answers first") {}
+    SUBCASE("the signal comes first") {
+        is_late = true;
+    }
+    if (!is_late) client.feed(verdict);
+    client.feed(Signal::hup);
+    await_request(internet, client, 4);
+    if (is_late) client.feed(verdict);
+    CHECK(client.effects.last<effect::Rejected>().card == "work");
+    card_says(client, KeyReply::Outcome::needs_pin);
+    type_pin(client, "0000");
+    CHECK(client.effects.count<effect::UseKey>() == 4);
+}
