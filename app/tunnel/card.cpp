@@ -53,7 +53,7 @@ std::unique_ptr<platform::CardProcess> start_card_process(const Config& config) 
 }
 
 void CardLine::ask(const effect::UseKey& order, std::function<void(KeyReply)> done) {
-    platform::CardRequest request{order.signature};
+    platform::CardRequest request{.signature = order.signature, .logs_out = order.logs_out};
     std::string* pin = order.pin ? &request.pin.emplace(*order.pin) : nullptr;
     process_.send(request);
     if (pin != nullptr) crypto::wipe(pin->data(), pin->size());

@@ -113,8 +113,8 @@ struct CloseLink { LinkId link; };  ///< a UDP socket with a fixed port stays, a
 struct AskTerminal { std::string prompt; bool echo; };
 struct AskFrontEnd { PasswordRequest request; };
 struct StopAsking {};
-/// Asks the holder of an external key for a signature, or else to get ready and give the certificate.
-struct UseKey { Ticket ticket; std::optional<SignatureRequest> signature; std::optional<crypto::SecretText> pin; };
+/// Asks the holder of an external key for a signature, to log out, or else to get ready and give the certificate.
+struct UseKey { Ticket ticket; std::optional<SignatureRequest> signature; std::optional<crypto::SecretText> pin; bool logs_out = false; };
 /// For a front end. `challenge` is the server's whole "CRV1:..." text, if it sent one.
 struct Rejected { PasswordRequest::Realm realm; std::string challenge; std::string card; };
 struct ShowInfo { std::string text; };

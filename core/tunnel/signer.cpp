@@ -50,6 +50,11 @@ void Signer::cancel() {
     request_.reset();
 }
 
+void Signer::log_out() {
+    const std::optional<ExternalKeyConfig>& key = desk_.config->tls.external_key;
+    if (key && !key->front_end) desk_.effects.push(effect::UseKey{.ticket = desk_.new_ticket(), .logs_out = true});
+}
+
 /// Also of a request that has been given up, or was an earlier Tunnel's.
 void Signer::note_verdict(const input::KeyUsed& used) {
     Memory& memory = desk_.memory;

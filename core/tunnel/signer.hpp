@@ -21,6 +21,8 @@ public:
     void prepare(std::function<void()> then);
     void add(const peering::NeedSignature& need);
     void cancel();
+    /// Makes a card want its PIN again.
+    void log_out();
 
     void handle(const input::KeyUsed& used);
     void handle_timeout();

@@ -86,7 +86,10 @@ private:
     void on(const input::Reloaded& reloaded);
     void on(const input::Fault& fault);
     void on(const input::Kick& kick);
-    void on(const input::ForgetPasswords&) { logins_.forget(); }
+    void on(const input::ForgetPasswords&) {
+        logins_.forget();
+        signer_.log_out();
+    }
     void on(const DialAnswer& answer) {
         if (dial_) dial_->handle(answer);
     }

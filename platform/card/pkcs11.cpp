@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
@@ -211,6 +212,7 @@ public:
         if (pin_) ::explicit_bzero(pin_->data(), pin_->size());
     }
 
+    void log_out() const { card_.module->C_Logout(card_.session); }
     [[nodiscard]] bool has_expired() const { return settings_.pin_life && now() >= opened_ + *settings_.pin_life; }
 
     CardReply handle(const CardRequest& request) {
@@ -303,6 +305,10 @@ private:
 };
 
 CardReply CardKey::handle(const CardRequest& request) {
+    if (request.logs_out) {
+        if (open_) std::exchange(open_, nullptr)->log_out();
+        return {{KeyReply::Outcome::done}};
+    }
     if (open_ && open_->has_expired()) open_.reset();
     const bool was_open = open_ != nullptr;
     try {

@@ -124,6 +124,7 @@ def test_a_card_that_is_pulled_out_is_missed_at_the_rekey_and_wants_its_pin_agai
         assert front_end.ask(f'password "my card token" {pin}')[0].startswith("SUCCESS")
 
     give("0000")
+    assert front_end.expect(">PASSWORD:") == ">PASSWORD:Verification Failed: 'my card token'"
     give(PIN)
     process.wait_ready()
     client.run("mkdir pocket && mv tokens/* pocket")
@@ -131,6 +132,8 @@ def test_a_card_that_is_pulled_out_is_missed_at_the_rekey_and_wants_its_pin_agai
     client.run("mv pocket/* tokens")
     give(PIN)
     process.wait_ready(2)
+    front_end.ask("forget-passwords")
+    give(PIN)
 
 
 def test_the_pin_is_asked_for_again_after_pin_cache(lab, server, client):
