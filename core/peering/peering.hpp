@@ -75,6 +75,7 @@ struct NeedLogin {};
 struct NeedSignature {
     std::weak_ptr<crypto::SignatureJob> job;
     std::uint64_t session = 0;
+    bool is_rekey = false;  ///< of a client that the server has let in
 };
 
 /// The server wants something from the user while authentication is pending.

@@ -83,7 +83,7 @@ void RemoteClient::advance(Instant now) {
                        [&](const session::Text& message) { handle_text(message.text, now); },
                        [&](const session::Renegotiating&) { keyed_.value().rotation.handle_renegotiating(); },
                        [&](const session::NeedSignature& need) {
-                           state_.link_events.push(peering::NeedSignature{need.job, info_->id});
+                           state_.link_events.push(peering::NeedSignature{need.job, info_->id, keyed_.has_value()});
                        },
                        [&](const session::Failed& failed) { close(failed.reason, {}, now); },
                    },

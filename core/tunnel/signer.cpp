@@ -17,7 +17,9 @@ void Signer::prepare(std::function<void()> then) {
 
 void Signer::add(const peering::NeedSignature& need) {
     std::erase_if(waiting_, [](const peering::NeedSignature& each) { return each.job.expired(); });
-    waiting_.push_back(need);
+    // Strangers must not cost those who are connected their sessions.
+    const auto first_stranger = std::ranges::find(waiting_, false, &peering::NeedSignature::is_rekey);
+    waiting_.insert(need.is_rekey ? first_stranger : waiting_.end(), need);
     start_next();
 }
 

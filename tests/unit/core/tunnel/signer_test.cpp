@@ -203,3 +203,24 @@ TEST_CASE("a front end is told of a wrong PIN, and SIGHUP does not forget it") {
     type_pin(client, "0000");
     CHECK(client.effects.count<effect::UseKey>() == 4);
 }
+
+TEST_CASE("a server's card signs for a rekey before those who wait to get in") {
+    Internet internet;
+    ServerNode server{internet, tls_server + key_on_card};
+    card_says(server, KeyReply::Outcome::done);
+    const ClientNode alice{internet, tls_client() + "--reneg-sec 30", 1};
+    await_request(internet, server, 2);
+    card_signs(server, "server");
+    internet.run_for(5s);
+    const ClientNode first{internet, tls_client("bob"), 2};
+    internet.run_for(1s);
+    const ClientNode second{internet, tls_client("bob"), 3};
+    internet.run_for(30s);
+    card_signs(server, "server");
+    card_signs(server, "server");
+    internet.run_for(1s);
+    CHECK(first.connected());
+    CHECK(second.count<peering::Connected>() == 0);
+    card_signs(server, "server");
+    CHECK(internet.run_until([&] { return second.connected(); }));
+}
