@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "core/base/bytes.hpp"
@@ -16,6 +17,8 @@ struct SignatureRequest {
     Buffer message;
     Buffer digest;  ///< for rsa_pkcs1, inside its DigestInfo
     Buffer padded;  ///< ready for raw RSA
+    /// Whether a signature is the one that is asked for. It outlasts the handshake, and stays in this process.
+    std::function<bool(Bytes)> is_met_by;
 };
 
 struct KeyReply {

@@ -104,6 +104,7 @@ private:
     std::map<std::uint64_t, OpenLogin> logins_;  ///< by client
     std::optional<DialQuestion> dial_question_;
     std::optional<KeyQuestion> key_question_;
+    std::deque<std::function<bool(Bytes)>> signature_checks_;  ///< of the last requests, newest first
 };
 
 /// One front end's connection to the management interface.

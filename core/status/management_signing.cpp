@@ -1,5 +1,7 @@
 // A front end that holds our key: management-external-key and management-external-cert.
 
+#include <algorithm>
+
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
@@ -9,6 +11,8 @@
 
 namespace vpn {
 namespace {
+
+constexpr std::size_t most_remembered_signatures = 16;
 
 /// Before version 3 the notice cannot say how to sign.
 std::string signature_notice(const SignatureRequest& request, const FrontEndAbilities& can, unsigned version) {
@@ -40,6 +44,8 @@ Buffer read_key_answer(const std::string& lines, bool is_signature) {
 
 void Management::ask_key_holder(const ExternalKeyConfig& key, std::optional<SignatureRequest> signature,
                                 std::function<void(KeyReply)> handler) {
+    if (signature && signature->is_met_by) signature_checks_.push_front(signature->is_met_by);
+    if (signature_checks_.size() > most_remembered_signatures) signature_checks_.pop_back();
     key_question_ = KeyQuestion{key, std::move(signature), std::move(handler)};
     for (ManagementDialogue* dialogue : dialogues_) {
         dialogue->has_key_question_ = false;
@@ -67,8 +73,14 @@ void ManagementDialogue::take_key_answer(std::string_view command) {
         if (!question || question->signature.has_value() != is_signature) {
             throw Error{fmt::format("The {} command is not currently available", command), ""};
         }
-        const auto handler = std::exchange(question, std::nullopt)->handler;
         Buffer data = read_key_answer(lines, is_signature);
+        // An answer does not name its request, so only the signature shows that it is late.
+        const auto& checks = management_.signature_checks_;
+        const auto met = std::ranges::find_if(checks, [&](const auto& is_met_by) { return is_met_by(data); });
+        if (met != checks.begin() && met != checks.end()) {
+            throw Error{fmt::format("{} command failed: it answers an earlier request", command), ""};
+        }
+        const auto handler = std::exchange(question, std::nullopt)->handler;
         if (data.empty()) {
             reply(fmt::format("ERROR: {} command failed", command));
             return handler({.text = fmt::format("the management client gave no {} in base64; see its log",

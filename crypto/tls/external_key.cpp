@@ -5,6 +5,7 @@
 #include <openssl/rsa.h>
 #include <openssl/ssl.h>
 
+#include <memory>
 #include <utility>
 
 #include "core/base/format.hpp"
@@ -96,6 +97,13 @@ Buffer PausableHandshake::await_signature(EVP_PKEY* public_key, const std::strin
     PausableHandshake& self = *ensured(running_handshake);
     const EVP_MD* digest = ensured(EVP_get_digestbyname(hash.c_str()));
     self.job_ = std::make_shared<SignatureJob>(SignatureJob{signature_request(public_key, digest, pss, message)});
+    ensure(EVP_PKEY_up_ref(public_key) == 1);
+    self.job_->request.is_met_by = [key = std::shared_ptr<EVP_PKEY>{public_key, EVP_PKEY_free}, digest, pss,
+                                    text = to_buffer(message)](Bytes signature) {
+        const bool verifies = signature_verifies(key.get(), digest, pss, text, signature);
+        ERR_clear_error();
+        return verifies;
+    };
     self.fiber_.value().pause();
     const KeyReply reply = std::exchange(self.job_, nullptr)->reply.value();
     if (reply.outcome != KeyReply::Outcome::done) {

@@ -80,4 +80,16 @@ TEST_CASE("a caller that has not given the password is not asked about the key")
     CHECK(caller.take().ends_with(">NEED-CERTIFICATE:hint\r\n"));
 }
 
+TEST_CASE_FIXTURE(KeyHoldingFrontEnd, "a late signature leaves the next request open") {
+    for (const char* wanted : {"a", "b", "c"}) {
+        const SignatureRequest request{.is_met_by = [wanted](Bytes given) { return text_of(given) == wanted; }};
+        management.ask_key_holder({FrontEndAbilities{}}, request,
+                                  [this](KeyReply reply) { replies.push_back(std::move(reply)); });
+    }
+    CHECK(say("pk-sig\nYQ==\nEND").starts_with("ERROR: "));
+    CHECK(replies.empty());
+    CHECK(say("pk-sig\nYw==\nEND").starts_with("SUCCESS: "));
+    CHECK(text_of(replies.at(0).data) == "c");
+}
+
 }  // namespace vpn::test

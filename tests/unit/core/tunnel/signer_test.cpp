@@ -85,7 +85,11 @@ TEST_CASE("a holder that stays silent is reported, and its late answer is not ta
     card_says(client, KeyReply::Outcome::done);
     await_request(internet, client, 2);
     const Ticket first = client.effects.last<effect::UseKey>().ticket;
+    const SignatureRequest old = client.effects.last<effect::UseKey>().signature.value();
     await_request(internet, client, 3);
+    const Buffer late = sign_as_holder(simulated_config(tls_client()).tls.settings.key.value().content, old).data;
+    CHECK(old.is_met_by(late));
+    CHECK_FALSE(client.effects.last<effect::UseKey>().signature.value().is_met_by(late));
     CHECK(internet.log.find("did not sign in time") != std::string::npos);
     client.feed(input::KeyUsed{first, {KeyReply::Outcome::done, {1}}});
     card_signs(client, "alice");
