@@ -73,7 +73,7 @@ public:
         return has_front_end_ ? Asker::front_end : terminal_.is_present() ? Asker::terminal : Asker::nobody;
     }
     [[nodiscard]] bool is_attended() const override {
-        return has_front_end_ ? operations_.value().management()->has_callers() : terminal_.is_present();
+        return has_front_end_ ? operations_.value().management()->is_attended() : terminal_.is_present();
     }
     [[nodiscard]] UnixTime unix_time(Instant instant) const override { return platform::to_unix_time(instant); }
     [[nodiscard]] std::string local_time(UnixTime time) const override { return platform::local_time(time); }

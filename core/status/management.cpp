@@ -94,6 +94,10 @@ void Management::tick() {
     for (ManagementDialogue* dialogue : dialogues_) dialogue->tick();
 }
 
+bool Management::is_attended() const {
+    return std::ranges::any_of(dialogues_, &ManagementDialogue::admitted_);
+}
+
 void Management::record(History& history, std::string line) {
     for (ManagementDialogue* dialogue : dialogues_) dialogue->recorded(history, line);
     if (history.lines.size() == history.capacity) history.lines.pop_front();

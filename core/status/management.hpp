@@ -32,6 +32,8 @@ public:
     /// Call once a second while has_callers(), for `bytecount`.
     void tick();
     [[nodiscard]] bool has_callers() const { return !dialogues_.empty(); }
+    /// Whether one of them could answer a question, having given any password.
+    [[nodiscard]] bool is_attended() const;
 
     /// Whether a start must wait for `hold release`.
     [[nodiscard]] bool holds() const { return hold_; }

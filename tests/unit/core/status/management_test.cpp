@@ -131,6 +131,15 @@ TEST_CASE("a caller without the password sets nothing off by hanging up") {
     CHECK(process.forgettings == 1);
 }
 
+TEST_CASE("a caller that has not given the password is nobody to ask") {
+    FakeProcess process;
+    Management management{process, {.password = "sesame"}, 1};
+    FrontEnd caller{management};
+    CHECK_FALSE(management.is_attended());
+    caller.say("sesame");
+    CHECK(management.is_attended());
+}
+
 TEST_CASE("the front end of management-client does not hurry a stop by hanging up") {
     FakeProcess process;
     process.tunnel.state = TunnelState::stopping;
