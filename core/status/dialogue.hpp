@@ -40,7 +40,8 @@ public:
     virtual void handle_hang_up() {}
 };
 
-enum class Signal : std::uint8_t { hup, interrupt, term, usr1, usr2 };
+/// `abandon` is none of the system's: it stops the tunnel as `term` does, but leaves a kill switch on.
+enum class Signal : std::uint8_t { hup, interrupt, term, usr1, usr2, abandon };
 
 /// A question for whoever is at the other end of the management interface.
 struct PasswordRequest {

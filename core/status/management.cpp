@@ -133,10 +133,9 @@ void Management::release_hold() {
 void Management::front_end_left() {
     if (config_.forget_on_leave) process_.forget_passwords();
     if (config_.connects) {
-        // It may have asked for that itself, and a second SIGTERM would cut the scripts short.
         if (process_.report(false).state == TunnelState::stopping) return;
         log::info("the management client has hung up");
-        process_.signal(Signal::term);
+        process_.signal(Signal::abandon);
     } else if (config_.restart_on_leave) {
         process_.signal(Signal::usr1);
         // The pair is meant to keep the tunnel down until a front end returns, and only a restart is held.

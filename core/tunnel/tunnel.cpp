@@ -85,8 +85,11 @@ void Tunnel::Parts::on(Signal signal) {
     using OnUsr1 = DialConfig::OnUsr1;
     const OnUsr1 remap = config().dial.on_usr1;
     if (signal == Signal::usr1 && remap != OnUsr1::reconnect) {
-        signal = remap == OnUsr1::reload ? Signal::hup : Signal::term;
+        // It may stand for a front end that has crashed.
+        signal = remap == OnUsr1::reload ? Signal::hup : Signal::abandon;
+        if (signal == Signal::abandon) log::info("SIGUSR1 received: stopping");
     }
+    if (signal == Signal::abandon) return stop("sigterm");
     if (signal == Signal::interrupt || signal == Signal::term) {
         const bool is_again = asked_to_end_at_ != never;
         if (is_again && now() < asked_to_end_at_ + same_signal_within) return;

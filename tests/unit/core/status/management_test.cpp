@@ -140,6 +140,13 @@ TEST_CASE("a caller that has not given the password is nobody to ask") {
     CHECK(management.is_attended());
 }
 
+TEST_CASE("the front end of management-client abandons the tunnel by hanging up") {
+    FakeProcess process;
+    Management management{process, {.connects = true}, 1};
+    FrontEnd{management}.dialogue.handle_hang_up();
+    CHECK(process.signals == std::vector{Signal::abandon});
+}
+
 TEST_CASE("the front end of management-client does not hurry a stop by hanging up") {
     FakeProcess process;
     process.tunnel.state = TunnelState::stopping;

@@ -89,3 +89,17 @@ TEST_CASE("a push is echoed once, and not again at an update") {
     CHECK(client.effects.count<effect::Echo>() == 1);
     CHECK(client.effects.last<effect::Echo>().lines == std::vector<std::string>{"msg hello"});
 }
+
+TEST_CASE("a front end that goes leaves the kill switch on, unless it has said SIGTERM") {
+    for (const Signal signal : {Signal::abandon, Signal::usr1, Signal::term}) {
+        Internet internet;
+        const ServerNode server{internet, tls_server};
+        ClientNode client{internet, tls_client() + "--kill-switch --remap-usr1 SIGTERM"};
+        REQUIRE(internet.run_until([&] { return client.connected(); }));
+        client.feed(signal);
+        client.feed(Signal::abandon);
+        internet.run_for(2s);
+        CHECK(client.exit_code() == ExitCode::success);
+        CHECK(client.host.has_kill_switch == (signal != Signal::term));
+    }
+}
