@@ -53,6 +53,7 @@ void Tunnel::Parts::begin() {
     }
     certificates_.emplace(desk_);
     bind();
+    if (is_hup_waiting_) reload_.begin(Reload::Cause::signal);
 }
 
 void Tunnel::Parts::log_remarks() const {

@@ -101,7 +101,8 @@ void Tunnel::Parts::on(Signal signal) {
         stop_.value().is_hurried = true;
         stop_->scripts_due = now();
     } else if (signal == Signal::hup) {
-        if (is_active() || reload_.plans_restart()) reload_.begin(Reload::Cause::signal);
+        if (is_active() || reload_.plans_restart()) return reload_.begin(Reload::Cause::signal);
+        if (phase_ == Phase::starting) is_hup_waiting_ = true;
     } else if (is_active() && signal == Signal::usr2) {
         emit(effect::LogStatus{});
     } else if (is_active()) {

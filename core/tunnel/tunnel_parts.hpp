@@ -152,7 +152,8 @@ private:
     Signer signer_{desk_, logins_, [this](std::uint64_t session) { peering_->handle_signed(session, now()); }};
     Device device_{desk_, scripts_};
     Reload reload_{desk_, book_, logins_};
-    std::optional<Dial> dial_;  ///< unless we listen
+    bool is_hup_waiting_ = false;  ///< for the keys and the plugins, which a reload needs
+    std::optional<Dial> dial_;     ///< unless we listen
     std::unique_ptr<Peering> peering_;
     Server* server_ = nullptr;  ///< the peering, if it is one
     std::optional<Admission> admission_;

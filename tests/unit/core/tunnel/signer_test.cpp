@@ -228,3 +228,13 @@ TEST_CASE("a server's card signs for a rekey before those who wait to get in") {
     card_signs(server, "server");
     CHECK(internet.run_until([&] { return second.connected(); }));
 }
+
+TEST_CASE("a SIGHUP that comes while the card is being opened takes effect once it is open") {
+    Internet internet;
+    ClientNode client{internet, tls_client() + key_on_card};
+    client.flags_on_disk = tls_client() + key_on_card;
+    client.feed(Signal::hup);
+    card_says(client, KeyReply::Outcome::done);
+    internet.run_for(5s);
+    CHECK(client.effects.count<effect::Restart>() == 1);
+}
