@@ -25,7 +25,7 @@ Usage: vpn [FILE.ovpn] [--DIRECTIVE ARGUMENT...]...    as for OpenVPN; as root
   --nat                  --kill-switch                be a gateway; never leak
   --keepalive 10 60      --verb 0..11                 liveness; logging
   --daemon --wait        return once the tunnel carries traffic
-  --check                --test-crypto                check the setup, and stop
+  --check  --test-crypto  --show-pkcs11-ids           check the setup, and stop
 
 Commands, each with its own --help:
   vpn status | down | reload | kick    see and control running tunnels

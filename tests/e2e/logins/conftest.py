@@ -10,7 +10,7 @@ from harness import READY, SERVER_IP, client_tls
 
 @pytest.fixture
 def probe(lab):
-    """Gives the flag for probe_plugin.cpp. `cases` are those of a shell's `case $1`, and each event goes to `events`."""
+    """Gives the flag for probe_plugin.cpp. `cases` are those of a shell's `case $1`. Each event goes to `events`."""
 
     def make(events, cases="", version=3):
         subprocess.run(["c++", "-shared", "-fPIC", f"-DINTERFACE_VERSION={version}", "-o", lab.dir / "probe.so",
