@@ -72,6 +72,14 @@ add_subdirectory(core)
 add_subdirectory(platform)
 add_subdirectory(app)
 
+# Code is most of what a small tunnel keeps in memory, and in these two layers only a few folders see packets.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+    target_compile_options(vpn_platform PRIVATE -Os)
+    target_compile_options(vpn_app PRIVATE -Os)
+    file(GLOB_RECURSE data_path platform/io/*.cpp app/engine/*.cpp app/asio.cpp)
+    set_source_files_properties(${data_path} DIRECTORY platform app PROPERTIES COMPILE_OPTIONS -O3)
+endif()
+
 if(VPN_TESTS)
     enable_testing()
     add_subdirectory(tests)
