@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #endif
 
+#include <algorithm>
 #include <concepts>
 #include <string>
 
@@ -25,6 +26,7 @@ template <vpn::AddressLike T>
 struct fmt::formatter<T> {
     static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
     static auto format(const T& value, fmt::format_context& context) {
-        return fmt::format_to(context.out(), "{}", value.to_string());
+        // Not format_to, whose name clang 14 mangles differently from the GCC that built Debian's fmt.
+        return std::ranges::copy(value.to_string(), context.out()).out;
     }
 };

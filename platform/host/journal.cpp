@@ -164,7 +164,7 @@ void repair_while_alone(const std::string& folder) {
 /// A name that, unlike a file, belongs to the network namespace just as the rules do. Empty if it is taken.
 Fd claim_sign_of_life(std::uint32_t id) {
     sockaddr_un address{AF_UNIX};
-    fmt::format_to(&address.sun_path[1], "vpn-tunnel-{}", id);
+    fmt::format("vpn-tunnel-{}", id).copy(&address.sun_path[1], sizeof address.sun_path - 1);
     Fd socket{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
     if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return {};
     return socket;
