@@ -23,6 +23,7 @@ CONFINED = {
     r"asio": ("app/",),
     r"CLI/": ("app/cli/",),
     r"openssl/|sodium|intel-ipsec-mb": ("crypto/",),
+    r"isa-l/": ("core/line/",),
     r"seccomp": ("platform/",),
     r"sys/mman": ("crypto/", "platform/", "app/"),
     r"sys/(?!mman)|linux/|net/|unistd|fcntl|poll|netdb|c?signal|fstream|thread": ("platform/", "app/"),

@@ -74,6 +74,19 @@ void clamp_mss(const IpPacket& packet, std::size_t largest_packet) {
     }
 }
 
+bool mark_congestion(const IpPacket& packet) {
+    std::uint8_t* header = packet.header().data();
+    const std::uint16_t ecn_bits = packet.is_v4() ? 0x03 : 0x30;
+    const std::uint16_t before = load16(header);
+    if ((before & ecn_bits) == 0) return false;
+    store16(header, before | ecn_bits);
+    if (packet.is_v4()) {
+        const Sum sum = negated(load16(header + ipv4::checksum)) + negated(before) + load16(header);
+        store16(header + ipv4::checksum, checksum_for(sum));
+    }
+    return true;
+}
+
 void translate_addresses(const IpPacket& packet, std::span<const NatRule> rules, Heading heading) {
     if (!packet.is_v4()) return;
     const bool leaving = heading == Heading::into_tunnel;

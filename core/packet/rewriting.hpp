@@ -16,7 +16,8 @@ inline bool is_tcp_syn(const IpPacket& packet) {
 /// at most `largest_packet` bytes. It never raises one, and leaves any other packet alone.
 void clamp_mss(const IpPacket& packet, std::size_t largest_packet);
 
-class IpPacket;
+/// Sets ECN's "congestion experienced". False if the packet's sender would not understand it.
+bool mark_congestion(const IpPacket& packet);
 
 /// `client-nat snat|dnat NETWORK MASK ALIAS`, for IPv4. On the way into the tunnel, a source (snat) or destination
 /// (dnat) within `network` moves to the same place in `alias`; on the way out of it, the answer is moved back.
