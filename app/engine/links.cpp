@@ -65,6 +65,11 @@ SendResult TcpLink::send(std::size_t sender, const Path& /*path*/, std::span<con
     return {.dropped = packets_in(runs)};
 }
 
+std::size_t TcpLink::unsent() {
+    const std::lock_guard lock{mutex_};
+    return stream_.unsent();
+}
+
 TcpLink::Flushed TcpLink::flush() {
     const std::lock_guard lock{mutex_};
     stream_.flush();
@@ -121,6 +126,11 @@ SendResult LinkTransmitter::send(const Path& path, std::span<const Run> runs) {
 std::size_t LinkTransmitter::route_mtu(const Path& path) {
     const std::shared_ptr<Link> link = links_.find(path.link);
     return link ? link->route_mtu(path) : 0;
+}
+
+std::size_t LinkTransmitter::unsent(const Path& path) {
+    const std::shared_ptr<Link> link = links_.find(path.link);
+    return link ? link->unsent() : 0;
 }
 
 }  // namespace vpn::app

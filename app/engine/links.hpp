@@ -22,6 +22,7 @@ public:
     virtual ~Link() = default;
     virtual SendResult send(std::size_t sender, const Path& path, std::span<const Run> runs) = 0;
     [[nodiscard]] virtual std::size_t route_mtu(const Path& /*path*/) const { return 0; }
+    virtual std::size_t unsent() { return 0; }
 };
 
 class UdpLink : public Link {
@@ -71,6 +72,7 @@ public:
     [[nodiscard]] const Path& path() const { return path_; }
     [[nodiscard]] int descriptor() const { return stream_.descriptor(); }
     SendResult send(std::size_t sender, const Path& path, std::span<const Run> runs) override;
+    std::size_t unsent() override;
 
     // For the one worker that looks after the connection.
     platform::TcpStream::Read read(MutableBytes into) { return stream_.read(into); }
@@ -116,6 +118,7 @@ public:
 
     SendResult send(const Path& path, std::span<const Run> runs) override;
     std::size_t route_mtu(const Path& path) override;
+    std::size_t unsent(const Path& path) override;
     [[nodiscard]] std::uint64_t dropped() const { return dropped_.load(std::memory_order_relaxed); }
 
 private:

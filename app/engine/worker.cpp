@@ -19,7 +19,11 @@ Worker::Worker(std::size_t index, const Shared& shared)
       thread_{[&inbox = shared.inbox](std::exception_ptr error) { inbox.worker_failed(std::move(error)); },
               [this] { nap(); }},
       transmitter_{shared.links, index},
-      forwarder_{shared.switchboard, transmitter_, *this, shared.inbox} {}
+      forwarder_{shared.switchboard, transmitter_, *this, shared.inbox},
+      alarm_{thread_.context(), [this] {
+                 forwarder_.handle_timeout(platform::now());
+                 set_alarm();
+             }} {}
 
 Worker::~Worker() {
     stop();
@@ -71,12 +75,17 @@ void Worker::nap() {
     if (platform::sleep_unless_readable(length, device)) moderator_.woken_by_device();
 }
 
+void Worker::set_alarm() {
+    if (const Instant next = forwarder_.next_timeout(); next != alarm_.deadline()) alarm_.set(next);
+}
+
 Watch::Next Worker::read_device() {
     using Read = platform::TunDevice::Read;
     if (!shared_.gate.is_open()) return Watch::Next::pause;
     const Read result = device_->read(index_, device_batch_);
     for (const Bytes packet : device_batch_.packets()) moderator_.read_from_device(packet.size());
     if (!device_batch_.packets().empty()) forwarder_.from_device(device_batch_.packets(), platform::now());
+    set_alarm();
     if (result == Read::device_gone) {
         shared_.inbox.device_lost(attachment_);
         return Watch::Next::pause;  // it stays readable for ever
@@ -93,6 +102,7 @@ Watch::Next Worker::read_udp(LinkId link, platform::UdpSocket& socket) {
         moderator_.read_from_network(arrival.data.size());
     }
     if (count > 0) forwarder_.from_network(std::span{arrivals_}.first(count), platform::now());
+    set_alarm();
     return received.more ? Watch::Next::again : Watch::Next::wait;
 }
 
@@ -169,6 +179,7 @@ Watch::Next Worker::read_tcp(TcpReader& connection) {
     }
     const Arrival arrival{connection.link->path(), *frames};
     if (!frames->empty()) forwarder_.from_network({&arrival, 1}, platform::now());
+    set_alarm();
     return read.size == room.size() ? Watch::Next::again : Watch::Next::wait;
 }
 

@@ -59,6 +59,7 @@ private:
 
     std::size_t write(std::span<const DevicePacket> packets) override;
     void nap();
+    void set_alarm();
     Watch::Next read_device();
     Watch::Next read_udp(LinkId link, platform::UdpSocket& socket);
 
@@ -74,6 +75,7 @@ private:
     WorkerThread thread_;
     LinkTransmitter transmitter_;
     Forwarder forwarder_;
+    Timer alarm_;
 
     platform::TunDevice* device_ = nullptr;
     std::uint64_t attachment_ = 0;

@@ -325,6 +325,7 @@ void ClientSession::watch_handshake(Instant now) {
 
 void ClientSession::watch_tunnel(Instant now) {
     Keyed& keyed = keyed_.value();
+    keyed.peer->set_control_round_trip(session_.round_trip());
     if (auto expiry = keyed.keepalive.handle_timeout(*keyed.peer, session_.last_heard(), wiring_.transmitter, now)) {
         if (!expiry->reconnect) say_goodbye(now);
         return end({expiry->reconnect ? Cause::restart : Cause::idle, std::move(expiry->reason)});

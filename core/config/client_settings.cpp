@@ -80,7 +80,8 @@ ClientSettings default_client_settings(const Config& server) {
     return {.pushes = server.server.pushes,
             .liveness = server.liveness,
             .framing = server.data.framing,
-            .ciphers = server.data.ciphers};
+            .ciphers = server.data.ciphers,
+            .line = server.data.line};
 }
 
 ClientSettings apply_client_settings(const Config& server, const ClientSettings& earlier, std::string_view text,
@@ -90,6 +91,7 @@ ClientSettings apply_client_settings(const Config& server, const ClientSettings&
     config.liveness = earlier.liveness;
     config.data.framing = earlier.framing;
     config.data.ciphers = earlier.ciphers;
+    config.data.line = earlier.line;
     config.data.allow_compression = server.data.allow_compression;
     config.process.directory = server.process.directory;
     config.process.chroot = server.process.chroot;
@@ -101,6 +103,7 @@ ClientSettings apply_client_settings(const Config& server, const ClientSettings&
     client.liveness = config.liveness;
     client.framing = config.data.framing;
     client.ciphers = std::move(config.data.ciphers);
+    client.line = config.data.line;
     client.notes = std::move(config.notes);
     client.notes.insert(client.notes.end(), config.warnings.begin(), config.warnings.end());
     if (client.ipv6 && !client.ipv6->peer && server.device.ipv6) client.ipv6->peer = server.device.ipv6->local.address;

@@ -27,6 +27,7 @@ struct ClientSettings {
     LivenessConfig liveness;
     Framing framing = Framing::none;
     std::vector<std::string> ciphers;
+    LineSettings line;
     std::vector<std::string> notes;  ///< of the text applied last
 };
 

@@ -65,6 +65,7 @@ struct PushedConfig {
     bool control_exit = false;       ///< cc-exit
     bool dynamic_tls_crypt = false;  ///< dyn-tls-crypt
     bool epoch_format = false;       ///< aead-epoch
+    bool line_reports = false;       ///< vpn-line
 };
 
 /// Everything the flags and files say, with defaults applied and checked for consistency. Every path is absolute.

@@ -19,6 +19,7 @@ public:
     void add_sample(Duration round_trip);
     /// The wait after a message has been sent that many times.
     [[nodiscard]] Duration wait(int sends = 1) const;
+    [[nodiscard]] std::optional<Duration> round_trip() const { return smoothed_; }
 
 private:
     Duration initial_;

@@ -114,6 +114,7 @@ public:
     [[nodiscard]] Instant last_heard() const { return last_heard_; }
     [[nodiscard]] std::uint64_t packets_heard() const { return packets_heard_; }
     [[nodiscard]] Duration retransmit_wait() const { return timer_.wait(); }
+    [[nodiscard]] std::optional<Duration> round_trip() const { return timer_.round_trip(); }
 
 private:
     /// Everything that starts afresh with each key id.

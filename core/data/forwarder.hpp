@@ -22,11 +22,12 @@ struct Arrival {
 };
 
 /// One worker's data path, in both directions:
-///   from the device:  Sender (route, split) -> Outbox (frame, seal) -> Transmitter
-///   from the network: Receiver (find the peer, open, replay) -> Delivery (unframe, source check, merge) -> the device
+///   from the device:  Sender (route, split) -> Outlet (queue, pace, add repairs) -> Outbox (frame, seal) ->
+///   Transmitter from the network: Receiver (find the peer, open, replay) -> Delivery (unframe, repair, source check,
+///   merge) -> device
 /// What is not data, or is rare, goes to the ControlSink.
-/// Batches may be of any size and are changed in place. All output is
-/// made before a call returns: nothing is held back, and nothing points into a batch afterwards.
+/// Batches may be of any size and are changed in place. Nothing points into a batch after a call. Only on a bad line
+/// are packets held back, and then until next_timeout(), which may change with any call.
 class Forwarder {
 public:
     /// All four must outlive the forwarder. It may be built on one thread and then used on another.
@@ -38,6 +39,8 @@ public:
     /// Each packet is one read from the device, virtio-net header first.
     void from_device(std::span<const MutableBytes> packets, Instant now);
     void from_network(std::span<const Arrival> arrivals, Instant now);
+    void handle_timeout(Instant now);
+    [[nodiscard]] Instant next_timeout() const;
 
     /// Merging is off until this is called, and goes off again if the device refuses a merged packet.
     void set_merging(Merging merging);

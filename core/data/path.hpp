@@ -53,6 +53,8 @@ public:
     virtual SendResult send(const Path& path, std::span<const Run> runs) = 0;
     /// The largest outer IP packet that the kernel would send by a UDP path in one piece, or 0 if it cannot tell.
     virtual std::size_t route_mtu(const Path& /*path*/) { return 0; }
+    /// How many bytes a TCP path has taken and not yet sent.
+    virtual std::size_t unsent(const Path& /*path*/) { return 0; }
 };
 
 /// Sends one control packet, with a length prefix if the path is TCP.

@@ -58,10 +58,7 @@ void Peer::follow_earlier_clock() {
 bool Peer::send_message(Bytes payload, Transmitter& transmitter, Instant now) {
     Outbox outbox{transmitter, nullptr, payload.size() + Outbox::overhead};
     outbox.address_to(*channel_, now);
-    const MutableBytes room = outbox.reserve(payload.size());
-    if (room.empty()) return false;
-    std::copy(payload.begin(), payload.end(), room.begin());
-    outbox.commit(Outbox::Content::message);
+    outbox.put(payload);
     outbox.release();
     return outbox.sent() != 0;
 }
@@ -101,6 +98,14 @@ bool Peer::warn_tcp_senders(Transmitter& transmitter, Instant now) {
 std::size_t Peer::largest_message(std::size_t outer_size) const {
     return std::min(options().mtu,
                     channel_->inner_size({outer_size, SizeLimit::Of::outer_packet}, path().value_or(Path{})));
+}
+
+void Peer::set_control_round_trip(std::optional<Duration> round_trip) {
+    channel_->line.set_control_round_trip(round_trip);
+}
+
+LineStats Peer::line_stats() const {
+    return channel_->line.stats();
 }
 
 PeerStats Peer::stats() const {

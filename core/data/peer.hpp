@@ -8,6 +8,7 @@
 #include "core/data/path.hpp"
 #include "core/data/peer_options.hpp"
 #include "core/data/traffic.hpp"
+#include "core/line/stats.hpp"
 #include "crypto/secret.hpp"
 
 namespace vpn {
@@ -67,6 +68,9 @@ public:
     [[nodiscard]] std::size_t largest_message(std::size_t outer_size) const;
 
     [[nodiscard]] PeerStats stats() const;
+    [[nodiscard]] LineStats line_stats() const;
+    /// Stands in those statistics unless the data channel measures one.
+    void set_control_round_trip(std::optional<Duration> round_trip);
 
     /// The two directions, which the workers drive.
     struct Channel;

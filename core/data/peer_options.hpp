@@ -7,6 +7,7 @@
 #include "core/base/address.hpp"
 #include "core/base/time.hpp"
 #include "core/data/replay_window.hpp"
+#include "core/line/settings.hpp"
 #include "core/packet/rewriting.hpp"
 
 namespace vpn {
@@ -66,6 +67,9 @@ struct PeerOptions {
     bool check_source = false;  ///< tun: drop packets whose source is not routed to this peer
     bool allow_recursive_routing = false;
     bool pass_tos = false;
+
+    bool line_reports = false;  ///< the peer is `vpn`, and takes the messages of core/line
+    LineSettings line;
 
     /// A key is reported worn after this much, both directions together. Zero is no limit, except that ciphers with
     /// 64-bit blocks then get 64 MiB. The limits of packet ids and of AES-GCM always apply.

@@ -19,8 +19,9 @@ enum class Drop : std::uint8_t {
     routing_loop,    ///< one of the tunnel's own packets came back through the device
     too_big,
     send_failed,  ///< the link refused it, or had no room
+    shaped,       ///< to slow down a flow that sends more than the shaper lets through
 };
-inline constexpr std::size_t drop_reasons = static_cast<std::size_t>(Drop::send_failed) + 1;
+inline constexpr std::size_t drop_reasons = static_cast<std::size_t>(Drop::shaped) + 1;
 
 /// The enumerator's name, as status reports and metrics show it.
 std::string_view name_of(Drop reason);
@@ -33,6 +34,7 @@ struct Traffic {
     std::uint64_t bytes_out = 0;
     std::uint64_t inner_bytes_in = 0;  ///< of the packets that they carried, pings left out
     std::uint64_t inner_bytes_out = 0;
+    std::uint64_t packets_repaired = 0;  ///< inner packets that were lost on the way in, and recovered
     std::array<std::uint64_t, drop_reasons> drops{};
 
     void count(Drop reason, std::uint64_t packets = 1) { drops[static_cast<std::size_t>(reason)] += packets; }

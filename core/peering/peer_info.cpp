@@ -49,6 +49,7 @@ PeerInfo PeerInfo::ours(const Config& config) {
     info.set("IV_PLAT", "linux");
     info.set("IV_GUI_VER", "vpn_" + std::string{version()});
     info.set("IV_PROTO", std::to_string(shared_features | (pulls ? client_features : feature_bits(p2p_negotiation))));
+    info.set(line_variable, "1");
     info.set("IV_CIPHERS", join(config.data.ciphers, ":"));
     const auto allows = [&](std::string_view cipher) {
         return std::find(config.data.ciphers.begin(), config.data.ciphers.end(), cipher) != config.data.ciphers.end();

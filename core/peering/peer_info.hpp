@@ -32,6 +32,8 @@ inline constexpr std::string_view instance_variable = "IV_VPN_INSTANCE";
 inline constexpr std::string_view last_address_variable = "IV_VPN_ADDRESS";
 /// 1 from a client that sends everything through the tunnel of its own accord, and has no DNS server for that.
 inline constexpr std::string_view wants_dns_variable = "IV_WANT_DNS";
+/// 1 from an end that takes the messages of core/line.
+inline constexpr std::string_view line_variable = "IV_VPN_LINE";
 
 /// The NAME=value lines in which a peer describes itself.
 class PeerInfo {

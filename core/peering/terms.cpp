@@ -37,6 +37,7 @@ void take_offered_features(Terms& terms, const PeerInfo& peer) {
     terms.control_exit = peer.offers(Feature::control_exit);
     terms.dynamic_tls_crypt = peer.offers(Feature::dynamic_tls_crypt);
     terms.epoch_format = peer.offers(Feature::epoch_format) && cipher && cipher->is_aead();
+    terms.line_reports = peer.number(line_variable) >= 1 && terms.control_exit;
 }
 
 }  // namespace
@@ -99,6 +100,8 @@ PeerOptions peer_options_for(const Config& config, const Terms& terms, UnixTime 
         .check_source = config.role == Role::server,
         .allow_recursive_routing = config.routing.allow_recursive_routing,
         .pass_tos = config.data.pass_tos,
+        .line_reports = terms.line_reports,
+        .line = config.data.line,
         .rekey_bytes = config.tls.renegotiate_bytes,
         .rekey_packets = config.tls.renegotiate_packets,
     };

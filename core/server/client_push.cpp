@@ -11,9 +11,9 @@ void push_terms(PushedOptions& options, const Offer& offer, const Terms& terms) 
     if (terms.peer_id) options.push_back(fmt::format("peer-id {}", *terms.peer_id));
     if (!offer.info.ciphers().empty()) options.push_back("cipher " + terms.cipher);
     if (terms.control_exit) {
-        options.push_back(fmt::format("protocol-flags cc-exit{}{}{}", terms.key_exporter ? " tls-ekm" : "",
+        options.push_back(fmt::format("protocol-flags cc-exit{}{}{}{}", terms.key_exporter ? " tls-ekm" : "",
                                       terms.dynamic_tls_crypt ? " dyn-tls-crypt" : "",
-                                      terms.epoch_format ? " aead-epoch" : ""));
+                                      terms.epoch_format ? " aead-epoch" : "", terms.line_reports ? " vpn-line" : ""));
     } else if (terms.key_exporter) {
         options.emplace_back("key-derivation tls-ekm");
     }

@@ -244,6 +244,7 @@ void RemoteClient::handle_notice(const Notice& notice, Instant now) {
 
 void RemoteClient::watch_tunnel(Instant now) {
     Keyed& keyed = keyed_.value();
+    keyed.peer->set_control_round_trip(session_.round_trip());
     if (auto expiry = keyed.keepalive.handle_timeout(*keyed.peer, session_.last_heard(), state_.transmitter, now)) {
         ends_tunnel_ = !expiry->reconnect && state_.point_to_point();
         if (expiry->reconnect) return close(std::move(expiry->reason), {}, now);

@@ -181,6 +181,7 @@ void RemoteClient::start_tunnel(Instant now) {
 
     PeerOptions options = peer_options_for(config, terms_, unix_time_at(now, state_.unix_time_at_boot));
     options.framing = migrated_framing(config, offer).value_or(settings.framing);
+    options.line = settings.line;
     keyed_.emplace(session_, state_.switchboard.add_peer(options, info_->path), config, terms_, settings.liveness,
                    state_.transmitter, now);
     if (state_.point_to_point()) state_.switchboard.set_default_peer(keyed_->peer);

@@ -29,9 +29,9 @@ public:
                             name.ends_with("_total") ? "counter" : "gauge");
         return *this;
     }
-    void value(auto number) { text += fmt::format("vpn_{} {}\n", name_, number); }
+    void value(auto number) { value("", number); }
     void value(std::string_view labels, auto number) {
-        text += fmt::format("vpn_{}{{{}}} {}\n", name_, labels, number);
+        text += fmt::format("vpn_{}{} {}\n", name_, labels.empty() ? "" : fmt::format("{{{}}}", labels), number);
     }
     void directions(std::uint64_t received, std::uint64_t sent) {
         value(metric_label("direction", "received"), received);
@@ -51,6 +51,24 @@ std::map<std::string, UnixTime> latest_expiries(const TunnelReport& report) {
         latest[expiry.what] = std::max(latest[expiry.what], expiry.when);
     }
     return latest;
+}
+
+/// A series for the tunnel's one peer or for each client, where the value is known.
+void write_line_metrics(MetricsWriter& out, const TunnelReport& report) {
+    std::vector<std::pair<std::string, const LineStats*>> lines{{"", &report.line}};
+    for (const ClientReport& client : report.clients) {
+        lines.emplace_back(fmt::format("{},id=\"{}\"", metric_label("client", client.name), client.id), &client.line);
+    }
+    out.metric("rtt_seconds", "The smoothed round trip to the peer.");
+    for (const auto& [labels, line] : lines) {
+        if (line->round_trip_ms) out.value(labels, *line->round_trip_ms / 1000);
+    }
+    out.metric("loss_ratio", "The share of recent tunnel packets that were lost, before any repair.");
+    for (const auto& [labels, line] : lines) {
+        const std::string first = labels.empty() ? "" : labels + ",";
+        if (line->loss_in) out.value(first + metric_label("direction", "received"), *line->loss_in);
+        if (line->loss_out) out.value(first + metric_label("direction", "sent"), *line->loss_out);
+    }
 }
 
 }  // namespace
@@ -75,6 +93,9 @@ std::string format_metrics(const TunnelReport& report) {
         .directions(traffic.inner_bytes_in, traffic.inner_bytes_out);
     out.metric("dropped_packets_total", "Packets dropped, by reason.");
     for (const DropCount& drop : report.all_drops()) out.value(metric_label("reason", drop.reason), drop.packets);
+    out.metric("repaired_packets_total", "Packets that were lost on the way here, and recovered.")
+        .value(traffic.packets_repaired);
+    write_line_metrics(out, report);
     out.metric("offload", "1 for each kernel offload that is in force.");
     for (const std::string& offload : report.offloads) out.value(metric_label("name", offload), 1);
     out.metric("expiry_timestamp_seconds", "When a certificate or CRL of this end runs out.");
@@ -101,7 +122,7 @@ void MetricsDialogue::answer() {
     } else if (cut(words[1], '?').first != "/metrics") {
         respond("404 Not Found", "The metrics are at /metrics.\n");
     } else {
-        respond("200 OK", format_metrics(tunnel_.report(false)));
+        respond("200 OK", format_metrics(tunnel_.report(true)));
     }
 }
 

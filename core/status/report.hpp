@@ -8,6 +8,7 @@
 #include "core/base/address.hpp"
 #include "core/base/time.hpp"
 #include "core/data/traffic.hpp"
+#include "core/line/stats.hpp"
 #include "crypto/tls/context.hpp"
 
 /// What a running tunnel says of itself: the one source of `vpn status`, status files, management and metrics.
@@ -47,6 +48,7 @@ struct ClientReport {
     std::vector<std::string> stations;  ///< on tap, the MAC addresses behind it
     std::string cipher;
     Traffic traffic;
+    LineStats line;
     UnixTime connected_since = 0;
     UnixTime last_heard = 0;
 };
@@ -67,6 +69,7 @@ struct TunnelReport {
     std::vector<std::string> offloads;   ///< those in force
     Traffic traffic;                     ///< since the start, former peers included
     std::vector<DropCount> other_drops;  ///< those that `traffic` does not count, zeros too
+    LineStats line;                      ///< not on a server
     std::vector<crypto::Expiry> expiries;
     std::size_t client_count = 0;
     std::vector<ClientReport> clients;

@@ -1,6 +1,7 @@
 #include "core/status/summary.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/base/error.hpp"
@@ -41,6 +42,16 @@ std::string drop_list(const TunnelReport& report) {
         if (drop.packets > 0) items.push_back(fmt::format("{} {}", drop.packets, drop.reason));
     }
     return listed_or_none(items);
+}
+
+std::string line_summary(const LineStats& line, const Traffic& traffic) {
+    std::vector<std::string> items;
+    if (line.round_trip_ms) items.push_back(fmt::format("round trip {:.1f} ms", *line.round_trip_ms));
+    if (line.loss_in) items.push_back(fmt::format("loss in {:.1f}%", *line.loss_in * 100));
+    if (line.loss_out) items.push_back(fmt::format("loss out {:.1f}%", *line.loss_out * 100));
+    if (traffic.packets_repaired > 0) items.push_back(fmt::format("{} packets repaired", traffic.packets_repaired));
+    if (line.shaper_rate) items.push_back(fmt::format("paced at {}/s", rounded_size(*line.shaper_rate)));
+    return join(items, ", ");
 }
 
 using ClientRow = std::array<std::string, 7>;
@@ -102,6 +113,17 @@ void add_traffic_fields(StatusJson& object, const Traffic& traffic) {
     object["bytes_sent"] = traffic.bytes_out;
     object["packets_received"] = traffic.packets_in;
     object["packets_sent"] = traffic.packets_out;
+    object["packets_repaired"] = traffic.packets_repaired;
+}
+
+void add_line_fields(StatusJson& object, const LineStats& line) {
+    const auto rounded = [](const std::optional<double>& value) {
+        return value ? StatusJson(std::round(*value * 1e5) / 1e5) : StatusJson{};
+    };
+    object["rtt_ms"] = rounded(line.round_trip_ms);
+    object["loss_in"] = rounded(line.loss_in);
+    object["loss_out"] = rounded(line.loss_out);
+    object["shaper_rate"] = line.shaper_rate ? StatusJson(*line.shaper_rate) : StatusJson{};
 }
 
 StatusJson client_json(const ClientReport& client) {
@@ -116,6 +138,7 @@ StatusJson client_json(const ClientReport& client) {
     object["routes"] = client.routes;
     object["cipher"] = client.cipher;
     add_traffic_fields(object, client.traffic);
+    add_line_fields(object, client.line);
     object["connected_since"] = client.connected_since;
     object["last_heard"] = client.last_heard;
     return object;
@@ -139,6 +162,7 @@ std::string format_summary(const TunnelReport& report, UnixTime now) {
     field("offloads", listed_or_none(report.offloads));
     field("traffic", fmt::format("{} received, {} sent", rounded_size(report.traffic.bytes_in),
                                  rounded_size(report.traffic.bytes_out)));
+    field("line", line_summary(report.line, report.traffic));
     field("drops", drop_list(report));
     for (const std::string& warning : expiry_warnings(report, now)) field("warning", warning);
     if (report.kind == TunnelKind::server) field("clients", std::to_string(report.client_count));
@@ -174,6 +198,7 @@ std::string tunnel_json(const TunnelReport& report, UnixTime now) {
     object["cipher"] = text_or_null(report.cipher);
     object["offloads"] = report.offloads;
     add_traffic_fields(object, report.traffic);
+    add_line_fields(object, report.line);
     for (const DropCount& drop : report.all_drops()) object["drops"][drop.reason] = drop.packets;
     object["expiries"] = StatusJson::array();
     for (const crypto::Expiry& expiry : report.expiries) {

@@ -329,6 +329,7 @@ std::vector<ClientReport> Admission::report_clients(const Switchboard& switchboa
                             .transport = client.path.transport,
                             .cipher = client.cipher,
                             .traffic = stats.traffic,
+                            .line = peer.line_stats(),
                             .connected_since = desk_.machine.unix_time(client.since),
                             .last_heard = desk_.machine.unix_time(std::max(client.since, stats.last_received))};
         if (client.ipv4) report.ipv4 = client.ipv4->local.address;

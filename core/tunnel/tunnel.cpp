@@ -321,7 +321,10 @@ TunnelReport Tunnel::report(bool with_clients) const {
         report.peer = parts.outer_endpoint(*path);
         report.transport = path->transport;
     }
-    if (peer != nullptr) report.cipher = peer->options().cipher;
+    if (peer != nullptr) {
+        report.cipher = peer->options().cipher;
+        report.line = peer->line_stats();
+    }
     return report;
 }
 

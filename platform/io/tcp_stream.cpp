@@ -1,7 +1,9 @@
 #include "platform/io/tcp_stream.hpp"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include <cerrno>
 
@@ -30,6 +32,12 @@ TcpStream::TcpStream(Fd socket, Kernel& kernel) : socket_{std::move(socket)}, ke
 
 Endpoint TcpStream::remote() const {
     return socket_endpoint(descriptor(), ::getpeername);
+}
+
+std::size_t TcpStream::unsent() const {
+    int in_kernel = 0;
+    ::ioctl(descriptor(), SIOCOUTQNSD, &in_kernel);
+    return queued() + static_cast<std::size_t>(in_kernel);
 }
 
 Endpoint TcpStream::local() const {

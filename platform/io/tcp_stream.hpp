@@ -31,6 +31,8 @@ public:
     /// Sends what it can of the queue.
     void flush();
     [[nodiscard]] std::size_t queued() const { return queue_.size() - flushed_; }
+    /// The queue, and what the kernel has not sent even once.
+    [[nodiscard]] std::size_t unsent() const;
     /// The errno with which writing failed, or zero. Nothing is queued from then on.
     [[nodiscard]] int write_error() const { return write_error_; }
 

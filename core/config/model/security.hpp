@@ -98,6 +98,7 @@ struct DataConfig {
     bool migrate_compression = false;  ///< `compress migrate`
     AllowCompression allow_compression = AllowCompression::no;
     bool pass_tos = false;
+    LineSettings line;
 };
 
 struct StaticChallenge {

@@ -251,6 +251,11 @@ void resolve_links(Draft& draft, InputReader& reader) {
     if (config.data.pass_tos && count_udp(config.connections) + count_udp(config.listeners) == 0) {
         draft.note("passtos", "ignored: a TCP connection carries packets of every class in one stream");
     }
+    if (draft.given("link-mtu")) {
+        if (config.data.line.repair == Wish::on)
+            throw draft.error("loss-repair", "repairs would be larger than link-mtu allows", "use tun-mtu instead");
+        config.data.line.repair = Wish::off;
+    }
     if (!draft.given("http-proxy")) {
         for (const std::string_view name : {"http-proxy-user-pass", "http-proxy-option"}) {
             if (draft.given(name)) draft.note(name, "ignored: there is no http-proxy");

@@ -148,6 +148,29 @@ void read_compat_mode(Use use) {
     use.config.tls.settings.min_version = has_only_tls_1_0 ? crypto::TlsVersion::v1_0 : crypto::TlsVersion::v1_2;
 }
 
+void read_loss_repair(Use use) {
+    const Wish wish = use.line.choice<Wish>(0, {{"auto", Wish::on}, {"off", Wish::off}});
+    if (wish == Wish::on && !repair_available()) {
+        throw use.line.error("this vpn was built without ISA-L", "rebuild it with libisal-dev, or remove the line");
+    }
+    use.config.data.line.repair = wish;
+}
+
+void read_shaper(Use use) {
+    constexpr std::uint32_t least = 100, most = 100'000'000;
+    const std::string& word = use.line.text(0);
+    const std::uint32_t limit = parse_number<std::uint32_t>(word).value_or(0);
+    const Wish wish = equal_ignoring_case(word, "auto")  ? Wish::on
+                      : equal_ignoring_case(word, "off") ? Wish::off
+                                                         : Wish::unsaid;
+    if (wish == Wish::unsaid && (limit < least || limit > most)) {
+        throw use.line.bad_value(0, "is not a rate",
+                                 fmt::format("give auto, off, or bytes a second from {} to {}", least, most));
+    }
+    use.config.data.line.shaping = wish;
+    use.config.data.line.rate_limit = limit;
+}
+
 constexpr Traits is_cipher_list = in_main | in_client_file;
 constexpr Traits is_framing = pushable | in_client_file | is_vital;
 
@@ -177,6 +200,14 @@ constexpr Option data_channel_table[] = {
      "`asym` (default) decompresses but never compresses. `yes` compresses too, which can reveal plaintext. `no` "
      "refuses both.",
      read_allow_compression},
+    {"loss-repair", "auto|off", pushable | in_client_file | is_extension | new_clients,
+     "Send as much redundancy as the measured loss calls for. On between two `vpn` ends over UDP, unless one says "
+     "`off`.",
+     read_loss_repair},
+    {"shaper", "auto|off|BYTES", pushable | in_client_file | new_clients,
+     "Pace what is sent, and queue it fairly. `auto` follows the line's rate, and is on between two `vpn` ends unless "
+     "one says `off`. A number limits the bytes a second to any one peer.",
+     read_shaper},
 };
 
 void read_auth_user_pass(Use use) {

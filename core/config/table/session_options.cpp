@@ -84,6 +84,8 @@ void read_protocol_flags(Use use) {
             pushed.dynamic_tls_crypt = true;
         } else if (flag == "aead-epoch") {
             pushed.epoch_format = true;
+        } else if (flag == "vpn-line") {
+            pushed.line_reports = true;
         } else {
             use.draft.note(use.line.name, fmt::format("the unknown flag {} is ignored", in_quotes(flag)));
         }

@@ -137,7 +137,6 @@ constexpr Option refused_table[] = {
     refused("opt-verify", drops_a_control),
     refused("replay-persist", drops_a_control),
     refused("setcon", drops_a_control),
-    refused("shaper", changes_traffic),
     refused("iproute", changes_traffic),
     refused("vlan-*", changes_traffic),
     refused("inetd", changes_traffic),

@@ -72,6 +72,7 @@ Channel::Channel(PeerHandle peer, PeerOptions peer_options)
       policy{options},
       envelope{options, policy.suite},
       largest_packet{std::clamp(options.mtu, least_accepted_mtu, max_ip_packet) + tap_extra},
+      line{options.line},
       reassembler{largest_packet + envelope.framing_size} {}
 
 DataKey* Channel::find_key(KeyId key_id) const {

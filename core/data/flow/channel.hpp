@@ -10,6 +10,9 @@
 #include "core/data/keys/data_key.hpp"
 #include "core/data/path.hpp"
 #include "core/data/peer.hpp"
+#include "core/line/blocks.hpp"
+#include "core/line/flow_queue.hpp"
+#include "core/line/line.hpp"
 #include "core/packet/recent_flows.hpp"
 
 namespace vpn {
@@ -88,6 +91,7 @@ struct Peer::Channel {
     const std::size_t largest_packet;
 
     Whereabouts whereabouts;
+    line::Line line;
     std::atomic<Instant> unanswered_since{never};
     /// The newer first. They change under both locks.
     std::array<std::unique_ptr<DataKey>, 2> keys;
@@ -97,6 +101,7 @@ struct Peer::Channel {
         Traffic traffic;
         Instant last_packet{};
         Instant last_traffic{};
+        Instant alarm = never;  ///< when some worker will next look at this side
     };
     /// The lock is held from numbering to sending, since stock peers bear only 64 packets of reordering.
     struct Sending : Side {
@@ -105,9 +110,15 @@ struct Peer::Channel {
         RecentFlows flows;
         std::size_t widest_clamp = 0;  ///< the largest inner packet that a flow may have agreed on
         Instant next_tcp_notice{};
+        line::FlowQueue queue;
+        /// When the line will have carried all that has been sent at a pace.
+        std::chrono::time_point<BootClock, std::chrono::nanoseconds> free_at{};
+        line::BlockWriter blocks;
     } sending;
     Side receiving;
-    Reassembler reassembler;  ///< under the receive lock
+    // Under the receive lock:
+    Reassembler reassembler;
+    line::BlockReader repairer;
 
 private:
     struct Allowance {

@@ -1,5 +1,6 @@
 #include "core/data/flow/delivery.hpp"
 
+#include "core/base/events.hpp"
 #include "core/data/notice.hpp"
 #include "core/packet/rewriting.hpp"
 
@@ -28,6 +29,31 @@ void Delivery::begin(Channel& channel, const Path& path, Instant now) {
     path_ = &path;
     now_ = now;
     checked_source_.reset();
+    inner_bytes_before_ = channel.receiving.traffic.inner_bytes_in;
+}
+
+void Delivery::end(bool is_report_due) {
+    if (channel_->options.line_reports) {
+        const bool had_traffic = channel_->receiving.traffic.inner_bytes_in != inner_bytes_before_;
+        if (is_report_due && had_traffic) sender_.tend(*channel_, now_, true);
+        alarms_.set(*channel_, channel_->receiving, channel_->repairer.next_timeout(), now_);
+    }
+    sender_.finish();
+}
+
+void Delivery::handle_timeout(Channel& channel, Instant now) {
+    const std::lock_guard lock{channel.receiving.lock};
+    const Path path = channel.whereabouts.path().value_or(Path{});
+    begin(channel, path, now);
+    const std::size_t from = released_.size();
+    channel.repairer.handle_timeout(now, released_);
+    deliver_released(from);
+    end(false);
+}
+
+void Delivery::flush() {
+    merger_.flush();
+    released_.clear();
 }
 
 void Delivery::deliver(MutableBytes payload) {
@@ -58,11 +84,36 @@ void Delivery::dispatch(MutableBytes content) {
         const Bytes message = content.subspan(occ_magic.size());
         notify(Notice::Kind::occ_message, message.first(std::min(message.size(), largest_occ_message)),
                occ_messages_per_second);
-    } else if (tables_.options.tap) {
-        deliver_frame(content);
+    } else if (channel_->options.line_reports && !content.empty() && content.front() == line::marker) {
+        read_line_message(content);
     } else {
-        deliver_packet(content);
+        deliver_inner(content);
     }
+}
+
+void Delivery::read_line_message(MutableBytes content) {
+    const std::optional<line::Message> message = line::parse(content);
+    if (!message) return channel_->receiving.traffic.count(Drop::malformed);
+    const std::size_t from = released_.size();
+    std::visit(Overloaded{
+                   [&](const line::Report& report) { channel_->line.handle_report(report, now_); },
+                   [&](const line::Literal& literal) { deliver_inner(content.last(literal.frame.size())); },
+                   [&](const auto& source_or_repair) {
+                       channel_->receiving.traffic.packets_repaired +=
+                           channel_->repairer.add(source_or_repair, now_ + channel_->line.patience(), released_);
+                   },
+               },
+               *message);
+    deliver_released(from);
+}
+
+void Delivery::deliver_released(std::size_t from) {
+    for (Buffer& packet : std::span{released_}.subspan(from)) deliver_inner(packet);
+}
+
+void Delivery::deliver_inner(MutableBytes bytes) {
+    if (tables_.options.tap) return deliver_frame(bytes);
+    deliver_packet(bytes);
 }
 
 void Delivery::deliver_packet(MutableBytes bytes) {

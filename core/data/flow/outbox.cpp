@@ -48,7 +48,7 @@ MutableBytes Outbox::reserve(std::size_t size) {
     return reserved_.subspan(word_size + framing_headroom(channel_->options.framing), size);
 }
 
-void Outbox::commit(Content content, std::uint8_t tos) {
+void Outbox::commit(std::size_t inner_size, std::uint8_t tos) {
     tos_ = tos;
     const PeerOptions& options = channel_->options;
     const std::size_t word_size = channel_->envelope.fragment_size;
@@ -60,11 +60,18 @@ void Outbox::commit(Content content, std::uint8_t tos) {
     if (word_size != 0) store32(reserved_.data(), whole_packet_word);
     const bool fits =
         word_size + framed <= largest_payload_ ? append(word_size + framed) : append_pieces(room.first(framed));
-    if (!fits) {
+    if (fits) {
+        inner_bytes_ += inner_size;
+    } else {
         count(Drop::too_big);
-    } else if (content == Content::inner_packet) {
-        inner_bytes_ += size;
     }
+}
+
+void Outbox::put(Bytes payload, std::size_t inner_size, std::uint8_t tos) {
+    const MutableBytes room = reserve(payload.size());
+    if (room.empty()) return;
+    std::copy(payload.begin(), payload.end(), room.begin());
+    commit(inner_size, tos);
 }
 
 bool Outbox::append_pieces(Bytes packet) {
@@ -130,7 +137,7 @@ void Outbox::flush() {
     parcels_.clear();
     runs_.clear();
     run_open_ = false;
-    used_ = 0;
+    flushed_ += std::exchange(used_, 0);
     inner_bytes_ = 0;
 }
 

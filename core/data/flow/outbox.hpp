@@ -10,7 +10,7 @@ namespace vpn {
 ///
 ///     outbox.address_to(channel, now);
 ///     fill(outbox.reserve(size));
-///     outbox.commit(content);
+///     outbox.commit(size);
 ///     outbox.release();
 class Outbox {
 public:
@@ -27,14 +27,18 @@ public:
 
     /// Where to write the next packet, which may first cause a flush. Empty, and counted, if it can never fit.
     MutableBytes reserve(std::size_t size);
-    enum class Content : std::uint8_t { inner_packet, message };
-    void commit(Content content, std::uint8_t tos = 0);
+    /// `inner_size` is how much of it is an inner packet: none of a ping.
+    void commit(std::size_t inner_size, std::uint8_t tos = 0);
+    /// Reserves, copies and commits.
+    void put(Bytes payload, std::size_t inner_size = 0, std::uint8_t tos = 0);
     void flush();
     void count(Drop reason) { channel_->sending.traffic.count(reason); }
 
     [[nodiscard]] const std::optional<Path>& path() const { return path_; }
     [[nodiscard]] std::size_t largest_tcp_packet() const { return largest_tcp_packet_; }
     [[nodiscard]] std::size_t waiting_bytes() const { return used_; }
+    /// The bytes of all tunnel packets so far, sent or waiting.
+    [[nodiscard]] std::uint64_t laid_out() const { return flushed_ + used_; }
     /// How many packets the transmitter has taken so far.
     [[nodiscard]] std::uint64_t sent() const { return sent_; }
 
@@ -56,6 +60,7 @@ private:
     Compressor compressor_;
     Buffer being_cut_;
     std::uint64_t sent_ = 0;
+    std::uint64_t flushed_ = 0;
 
     // Of the peer in hand.
     Channel* channel_ = nullptr;

@@ -91,6 +91,7 @@ bool Receiver::admits(const Channel& channel) const {
 void Receiver::open_under(Channel& channel, DataKey& key) {
     std::array<Verdict, max_group> all_verdicts;
     const std::span verdicts = std::span{all_verdicts}.first(parcels_.size());
+    const line::Tally before = key.opening.tally();
     key.opening.open(parcels_, verdicts);
 
     const auto any = [&](Verdict wanted) {
@@ -99,7 +100,11 @@ void Receiver::open_under(Channel& channel, DataKey& key) {
     const bool any_newest = any(Verdict::newest);
     // A straggler from the old address must not draw the peer back there.
     if (any_newest) follow(channel);
-    if (any_newest || any(Verdict::late)) heard_under(channel, key);
+    bool is_report_due = false;
+    if (any_newest || any(Verdict::late)) {
+        heard_under(channel, key);
+        is_report_due = channel.line.note_arrivals(key.opening.tally() - before, now_);
+    }
 
     Traffic& traffic = channel.receiving.traffic;
     delivery_.begin(channel, *group_.path, now_);
@@ -113,7 +118,7 @@ void Receiver::open_under(Channel& channel, DataKey& key) {
             refuse(channel, parcel, verdicts[index]);
         }
     }
-    delivery_.end();
+    delivery_.end(is_report_due);
 
     if (channel.should_replace(key, key.opening.worn()) && channel.may_notify(Notice::Kind::key_worn, now_)) {
         notify(channel, Notice::Kind::key_worn);
@@ -156,6 +161,7 @@ void Receiver::follow(Channel& channel) {
     if (!path) return;
     const Channel* holder = tables_.holder_of(*path);
     const bool moved = (holder == nullptr || holder == &channel) && channel.whereabouts.follow(*path);
+    if (moved) channel.line.forget_path();
     // A move is told at once, and then once a second until the control plane confirms it.
     if (channel.may_notify(Notice::Kind::moved, now_, moved ? moves_per_second : 1)) {
         control_.notice({channel.handle, Notice::Kind::moved, group_.key_id, *path});

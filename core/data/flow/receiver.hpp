@@ -11,7 +11,7 @@ class Receiver {
 public:
     Receiver(Switchboard::Tables& tables, Traffic& strays, Delivery& delivery, ControlSink& control);
 
-    /// The arrivals must stay where they are until the merger is flushed.
+    /// The arrivals must stay where they are until the delivery is flushed.
     void from_network(std::span<const Arrival> arrivals, Instant now);
 
 private:

@@ -20,8 +20,13 @@ bool is_addressed_to(const IpPacket& packet, const Path& path) {
 
 }  // namespace
 
-Sender::Sender(Switchboard::Tables& tables, Traffic& strays, Transmitter& transmitter, ControlSink& control)
-    : tables_{tables}, strays_{strays}, control_{control}, outbox_{transmitter, &control, outbox_capacity} {}
+Sender::Sender(Switchboard::Tables& tables, Traffic& strays, Transmitter& transmitter, ControlSink& control,
+               Alarms& alarms)
+    : tables_{tables},
+      strays_{strays},
+      control_{control},
+      outbox_{transmitter, &control, outbox_capacity},
+      outlet_{outbox_, transmitter, alarms} {}
 
 void Sender::from_device(std::span<const MutableBytes> reads, Instant now) {
     if (tables_.default_peer) {
@@ -76,7 +81,7 @@ Channel* Sender::route_frame(MutableBytes read, Instant now) {
 }
 
 void Sender::send(Channel& channel, MutableBytes read, Instant now) {
-    outbox_.address_to(channel, now);
+    outlet_.address_to(channel, now);
     Splitter splitter{read, tables_.options.tap, outbox_.largest_tcp_packet()};
     if (splitter.next_size() == 0) {
         outbox_.count(Drop::malformed);
@@ -87,7 +92,7 @@ void Sender::send(Channel& channel, MutableBytes read, Instant now) {
         if (ip->starts_with(tcp::protocol)) note_tcp(channel, *ip, now);
     }
     while (const std::size_t size = splitter.next_size()) {
-        const MutableBytes packet = outbox_.reserve(size);
+        const MutableBytes packet = outlet_.reserve(size);
         if (packet.empty()) return;
         splitter.write_next(packet.data());
         commit(channel, packet, now);
@@ -100,8 +105,8 @@ void Sender::send_to_all(MutableBytes read, Instant now) {
 }
 
 void Sender::relay(Channel& channel, Bytes packet, Instant now) {
-    outbox_.address_to(channel, now);
-    const MutableBytes copy = outbox_.reserve(packet.size());
+    outlet_.address_to(channel, now);
+    const MutableBytes copy = outlet_.reserve(packet.size());
     if (copy.empty()) return;
     std::copy(packet.begin(), packet.end(), copy.begin());
     commit(channel, copy, now);
@@ -137,7 +142,7 @@ void Sender::commit(Channel& channel, MutableBytes packet, Instant now) {
     const bool tap = tables_.options.tap;
     const auto ip = IpPacket::find(packet, tap);
     if (ip) channel.adjust(*ip, Heading::into_tunnel, tap, now);
-    outbox_.commit(Outbox::Content::inner_packet, ip && channel.options.pass_tos ? ip->service_class() : 0);
+    outlet_.commit(packet, ip);
 }
 
 }  // namespace vpn

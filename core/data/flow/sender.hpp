@@ -1,20 +1,23 @@
 #pragma once
 
-#include "core/data/flow/outbox.hpp"
+#include "core/data/flow/outlet.hpp"
 #include "core/data/tables.hpp"
 
 namespace vpn {
 
-/// One worker's way into the tunnel: route, split, adjust, and hand to the outbox. Call it under the worker's lock.
+/// One worker's way into the tunnel: route, split, adjust, and hand to the outlet. Call it under the worker's lock.
 class Sender {
 public:
-    Sender(Switchboard::Tables& tables, Traffic& strays, Transmitter& transmitter, ControlSink& control);
+    Sender(Switchboard::Tables& tables, Traffic& strays, Transmitter& transmitter, ControlSink& control,
+           Alarms& alarms);
 
     void from_device(std::span<const MutableBytes> reads, Instant now);
 
     /// Passes on what another peer sent. It is on its way only after finish().
     void relay(Channel& channel, Bytes packet, Instant now);
-    void finish() { outbox_.release(); }
+    /// Sends what is due without a new packet, likewise.
+    void tend(Channel& channel, Instant now, bool for_traffic) { outlet_.address_to(channel, now, for_traffic); }
+    void finish() { outlet_.release(); }
 
 private:
     static constexpr std::size_t reads_grouped = 64;
@@ -32,6 +35,7 @@ private:
     Traffic& strays_;
     ControlSink& control_;
     Outbox outbox_;
+    Outlet outlet_;
 };
 
 }  // namespace vpn

@@ -8,6 +8,7 @@
 #include "core/data/framing/lzo.hpp"
 #include "core/data/keys/key_policy.hpp"
 #include "core/data/path.hpp"
+#include "core/line/messages.hpp"
 #include "core/packet/headers.hpp"
 
 namespace vpn {
@@ -125,14 +126,15 @@ Envelope::Envelope(const PeerOptions& options, const crypto::Suite& suite)
     : header_size{data_header_size(options)},
       layout{crypto::layout_of(suite)},
       fragment_size{options.fragment.bytes != 0 ? fragment_word_size : 0},
-      framing_size{vpn::framing_size(options.framing)} {}
+      framing_size{vpn::framing_size(options.framing)},
+      repair_size{options.line_reports && options.line.repair != Wish::off ? line::repair_overhead : 0} {}
 
 std::size_t Envelope::largest_payload(std::size_t tunnel_packet_size) const {
     return layout.largest_payload(room_left(tunnel_packet_size, header_size));
 }
 
 std::size_t Envelope::largest_payload(SizeLimit limit, const Path& path) const {
-    if (limit.of == SizeLimit::Of::inner_packet) return limit.bytes + fragment_size + framing_size;
+    if (limit.of == SizeLimit::Of::inner_packet) return limit.bytes + fragment_size + framing_size + repair_size;
     const bool over_tcp = path.transport == Transport::tcp;
     std::size_t outside = over_tcp ? tcp_prefix_size : 0;
     if (limit.of == SizeLimit::Of::outer_packet) {
@@ -143,7 +145,7 @@ std::size_t Envelope::largest_payload(SizeLimit limit, const Path& path) const {
 }
 
 std::size_t Envelope::inner_size(std::size_t payload_size) const {
-    return room_left(payload_size, fragment_size + framing_size);
+    return room_left(payload_size, fragment_size + framing_size + repair_size);
 }
 
 std::size_t largest_inner_packet(const PeerOptions& options, std::size_t tunnel_packet_size) {

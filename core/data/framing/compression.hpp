@@ -53,6 +53,7 @@ struct Envelope {
     crypto::Layout layout;
     std::size_t fragment_size;
     std::size_t framing_size;
+    std::size_t repair_size;  ///< kept free, so that a repair fits wherever the packets that it covers do
 
     /// The largest payload, fragment word and framing included, of a tunnel packet of this size. It may be 0.
     [[nodiscard]] std::size_t largest_payload(std::size_t tunnel_packet_size) const;

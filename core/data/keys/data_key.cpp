@@ -130,6 +130,7 @@ bool OpeningKey::open_with(Generation* generation, std::span<crypto::Parcel> par
     std::uint64_t accepted = 0;
     for (std::size_t index = 0; index < parcels.size(); ++index) {
         const crypto::Parcel& parcel = parcels[index];
+        const std::uint64_t highest_before = generation->window.highest();
         const Verdict verdict = parcel.authentic ? check_replay(*generation, parcel.id) : Verdict::forged;
         verdicts[index] = verdict;
         if (verdict == Verdict::forged) {
@@ -138,10 +139,20 @@ bool OpeningKey::open_with(Generation* generation, std::span<crypto::Parcel> par
             generation->usage += usage_of(parcel);
             bytes += parcel.body.size();
             ++accepted;
+            if (verdict == Verdict::newest) count(highest_before, generation->window.highest());
         }
     }
     mileage_.add(bytes, accepted);
+    tally_.received += static_cast<std::uint32_t>(accepted);
+    tally_.bytes += static_cast<std::uint32_t>(bytes);
     return accepted > 0;
+}
+
+void OpeningKey::count(std::uint64_t highest_before, std::uint64_t highest) {
+    // Where ids begin anew, there is no telling how many went before.
+    const std::uint64_t step = highest_before != 0 && highest > highest_before ? highest - highest_before : 1;
+    tally_.expected += static_cast<std::uint32_t>(step);
+    tally_.gaps += step > 1 ? 1 : 0;
 }
 
 Verdict OpeningKey::check_replay(Generation& generation, std::uint64_t id) {

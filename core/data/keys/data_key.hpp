@@ -2,6 +2,7 @@
 
 #include "core/data/keys/key_policy.hpp"
 #include "core/data/replay_window.hpp"
+#include "core/line/messages.hpp"
 
 namespace vpn {
 
@@ -59,6 +60,8 @@ public:
     /// Whether it is time to negotiate another.
     [[nodiscard]] bool worn() const;
     [[nodiscard]] const KeyMileage& mileage() const { return mileage_; }
+    /// Of the packets that were accepted.
+    [[nodiscard]] const line::Tally& tally() const { return tally_; }
 
 private:
     static constexpr std::uint32_t epochs_ahead = 4;
@@ -75,6 +78,7 @@ private:
     Generation* generation_of(std::uint32_t epoch);
     void move_to(std::uint32_t epoch);
     bool open_with(Generation* generation, std::span<crypto::Parcel> parcels, std::span<Verdict> verdicts);
+    void count(std::uint64_t highest_before, std::uint64_t highest);
     Verdict check_replay(Generation& generation, std::uint64_t id);
     Verdict check_timed_replay(ReplayWindow& window, std::uint32_t counter, std::uint32_t time);
 
@@ -89,6 +93,7 @@ private:
     std::uint32_t latest_time_ = 0;
     bool follows_earlier_clock_ = false;
     std::uint64_t forgeries_ = 0;
+    line::Tally tally_;
     KeyMileage mileage_;
 };
 

@@ -129,13 +129,15 @@ def test_metrics_pass_promtool_and_keep_counting_after_a_client_has_left(server,
     assert status == 200 and scrape(server, "/")[0] == 404 and stalled[0].rest() == ""
     assert server.run("promtool check metrics", stdin=text).output == ""
     busy = samples(text)
-    assert busy.keys() == idle.keys() and busy["vpn_clients"] == 1
+    assert {name.split("{")[0] for name in busy.keys() ^ idle.keys()} == {"vpn_loss_ratio", "vpn_rtt_seconds"}
+    assert busy["vpn_clients"] == 1
     assert sum(name.startswith("vpn_expiry") for name in busy) == 3
 
     process.stop()
     wait_until(lambda: samples(scrape(server)[1])["vpn_clients"] == 0, "the client to be gone")
     received = 'vpn_link_bytes_total{direction="received"}'
-    assert samples(scrape(server)[1])[received] >= busy[received] > 100_000
+    after = samples(scrape(server)[1])
+    assert after.keys() == idle.keys() and after[received] >= busy[received] > 100_000
 
 
 def test_metrics_may_listen_on_the_tunnels_own_address(server, client):

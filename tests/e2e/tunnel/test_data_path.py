@@ -97,7 +97,8 @@ def test_replayed_and_altered_packets_are_dropped(server, client, flags):
     tunnel.check()
 
 
-@pytest.mark.parametrize("flag, mss", [("--mssfix 1300 fixed", 1260), ("--mssfix 0", 1460), ("", 1396)])
+@pytest.mark.parametrize("flag, mss", [("--mssfix 1300 fixed", 1260), ("--mssfix 0", 1460),
+                                       ("--loss-repair off", 1396), ("", 1396 - 9)])
 def test_mssfix_clamps_tcp_both_ways(server, client, flag, mss):
     Tunnel(server, client, TLS + Flags("--tun-mtu 1500 --mssfix 0", flag)).up()
     server.sysctl("net.ipv4.tcp_timestamps", 0)

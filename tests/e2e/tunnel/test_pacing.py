@@ -68,15 +68,17 @@ def test_acknowledgements_that_no_nap_gathered_all_pass(server, client):
         assert all_arrive(receiver, numbers)
 
 
-def test_a_download_over_a_slow_link_costs_another_client_nothing(lab, server, client):
+@pytest.mark.parametrize("shaper", ["off", "auto"])
+def test_a_download_over_a_slow_link_costs_another_client_nothing(lab, server, client, shaper):
     slow = lab.behind(server, "slow", 1)
     server.run("tc qdisc add dev eth1 root tbf rate 2mbit burst 4k limit 10m")
-    tunnel = Tunnel(server, client, SECRET + Flags("--threads 1", "--nobind")).up()
+    tunnel = Tunnel(server, client, SECRET + Flags(f"--threads 1 --shaper {shaper}", "--nobind")).up()
     tunnel.start_client(slow)
     wait_for_ping(slow, INNER_IP)
 
     def shed():
-        return json.loads(server.run("vpn status --json").stdout)["tunnels"][0]["drops"]["send_failed"]
+        drops = json.loads(server.run("vpn status --json").stdout)["tunnels"][0]["drops"]
+        return drops["send_failed"] + drops["shaped"]
 
     with server.open_socket() as download, Pinger(client, INNER_IP, size=1400, interval=0.005) as other:
         def overload():

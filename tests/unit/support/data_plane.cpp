@@ -51,6 +51,11 @@ Packets DataPlane::receive(Packets packets, const Path& path) {
     return std::exchange(sent_, {});
 }
 
+Packets DataPlane::handle_timeout() {
+    forwarder.handle_timeout(now);
+    return std::exchange(sent_, {});
+}
+
 Packets DataPlane::send_payload(Peer& peer, Bytes payload) {
     peer.send_message(payload, *this, now);
     return std::exchange(sent_, {});

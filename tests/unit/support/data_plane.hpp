@@ -20,9 +20,10 @@ public:
     std::shared_ptr<Peer> add_peer(const PeerOptions& options, const std::optional<Path>& path, int send_slot,
                                    unsigned seed = 0);
 
-    /// Both return the tunnel packets that result, without TCP's prefixes.
+    /// These return the tunnel packets that result, without TCP's prefixes.
     Packets read_batch(Packets reads);
     Packets receive(Packets packets, const Path& path = udp_path());
+    Packets handle_timeout();
     /// For a packet with nothing left to offload.
     Packets send_inner(Bytes packet) { return read_batch({as_read(packet)}); }
     /// Seals any payload, as a peer that holds the key can.

@@ -162,6 +162,19 @@ TEST_CASE("remotes take the settings around them, and blocks those above them") 
                    });
 }
 
+TEST_CASE("the shaper takes a word or a rate, and link-mtu leaves no room for repairs") {
+    CHECK(config_from_text(client_lines + "shaper 100").data.line == LineSettings{.rate_limit = 100});
+    CHECK(config_from_text(client_lines + "shaper 100\nshaper AUTO").data.line == LineSettings{.shaping = Wish::on});
+    CHECK(config_from_text(client_lines + "link-mtu 1400").data.line == LineSettings{.repair = Wish::off});
+    check_refusals(client_lines, {
+                                     {"shaper 99", "bytes a second from 100"},
+                                     {"shaper 100000001", "is not a rate"},
+                                     {"shaper 10mbit", "is not a rate"},
+                                     {"loss-repair on", "auto"},
+                                     {"link-mtu 1400\nloss-repair auto", "use tun-mtu"},
+                                 });
+}
+
 TEST_CASE("only a point-to-point UDP peer binds its port unasked") {
     CHECK(with_secret("--cipher none --remote a --port 5000").connections[0].bind->port == 5000);
     CHECK_FALSE(with_secret("--cipher none --remote a --nobind").connections[0].bind);

@@ -86,7 +86,7 @@ TEST_CASE("a session lasts through loss, duplication, reordering, rebinding and 
         internet.duplication = 0.3;
         internet.jitter = 80ms;
         ServerNode server{internet, tls_server + "--reneg-sec 3"};
-        ClientNode client{internet, tls_client()};
+        ClientNode client{internet, tls_client() + " --loss-repair off"};
         REQUIRE(internet.run_until([&] { return client.connected(); }));
         for (int i = 1; i <= 400; ++i) {
             if (i % 70 == 0) ++client.endpoint.port;

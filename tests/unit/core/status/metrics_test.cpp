@@ -24,7 +24,7 @@ std::string scrape_with(const std::vector<std::string>& lines) {
 
 }  // namespace
 
-TEST_CASE("metrics carry the counters, and nothing of any one client") {
+TEST_CASE("metrics carry the counters, and no series for what is not known") {
     const std::string text = format_metrics(FakeProcess{}.tunnel);
     for (const char* line : {"\nvpn_clients 2\n", "\nvpn_link_bytes_total{direction=\"sent\"} 4000\n",
                              "\nvpn_dropped_packets_total{reason=\"replayed\"} 5\n",
@@ -32,6 +32,15 @@ TEST_CASE("metrics carry the counters, and nothing of any one client") {
         CHECK(text.find(line) != std::string::npos);
     }
     CHECK(text.find("alice") == std::string::npos);
+}
+
+TEST_CASE("metrics give the line to the one peer, or to each client") {
+    TunnelReport report{.line = {.round_trip_ms = 30, .loss_in = 0.25}};
+    report.clients.push_back({.id = 7, .name = "a\"b", .line = {.loss_out = 0.5}});
+    const std::string text = format_metrics(report);
+    CHECK(text.find("\nvpn_rtt_seconds 0.03\n#") != std::string::npos);
+    CHECK(text.find("\nvpn_loss_ratio{direction=\"received\"} 0.25\n"
+                    "vpn_loss_ratio{client=\"a\\\"b\",id=\"7\",direction=\"sent\"} 0.5\n#") != std::string::npos);
 }
 
 TEST_CASE("metric labels are escaped, and no series appears twice") {

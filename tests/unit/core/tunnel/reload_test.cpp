@@ -79,6 +79,8 @@ const std::map<std::string_view, std::string_view> reload_samples{
     {"verify-hash", "00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00"},
     {"x509-track", "SHA256"},
     {"x509-username-field", "serialNumber"},
+    {"loss-repair", "off"},
+    {"shaper", "100000"},
 };
 
 std::string sample_of(const options::Option& option) {
@@ -113,6 +115,7 @@ std::string conduct_of(Internet& internet, ServerNode& server) {
     server.server().for_each_client([&](const ClientInfo&, const Peer& peer) {
         const PeerOptions& options = peer.options();
         const Seconds ping = client.connected() ? client.last<peering::Connected>().config->liveness.ping : 0s;
+        seen += fmt::format("{} {} ", static_cast<int>(options.line.repair), options.line.rate_limit);
         seen += fmt::format("{} {} {} {} {} {} {}\n", options.cipher, options.digest, static_cast<int>(options.framing),
                             options.replay_window, options.pass_tos, ping.count(), client.host.routes.routes.size());
     });
