@@ -113,8 +113,8 @@ bool Internet::run_until(const std::function<bool()>& done, Duration limit) {
         Instant next = in_flight_.empty() ? never : in_flight_.begin()->first;
         Node* due = nullptr;
         for (Node* node : nodes_) {
-            if (const Instant deadline = node->next_timeout(); deadline < next)
-                std::tie(next, due) = std::pair{deadline, node};
+            const Instant deadline = std::min(node->next_timeout(), node->forwarder_.next_timeout());
+            if (deadline < next) std::tie(next, due) = std::pair{deadline, node};
         }
         if (next > end) {
             now_ = end;
@@ -123,7 +123,10 @@ bool Internet::run_until(const std::function<bool()>& done, Duration limit) {
         if (next > now_) steps = 0;
         if (steps > most_steps_at_one_instant) throw std::logic_error{"a timer keeps firing while no time passes"};
         now_ = std::max(now_, next);
-        if (due != nullptr) {
+        if (due != nullptr && due->forwarder_.next_timeout() <= now_) {
+            due->forwarder_.handle_timeout(now_);
+            due->drain();
+        } else if (due != nullptr) {
             due->handle_timeout();
         } else {
             inject(std::move(in_flight_.extract(in_flight_.begin()).mapped()));

@@ -77,6 +77,8 @@ protected:
     [[nodiscard]] static Path path_to(const Endpoint& remote) { return {1, Transport::udp, remote}; }
 
 private:
+    friend class Internet;
+
     std::size_t write(std::span<const DevicePacket> packets) override;
     void control_packet(const Path& path, Bytes packet) override;
     void notice(Notice notice) override;
