@@ -29,6 +29,7 @@ os.environ.setdefault("VPN", str(Path(__file__).parents[1] / "build/release/vpn"
 sys.path.insert(0, str(Path(__file__).with_name("e2e")))
 
 from harness import CLIENT_IP, SERVER_IP, VPN, Host, Lab, Process, wait_for_ping, wait_until  # noqa: E402
+from harness.line import SLOW_LINE, slow_pair  # noqa: E402
 from harness.tunnel import (ADDRESSES, INNER_IP, SECRET, STATIC, TLS, TRANSPORTS, WRAPPINGS,  # noqa: E402
                             Flags, Tunnel, both)
 
@@ -42,7 +43,6 @@ MODES = {
     "none": ADDRESSES + SECRET + both("--cipher none --auth none"),
 }
 TOOLS = ("iperf3", "sockperf", "openvpn", "ethtool", "wg", "wireguard-go", "tc")
-SLOW_LINE = VPN.with_name("slow_line")
 DIRECTIONS = {"up": "", "down": "--reverse"}
 
 
@@ -155,12 +155,7 @@ def shaped_link(lab: Lab) -> tuple[Host, Host]:
 
 
 def real_line(lab: Lab) -> tuple[Host, Host]:
-    server, client, middle = lab.host("server"), lab.host("client"), lab.host("line")
-    middle.start(f"nice -n -20 {SLOW_LINE} 100 30 30").wait_for_log("ready")
-    for host, device, address in ((server, "near", SERVER_IP), (client, "far", CLIENT_IP)):
-        middle.run(f"ip link set {device} netns {host.pid} name eth0")
-        host.run(f"ip address add {address}/24 dev eth0 && ip link set eth0 up")
-    return server, client
+    return slow_pair(lab, "100 30 30 0")[:2]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,18 @@
+"""A long, slow line between two hosts, made by tests/load/slow_line.cpp, which must be built beside the binary."""
+
+from .host import Host
+from .lab import CLIENT_IP, SERVER_IP, VPN, Lab
+from .process import Process
+
+SLOW_LINE = VPN.with_name("slow_line")
+
+
+def slow_pair(lab: Lab, line: str) -> tuple[Host, Host, Process]:
+    """The hosts `server` and `client`, and the line between them. `line` is slow_line's arguments."""
+    server, client, middle = lab.host("server"), lab.host("client"), lab.host("line")
+    process = middle.start(f"nice -n -20 {SLOW_LINE} {line}")
+    process.wait_for_log("ready")
+    for host, device, address in ((server, "near", SERVER_IP), (client, "far", CLIENT_IP)):
+        middle.run(f"ip link set {device} netns {host.pid} name eth0 txqueuelen 10000")
+        host.run(f"ip address add {address}/24 dev eth0 && ip link set eth0 up")
+    return server, client, process
