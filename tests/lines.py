@@ -27,7 +27,7 @@ from typing import Callable
 os.environ.setdefault("VPN", str(Path(__file__).parents[1] / "build/release/vpn"))
 sys.path.insert(0, str(Path(__file__).with_name("e2e")))
 
-from harness import CLIENT_IP, SERVER_IP, VPN, Host, Lab, Process  # noqa: E402
+from harness import CLIENT_IP, SERVER_IP, VPN, Host, Lab, Process, wait_for_ping  # noqa: E402
 from harness.line import SLOW_LINE, slow_pair  # noqa: E402
 from harness.tunnel import INNER_IP, SECRET, Tunnel, both  # noqa: E402
 
@@ -151,6 +151,7 @@ TABLES = {
 def run(row: Row, contender: str, upward: bool) -> Figures:
     with Lab() as lab:
         server, client, line = slow_pair(lab, row.line)
+        wait_for_ping(client, SERVER_IP)  # A lost ARP request would cost the first second.
         outer = inner = CLIENT_IP if upward else SERVER_IP
         if flags := CONTENDERS[contender]:
             Tunnel(server, client, flags).up()
