@@ -27,6 +27,10 @@ inline std::int64_t whole_seconds(Duration duration) {
     return std::chrono::duration_cast<Seconds>(duration).count();
 }
 
+inline double in_seconds(Duration duration) {
+    return std::chrono::duration<double>{duration}.count();
+}
+
 /// The deadline of a timer that a period of zero switches off.
 inline Instant deadline_after(Instant start, Duration period) {
     return period > Duration::zero() ? start + period : never;

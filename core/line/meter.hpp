@@ -11,10 +11,6 @@ namespace vpn::line {
 /// About what the outer headers and the link's framing add to each tunnel packet. Rates include it.
 inline constexpr std::size_t outer_overhead = 48;
 
-inline double in_seconds(Duration duration) {
-    return std::chrono::duration<double>{duration}.count();
-}
-
 /// The loss among the latest few thousand packets, or the latest 20 s of traffic if that is less.
 struct LossRate {
     double packets = 0;

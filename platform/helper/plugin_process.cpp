@@ -110,7 +110,7 @@ void PluginProcess::advance(Instant now) {
     if (has_exited()) return end();
     if (now < deadline()) return;
     open_call_->is_overrun = true;
-    end(fmt::format("took longer than {:g} s", std::chrono::duration<double>{limit_}.count()));
+    end(fmt::format("took longer than {:g} s", in_seconds(limit_)));
 }
 
 bool PluginProcess::has_exited() const {

@@ -121,7 +121,7 @@ std::optional<ScriptResult> ScriptRun::verdict(Instant now) try {
     if (!result && answer_) result = judge(now);
     if (result || now < deadline_) return result;
     kill();
-    return overrun(fmt::format("took longer than {:g} s", std::chrono::duration<double>{time_limit_}.count()));
+    return overrun(fmt::format("took longer than {:g} s", in_seconds(time_limit_)));
 } catch (const Error& error) {
     return ScriptResult::fault(fmt::format("gave no verdict: {}", error.what()));
 }

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "core/line/meter.hpp"
-
 namespace vpn::test {
 namespace {
 
@@ -43,7 +41,7 @@ private:
             if (late_in_a_row_ == 32) begin_epoch(window_);
             return;
         }
-        const double past_peak = line::in_seconds(line_.now_ - epoch_) - seconds_to_peak_;
+        const double past_peak = in_seconds(line_.now_ - epoch_) - seconds_to_peak_;
         window_ += std::clamp(peak_ + 0.4 * std::pow(past_peak, 3) - window_, 0.53, window_ / 2) / window_;
     }
 
