@@ -9,14 +9,18 @@ namespace {
 constexpr std::uint8_t tcp_option_end = 0, tcp_option_nop = 1, tcp_option_mss = 2;
 constexpr std::size_t mss_option_size = 4;
 
+/// Mends a checksum after `change` was added to what it covers (RFC 1624).
+void adjust_checksum(std::uint8_t* field, Sum change) {
+    store16(field, checksum_for(negated(load16(field)) + change));
+}
+
 void lower_mss_at(MutableBytes header, std::size_t at, std::size_t mss) {
     const std::uint16_t old_mss = load16(&header[at]);
     if (old_mss <= mss) return;
     store16(&header[at], static_cast<std::uint16_t>(mss));
     // At an odd offset the value straddles two of the checksum's words, and so counts with its bytes swapped.
     const int shift = at % 2 == 0 ? 0 : 8;
-    const Sum sum = negated(load16(&header[tcp::checksum])) + negated(Sum{old_mss} << shift) + (Sum{mss} << shift);
-    store16(&header[tcp::checksum], checksum_for(sum));
+    adjust_checksum(&header[tcp::checksum], negated(Sum{old_mss} << shift) + (Sum{mss} << shift));
 }
 
 std::uint32_t nat_address(std::uint32_t address, std::span<const NatRule> rules, NatRule::Kind kind, Heading heading) {
@@ -42,7 +46,7 @@ Sum nat_header(std::uint8_t* header, std::size_t near, std::span<const NatRule> 
         store32(header + field, after);
         change += negated(before) + after;
     }
-    if (change != 0) store16(header + ipv4::checksum, checksum_for(negated(load16(header + ipv4::checksum)) + change));
+    if (change != 0) adjust_checksum(header + ipv4::checksum, change);
     return change;
 }
 
@@ -80,10 +84,7 @@ bool mark_congestion(const IpPacket& packet) {
     const std::uint16_t before = load16(header);
     if ((before & ecn_bits) == 0) return false;
     store16(header, before | ecn_bits);
-    if (packet.is_v4()) {
-        const Sum sum = negated(load16(header + ipv4::checksum)) + negated(before) + load16(header);
-        store16(header + ipv4::checksum, checksum_for(sum));
-    }
+    if (packet.is_v4()) adjust_checksum(header + ipv4::checksum, negated(before) + load16(header));
     return true;
 }
 
@@ -100,7 +101,7 @@ void translate_addresses(const IpPacket& packet, std::span<const NatRule> rules,
     const Sum change = nat_header(packet.header().data(), leaving ? ipv4::source : ipv4::destination, rules, heading);
     if (change == 0) return;
     if (packet.starts_with(tcp::protocol) && payload.size() >= tcp::checksum + 2) {
-        store16(&payload[tcp::checksum], checksum_for(negated(load16(&payload[tcp::checksum])) + change));
+        adjust_checksum(&payload[tcp::checksum], change);
     } else if (packet.starts_with(udp::protocol) && payload.size() >= udp::header_size) {
         const std::uint16_t checksum = load16(&payload[udp::checksum]);
         if (checksum != 0) store16(&payload[udp::checksum], udp_checksum_for(negated(checksum) + change));
