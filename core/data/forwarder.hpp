@@ -22,9 +22,8 @@ struct Arrival {
 };
 
 /// One worker's data path, in both directions:
-///   from the device:  Sender (route, split) -> Outlet (queue, pace, add repairs) -> Outbox (frame, seal) ->
-///   Transmitter from the network: Receiver (find the peer, open, replay) -> Delivery (unframe, repair, source check,
-///   merge) -> device
+///   device  -> Sender (route, split) -> Outlet (queue, pace, add repairs) -> Outbox (frame, seal) -> Transmitter
+///   network -> Receiver (find the peer, open, replay) -> Delivery (unframe, repair, source check, merge) -> device
 /// What is not data, or is rare, goes to the ControlSink.
 /// Batches may be of any size and are changed in place. Nothing points into a batch after a call. Only on a bad line
 /// are packets held back, and then until next_timeout(), which may change with any call.
