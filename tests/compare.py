@@ -28,8 +28,8 @@ from typing import Callable
 os.environ.setdefault("VPN", str(Path(__file__).parents[1] / "build/release/vpn"))
 sys.path.insert(0, str(Path(__file__).with_name("e2e")))
 
-from harness import CLIENT_IP, SERVER_IP, VPN, Host, Lab, Process, wait_for_ping, wait_until  # noqa: E402
-from harness.line import SLOW_LINE, slow_pair  # noqa: E402
+from harness import CLIENT_IP, SERVER_IP, Host, Lab, Process, wait_for_ping, wait_until  # noqa: E402
+from harness.line import require_root_and_programs, slow_pair  # noqa: E402
 from harness.tunnel import (ADDRESSES, INNER_IP, SECRET, STATIC, TLS, TRANSPORTS, WRAPPINGS,  # noqa: E402
                             Flags, Tunnel, both)
 
@@ -236,11 +236,7 @@ def main() -> None:
         parser.error(f"there is no table '{unknown[0]}'; choose from {', '.join(TABLES)}")
     if min(arguments.rounds, arguments.seconds) < 1:
         parser.error("--rounds and --seconds must be at least 1")
-    if os.geteuid() != 0:
-        sys.exit("namespaces need root; run this with sudo")
-    for program in (VPN, SLOW_LINE):
-        if not program.exists():
-            sys.exit(f"{program} is missing; --help says how to build it")
+    require_root_and_programs()
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
         sys.exit(f"{', '.join(missing)}: not installed; --help lists the packages")
 

@@ -27,8 +27,8 @@ from typing import Callable
 os.environ.setdefault("VPN", str(Path(__file__).parents[1] / "build/release/vpn"))
 sys.path.insert(0, str(Path(__file__).with_name("e2e")))
 
-from harness import CLIENT_IP, SERVER_IP, VPN, Host, Lab, Process, wait_for_ping  # noqa: E402
-from harness.line import SLOW_LINE, slow_pair  # noqa: E402
+from harness import CLIENT_IP, SERVER_IP, Host, Lab, Process, wait_for_ping  # noqa: E402
+from harness.line import require_root_and_programs, slow_pair  # noqa: E402
 from harness.tunnel import INNER_IP, SECRET, Tunnel, both  # noqa: E402
 
 SECONDS = 15
@@ -192,10 +192,7 @@ def main() -> None:
         parser.error(f"there is no table '{unknown[0]}'; choose from {', '.join(TABLES)}")
     if min(arguments.rounds, arguments.jobs) < 1:
         parser.error("--rounds and --jobs must be at least 1")
-    if os.geteuid() != 0:
-        sys.exit("namespaces need root; run this with sudo")
-    if missing := [program for program in (VPN, SLOW_LINE) if not program.exists()]:
-        sys.exit(f"{missing[0]} is missing; tests/compare.py --help says how to build it")
+    require_root_and_programs()
 
     panels: dict[str, dict[str, float]] = {}
     with ProcessPoolExecutor(arguments.jobs) as pool:

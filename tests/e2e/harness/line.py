@@ -1,10 +1,22 @@
 """A long, slow line between two hosts, made by tests/load/slow_line.cpp, which must be built beside the binary."""
 
+import os
+import sys
+
 from .host import Host
 from .lab import CLIENT_IP, SERVER_IP, VPN, Lab
 from .process import Process
 
 SLOW_LINE = VPN.with_name("slow_line")
+
+
+def require_root_and_programs() -> None:
+    """Ends a benchmark that could not make a line or a tunnel."""
+    if os.geteuid() != 0:
+        sys.exit("namespaces need root; run this with sudo")
+    for program in (VPN, SLOW_LINE):
+        if not program.exists():
+            sys.exit(f"{program} is missing; tests/compare.py --help says how to build it")
 
 
 def slow_pair(lab: Lab, line: str) -> tuple[Host, Host, Process]:
