@@ -70,11 +70,14 @@ def test_a_restarted_server_is_found_again_with_its_changed_options(server, clie
     assert "mtu 1400" in client.run("ip link show tun0").stdout
 
 
-def test_a_client_that_slept_until_the_server_forgot_it_comes_back(server, client):
-    stock = start_stock(server, "--inactive 1")
+def test_a_client_that_slept_until_the_server_forgot_it_comes_back(lab, server, client):
+    # Only the first session is forgotten. OpenVPN counts whole seconds, so 1 could end it before it is up.
+    lab.write("DEFAULT", "inactive 2")
+    stock = start_stock(server, "--client-config-dir .")
     tunnel = connect(client)
     tunnel.signal(signal.SIGSTOP)
     stock.wait_for_log("Inactivity timeout")
+    lab.write("DEFAULT", "")
     tunnel.signal(signal.SIGCONT)
     wait_for_ping(client, INNER, timeout=BEFORE_KEEPALIVE)
 
