@@ -111,7 +111,7 @@ public:
     }
 
     [[nodiscard]] TunnelReport report(bool with_clients) const override {
-        TunnelReport report = tunnel_.value().report(with_clients);
+        TunnelReport report = tunnel_.value().report(with_clients, platform::now());
         plane_.value().complete(report);
         report.name = name_;
         report.pid = machine_.pid;

@@ -145,8 +145,7 @@ void log_traffic_fault(const Notice& notice, std::string_view who) {
             return log::limited(Level::warning, "{}: {}", who, framing_mismatch_advice);
         case Notice::Kind::spoofed_source:
             if (notice.bytes.size() != 4 && notice.bytes.size() != 16) return;
-            // Every IPv6 host sends some packets from its link-local address.
-            return log::limited(notice.bytes.size() == 16 && notice.bytes[0] == 0xfe ? Level::debug : Level::warning,
+            return log::limited(Level::warning,
                                 "{}: dropped a packet from {}, which is not its address; if that network lies behind "
                                 "it, add an iroute",
                                 who, IpAddress::from_bytes(notice.bytes));

@@ -75,6 +75,10 @@ void Peer::set_path_mtu(std::size_t mtu) {
     channel_->whereabouts.set_mtu(mtu);
 }
 
+std::size_t Peer::path_mtu(Instant now) const {
+    return channel_->whereabouts.mtu(now);
+}
+
 std::size_t Peer::learn_route_mtu(Transmitter& transmitter, Instant now) {
     const std::optional<Path> way = path();
     const std::size_t mtu = way ? transmitter.route_mtu(*way) : 0;
@@ -106,6 +110,14 @@ void Peer::set_control_round_trip(std::optional<Duration> round_trip) {
 
 LineStats Peer::line_stats() const {
     return channel_->line.stats();
+}
+
+Rates Peer::rates(Instant now) const {
+    const Channel::Side& in = channel_->receiving;
+    const Channel::Side& out = channel_->sending;
+    const std::lock_guard receive_lock{in.lock};
+    const std::lock_guard send_lock{out.lock};
+    return {in.rate.per_second(in.traffic.bytes_in, now), out.rate.per_second(out.traffic.bytes_out, now)};
 }
 
 PeerStats Peer::stats() const {

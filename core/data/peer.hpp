@@ -7,6 +7,7 @@
 #include "core/data/notice.hpp"
 #include "core/data/path.hpp"
 #include "core/data/peer_options.hpp"
+#include "core/data/rate_meter.hpp"
 #include "core/data/traffic.hpp"
 #include "core/line/stats.hpp"
 #include "crypto/secret.hpp"
@@ -59,6 +60,8 @@ public:
     /// Clamps and cuts TCP to outer IP packets of this size, if that is less than `mssfix` allows and that is not off;
     /// zero lifts it. An MTU that the Transmitter reports does the same by itself, for ten minutes.
     void set_path_mtu(std::size_t mtu);
+    /// That size, or the reported one if it is less; 0 if the path is not known to be narrow.
+    [[nodiscard]] std::size_t path_mtu(Instant now) const;
     /// Asks the transmitter for such a report. Returns the MTU taken from it, or 0.
     std::size_t learn_route_mtu(Transmitter& transmitter, Instant now);
     /// If TCP flows may have begun while the path was wider, tells the far ends of the latest ones its size, by ICMP
@@ -68,6 +71,7 @@ public:
     [[nodiscard]] std::size_t largest_message(std::size_t outer_size) const;
 
     [[nodiscard]] PeerStats stats() const;
+    [[nodiscard]] Rates rates(Instant now) const;
     [[nodiscard]] LineStats line_stats() const;
     /// Stands in those statistics unless the data channel measures one.
     void set_control_round_trip(std::optional<Duration> round_trip);

@@ -20,8 +20,9 @@ enum class Drop : std::uint8_t {
     too_big,
     send_failed,  ///< the link refused it, or had no room
     shaped,       ///< to slow down a flow that sends more than the shaper lets through
+    denied,       ///< by the peer's access rules
 };
-inline constexpr std::size_t drop_reasons = static_cast<std::size_t>(Drop::shaped) + 1;
+inline constexpr std::size_t drop_reasons = static_cast<std::size_t>(Drop::denied) + 1;
 
 /// The enumerator's name, as status reports and metrics show it.
 std::string_view name_of(Drop reason);

@@ -56,6 +56,11 @@ public:
     [[nodiscard]] bool is_multicast() const {
         return is_v4_ ? (bytes_[ipv4::destination] & 0xf0) == 0xe0 : bytes_[ipv6::destination] == 0xff;
     }
+    /// From no address, or from a link-local one. Hosts send such packets into every new interface, so they are no
+    /// sign of a wrong configuration, and dropping them is not counted.
+    [[nodiscard]] bool is_link_chatter() const {
+        return source().is_unspecified() || (!is_v4_ && (load16(&bytes_[ipv6::source]) & 0xffc0) == 0xfe80);
+    }
     /// The type of service, or the traffic class, without its two ECN bits.
     [[nodiscard]] std::uint8_t service_class() const { return (load16(bytes_.data()) >> (is_v4_ ? 0 : 4)) & 0xfc; }
 

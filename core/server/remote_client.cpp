@@ -50,7 +50,10 @@ bool RemoteClient::handle_packet(Bytes packet, Instant now) {
 
 void RemoteClient::answer_key(const std::optional<Refusal>& refusal, Instant now) {
     if (!held_packets_ || stage_ >= Milestone::closing) return;
-    if (refusal) return close(refusal->reason, {}, now);  // without TLS, it cannot be told
+    if (refusal) {
+        count_failed_login(refusal->reason, now);
+        return close(refusal->reason, {}, now);  // without TLS, it cannot be told
+    }
     const auto held = std::move(held_packets_);
     for (const Buffer& packet : *held) session_.handle_packet(packet, now);
 }
@@ -85,7 +88,10 @@ void RemoteClient::advance(Instant now) {
                        [&](const session::NeedSignature& need) {
                            state_.link_events.push(peering::NeedSignature{need.job, info_->id, keyed_.has_value()});
                        },
-                       [&](const session::Failed& failed) { close(failed.reason, {}, now); },
+                       [&](const session::Failed& failed) {
+                           if (session_.tls().state() == crypto::TlsSession::State::failed) count_failed_login(failed.reason, now);
+                           close(failed.reason, {}, now);
+                       },
                    },
                    *event);
     }
@@ -291,8 +297,18 @@ void RemoteClient::send_push(std::string_view kind, const PushedOptions& options
 void RemoteClient::refuse(const Refusal& refusal, Instant now) {
     if (stage_ >= Milestone::closing) return;
     if (refusal.is_our_fault) return refuse_for_now(refusal.reason, "it has a fault of its own; see its log", now);
+    if (stage_ != Milestone::running || identity_pending_) count_failed_login(refusal.reason, now);
+    send_refusal(refusal, now);
+}
+
+void RemoteClient::send_refusal(const Refusal& refusal, Instant now) {
     close("AUTH_FAILED: " + refusal.reason,
           refusal.for_client.empty() ? "AUTH_FAILED" : "AUTH_FAILED," + printable(refusal.for_client), now);
+}
+
+void RemoteClient::count_failed_login(std::string_view reason, Instant now) {
+    state_.failed_logins = {state_.failed_logins.count + 1, fmt::format("{}: {}", info_->label(), reason),
+                            unix_time_at(now, state_.unix_time_at_boot)};
 }
 
 void RemoteClient::dismiss(std::string reason, std::string_view restart, Instant now) {

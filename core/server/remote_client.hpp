@@ -95,6 +95,8 @@ private:
     void handle_key_message(const KeyMessage& message, Instant now);
     void handle_text(std::string_view text, Instant now);
     void send_key_message();
+    void send_refusal(const Refusal& refusal, Instant now);
+    void count_failed_login(std::string_view reason, Instant now);
     [[nodiscard]] std::string authenticated_name() const;
     [[nodiscard]] Instant token_due() const;
     [[nodiscard]] bool gets_tokens() const;

@@ -147,7 +147,7 @@ void RemoteClient::yield_address(const IpAddress& address, const ClientInfo& cla
 
 void RemoteClient::refuse_for_now(std::string reason, std::string_view for_client, Instant now) {
     if (info_->peer_info.offers(Feature::temporary_refusal)) {
-        return refuse({std::move(reason), fmt::format("TEMP[backoff 5]:{}", for_client)}, now);
+        return send_refusal({std::move(reason), fmt::format("TEMP[backoff 5]:{}", for_client)}, now);
     }
     close(std::move(reason), fmt::format("RESTART,[PN]{}", for_client), now);
 }

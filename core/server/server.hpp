@@ -62,6 +62,7 @@ public:
     /// Those that carry traffic, oldest first.
     void for_each_client(const std::function<void(const ClientInfo&, const Peer&)>& visit) const;
     [[nodiscard]] std::size_t client_count() const { return by_peer_.size(); }
+    [[nodiscard]] const FailedLogins& failed_logins() const { return state_.failed_logins; }
     /// Also one that is still being admitted.
     [[nodiscard]] bool has_client(ClientId id) const;
     /// Handshakes and farewells too.

@@ -11,6 +11,7 @@
 #include "core/peering/peering.hpp"
 #include "core/server/addressing.hpp"
 #include "core/server/events.hpp"
+#include "core/status/report.hpp"
 
 namespace vpn {
 
@@ -32,6 +33,7 @@ struct ServerState {
     /// The latest list of configured options to be pushed, kept so that clients with equal lists share one.
     std::shared_ptr<const std::vector<std::string>> latest_pushes;
     std::optional<IpAddress> name_server;  ///< our own
+    FailedLogins failed_logins;
 
     [[nodiscard]] bool point_to_point() const { return config->role == Role::p2p_server; }
     [[nodiscard]] std::optional<ClientId> holder_of(const IpAddress& address) const {

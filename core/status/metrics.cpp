@@ -53,12 +53,14 @@ std::map<std::string, UnixTime> latest_expiries(const TunnelReport& report) {
     return latest;
 }
 
+std::string client_labels(const ClientReport& client) {
+    return fmt::format("{},id=\"{}\"", metric_label("client", client.name), client.id);
+}
+
 /// A series for the tunnel's one peer or for each client, where the value is known.
 void write_line_metrics(MetricsWriter& out, const TunnelReport& report) {
     std::vector<std::pair<std::string, const LineStats*>> lines{{"", &report.line}};
-    for (const ClientReport& client : report.clients) {
-        lines.emplace_back(fmt::format("{},id=\"{}\"", metric_label("client", client.name), client.id), &client.line);
-    }
+    for (const ClientReport& client : report.clients) lines.emplace_back(client_labels(client), &client.line);
     out.metric("rtt_seconds", "The smoothed round trip to the peer.");
     for (const auto& [labels, line] : lines) {
         if (line->round_trip_ms) out.value(labels, *line->round_trip_ms / 1000);
@@ -85,6 +87,7 @@ std::string format_metrics(const TunnelReport& report) {
         .value(report.state == TunnelState::connected ? 1 : 0);
     out.metric("state_timestamp_seconds", "When the state last changed.").value(report.state_since);
     out.metric("clients", "Clients that are connected to this server.").value(report.client_count);
+    out.metric("failed_logins_total", "Clients that this server has refused.").value(report.failed_logins.count);
     out.metric("link_bytes_total", "Bytes of tunnel packets on the network.")
         .directions(traffic.bytes_in, traffic.bytes_out);
     out.metric("link_packets_total", "Tunnel packets on the network.")
@@ -93,6 +96,10 @@ std::string format_metrics(const TunnelReport& report) {
         .directions(traffic.inner_bytes_in, traffic.inner_bytes_out);
     out.metric("dropped_packets_total", "Packets dropped, by reason.");
     for (const DropCount& drop : report.all_drops()) out.value(metric_label("reason", drop.reason), drop.packets);
+    out.metric("denied_packets_total", "A connected client's packets that its access rules have refused.");
+    for (const ClientReport& client : report.clients) {
+        if (const auto denied = client.traffic.dropped(Drop::denied)) out.value(client_labels(client), denied);
+    }
     out.metric("repaired_packets_total", "Packets that were lost on the way here, and recovered.")
         .value(traffic.packets_repaired);
     write_line_metrics(out, report);

@@ -2,11 +2,16 @@
 
 namespace vpn {
 
-std::vector<DropCount> TunnelReport::all_drops() const {
+std::vector<DropCount> drops_of(const Traffic& traffic) {
     std::vector<DropCount> drops;
     for (std::size_t index = 0; index < drop_reasons; ++index) {
         drops.push_back({std::string{name_of(static_cast<Drop>(index))}, traffic.drops[index]});
     }
+    return drops;
+}
+
+std::vector<DropCount> TunnelReport::all_drops() const {
+    std::vector<DropCount> drops = drops_of(traffic);
     drops.insert(drops.end(), other_drops.begin(), other_drops.end());
     return drops;
 }

@@ -7,6 +7,7 @@
 
 #include "core/base/address.hpp"
 #include "core/base/time.hpp"
+#include "core/data/rate_meter.hpp"
 #include "core/data/traffic.hpp"
 #include "core/line/stats.hpp"
 #include "crypto/tls/context.hpp"
@@ -34,6 +35,13 @@ struct DropCount {
     std::uint64_t packets = 0;
 };
 
+/// Of clients that a server has refused for their certificate, password, code or settings.
+struct FailedLogins {
+    std::uint64_t count = 0;
+    std::string last;  ///< who, and why
+    UnixTime last_at = 0;
+};
+
 /// Names are as the client gave them; each format makes them safe in its own way.
 struct ClientReport {
     std::uint64_t id = 0;  ///< never reused
@@ -51,6 +59,9 @@ struct ClientReport {
     LineStats line;
     UnixTime connected_since = 0;
     UnixTime last_heard = 0;
+    std::string version;  ///< of its program, as it says
+    std::string platform;
+    Rates rates;
 };
 
 struct TunnelReport {
@@ -74,9 +85,21 @@ struct TunnelReport {
     std::size_t client_count = 0;
     std::vector<ClientReport> clients;
 
+    int mtu = 0;                ///< of the device
+    std::size_t path_mtu = 0;   ///< of outer packets, where the path to the one peer is known to be narrow
+    std::vector<Network> routes;  ///< that lead into the tunnel; left out when `clients` is
+    std::vector<Endpoint> dns_servers;
+    std::vector<std::string> dns_domains;  ///< if any, only these are sent to those servers
+    std::vector<std::string> search_domains;
+    Rates rates;  ///< on a server, left out when `clients` is
+    FailedLogins failed_logins;
+
     /// From `traffic` and `other_drops` alike.
     [[nodiscard]] std::vector<DropCount> all_drops() const;
 };
+
+/// Every reason, zeros too.
+std::vector<DropCount> drops_of(const Traffic& traffic);
 
 /// The names that `vpn status` and the metrics use.
 std::string_view name_of(TunnelKind kind);

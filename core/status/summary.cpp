@@ -6,6 +6,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
+#include "core/base/host.hpp"
 #include "core/base/text.hpp"
 #include "core/base/version.hpp"
 #include "core/status/status_file.hpp"
@@ -36,9 +37,46 @@ std::string listed_or_none(const std::vector<std::string>& items) {
     return items.empty() ? "none" : join(items, ", ");
 }
 
-std::string drop_list(const TunnelReport& report) {
+std::string rounded_rates(const Rates& rates) {
+    return fmt::format("{}/s in, {}/s out", rounded_size(rates.in), rounded_size(rates.out));
+}
+
+std::vector<std::string> network_texts(const std::vector<Network>& networks) {
+    std::vector<std::string> texts;
+    texts.reserve(networks.size());
+    for (const Network& network : networks) texts.push_back(network.to_string());
+    return texts;
+}
+
+std::vector<std::string> dns_server_texts(const TunnelReport& report) {
+    std::vector<std::string> texts;
+    texts.reserve(report.dns_servers.size());
+    for (const Endpoint& server : report.dns_servers) {
+        texts.push_back(has_usual_dns_port(server) ? server.address.to_string() : server.to_string());
+    }
+    return texts;
+}
+
+std::string first_few(std::vector<std::string> items) {
+    constexpr std::size_t most = 6;
+    if (const std::size_t count = items.size(); count > most) {
+        items.resize(most);
+        items.back() = fmt::format("and {} more", count - most + 1);
+    }
+    return join(items, ", ");
+}
+
+std::string dns_summary(const TunnelReport& report) {
+    if (report.dns_servers.empty()) return {};
+    std::string text = first_few(dns_server_texts(report));
+    if (!report.dns_domains.empty()) text += " for " + first_few(report.dns_domains);
+    if (!report.search_domains.empty()) text += "; search " + first_few(report.search_domains);
+    return text;
+}
+
+std::string drop_list(const std::vector<DropCount>& drops) {
     std::vector<std::string> items;
-    for (const DropCount& drop : report.all_drops()) {
+    for (const DropCount& drop : drops) {
         if (drop.packets > 0) items.push_back(fmt::format("{} {}", drop.packets, drop.reason));
     }
     return listed_or_none(items);
@@ -54,7 +92,7 @@ std::string line_summary(const LineStats& line, const Traffic& traffic) {
     return join(items, ", ");
 }
 
-using ClientRow = std::array<std::string, 7>;
+using ClientRow = std::array<std::string, 10>;
 
 ClientRow client_row(const ClientReport& client, UnixTime now) {
     std::vector<std::string> addresses;
@@ -66,11 +104,14 @@ ClientRow client_row(const ClientReport& client, UnixTime now) {
             client.cipher,
             rounded_size(client.traffic.bytes_in),
             rounded_size(client.traffic.bytes_out),
-            rounded_period(now - client.connected_since)};
+            rounded_period(now - client.connected_since),
+            rounded_size(client.rates.in + client.rates.out) + "/s",
+            client.version.empty() ? "unknown" : printable(client.version),
+            drop_list(drops_of(client.traffic))};
 }
 
 std::string client_table(const std::vector<ClientReport>& clients, UnixTime now) {
-    std::vector<ClientRow> rows{{"NAME", "FROM", "ADDRESSES", "CIPHER", "RECEIVED", "SENT", "AGE"}};
+    std::vector<ClientRow> rows{{"NAME", "FROM", "ADDRESSES", "CIPHER", "RECEIVED", "SENT", "AGE", "RATE", "VERSION", "DROPS"}};
     for (const ClientReport& client : clients) rows.push_back(client_row(client, now));
 
     // One long name must not stretch every row.
@@ -108,12 +149,18 @@ StatusJson text_or_null(const std::optional<Address>& address) {
     return text_or_null(address ? address->to_string() : "");
 }
 
-void add_traffic_fields(StatusJson& object, const Traffic& traffic) {
+StatusJson number_or_null(auto number) {
+    return number == 0 ? StatusJson{} : StatusJson(number);
+}
+
+void add_traffic_fields(StatusJson& object, const Traffic& traffic, const Rates& rates) {
     object["bytes_received"] = traffic.bytes_in;
     object["bytes_sent"] = traffic.bytes_out;
     object["packets_received"] = traffic.packets_in;
     object["packets_sent"] = traffic.packets_out;
     object["packets_repaired"] = traffic.packets_repaired;
+    object["rate_received"] = rates.in;
+    object["rate_sent"] = rates.out;
 }
 
 void add_line_fields(StatusJson& object, const LineStats& line) {
@@ -137,8 +184,11 @@ StatusJson client_json(const ClientReport& client) {
     object["ipv6"] = text_or_null(client.ipv6);
     object["routes"] = client.routes;
     object["cipher"] = client.cipher;
-    add_traffic_fields(object, client.traffic);
+    object["version"] = text_or_null(client.version);
+    object["platform"] = text_or_null(client.platform);
+    add_traffic_fields(object, client.traffic, client.rates);
     add_line_fields(object, client.line);
+    for (const DropCount& drop : drops_of(client.traffic)) object["drops"][drop.reason] = drop.packets;
     object["connected_since"] = client.connected_since;
     object["last_heard"] = client.last_heard;
     return object;
@@ -155,15 +205,21 @@ std::string format_summary(const TunnelReport& report, UnixTime now) {
     field("reason", report.reason);
     if (report.peer) field("peer", fmt::format("{} over {}", *report.peer, transport_label(report.transport)));
     field("device", report.device);
-    std::vector<std::string> addresses;
-    for (const Network& address : report.addresses) addresses.push_back(address.to_string());
-    field("addresses", join(addresses, ", "));
+    field("addresses", join(network_texts(report.addresses), ", "));
+    const std::string narrow = report.path_mtu == 0 ? "" : fmt::format("; the path carries {}", report.path_mtu);
+    if (report.mtu != 0) field("mtu", std::to_string(report.mtu) + narrow);
+    field("routes", first_few(network_texts(report.routes)));
+    field("dns", dns_summary(report));
     field("cipher", report.cipher);
     field("offloads", listed_or_none(report.offloads));
     field("traffic", fmt::format("{} received, {} sent", rounded_size(report.traffic.bytes_in),
                                  rounded_size(report.traffic.bytes_out)));
+    field("rate", rounded_rates(report.rates));
     field("line", line_summary(report.line, report.traffic));
-    field("drops", drop_list(report));
+    field("drops", drop_list(report.all_drops()));
+    if (const auto& [count, last, last_at] = report.failed_logins; count > 0) {
+        field("logins", fmt::format("{} failed, the last {} ago: {}", count, rounded_period(now - last_at), last));
+    }
     for (const std::string& warning : expiry_warnings(report, now)) field("warning", warning);
     if (report.kind == TunnelKind::server) field("clients", std::to_string(report.client_count));
     if (!report.clients.empty()) text += client_table(report.clients, now);
@@ -191,15 +247,20 @@ std::string tunnel_json(const TunnelReport& report, UnixTime now) {
     object["reason"] = text_or_null(report.reason);
     object["state_since"] = report.state_since;
     object["device"] = text_or_null(report.device);
-    object["addresses"] = StatusJson::array();
-    for (const Network& address : report.addresses) object["addresses"].push_back(address.to_string());
+    object["addresses"] = network_texts(report.addresses);
+    object["mtu"] = number_or_null(report.mtu);
+    object["path_mtu"] = number_or_null(report.path_mtu);
+    object["routes"] = network_texts(report.routes);
+    object["dns"] = {
+        {"servers", dns_server_texts(report)}, {"domains", report.dns_domains}, {"search", report.search_domains}};
     object["peer"] = text_or_null(report.peer);
     object["transport"] = report.peer ? StatusJson(transport_label(report.transport)) : StatusJson{};
     object["cipher"] = text_or_null(report.cipher);
     object["offloads"] = report.offloads;
-    add_traffic_fields(object, report.traffic);
+    add_traffic_fields(object, report.traffic, report.rates);
     add_line_fields(object, report.line);
     for (const DropCount& drop : report.all_drops()) object["drops"][drop.reason] = drop.packets;
+    object["failed_logins"] = report.failed_logins.count;
     object["expiries"] = StatusJson::array();
     for (const crypto::Expiry& expiry : report.expiries) {
         object["expiries"].push_back({{"what", expiry.what}, {"when", expiry.when}});

@@ -55,6 +55,12 @@ std::optional<ClientSettings> read_client_settings(Machine& machine, const Confi
     return settings;
 }
 
+/// An app gives its own name beside the version of the OpenVPN within it.
+std::string program_of(const PeerInfo& info) {
+    if (const std::string_view app = info.get("IV_GUI_VER"); !app.empty()) return std::string{app};
+    return info.get("IV_VER").empty() ? "" : fmt::format("OpenVPN {}", info.get("IV_VER"));
+}
+
 void describe_addresses(Environment& out, const ClientInfo& client) {
     if (const auto& ipv4 = client.ipv4) {
         out.emplace_back("ifconfig_pool_remote_ip", ipv4->local.address.to_string());
@@ -317,7 +323,7 @@ std::map<ClientId, ClientSettings> Admission::reread_settings(const Config& conf
     return all;
 }
 
-std::vector<ClientReport> Admission::report_clients(const Switchboard& switchboard) const {
+std::vector<ClientReport> Admission::report_clients(const Switchboard& switchboard, Instant now) const {
     std::vector<ClientReport> reports;
     server_.for_each_client([&](const ClientInfo& client, const Peer& peer) {
         const PeerStats stats = peer.stats();
@@ -331,7 +337,10 @@ std::vector<ClientReport> Admission::report_clients(const Switchboard& switchboa
                             .traffic = stats.traffic,
                             .line = peer.line_stats(),
                             .connected_since = desk_.machine.unix_time(client.since),
-                            .last_heard = desk_.machine.unix_time(std::max(client.since, stats.last_received))};
+                            .last_heard = desk_.machine.unix_time(std::max(client.since, stats.last_received)),
+                            .version = program_of(client.peer_info),
+                            .platform = std::string{client.peer_info.get("IV_PLAT")},
+                            .rates = peer.rates(now)};
         if (client.ipv4) report.ipv4 = client.ipv4->local.address;
         if (client.ipv6) report.ipv6 = client.ipv6->local.address;
         for (const Network& route : switchboard.routes_of(peer)) {

@@ -30,7 +30,7 @@ public:
     void note_reload();
     /// A failure is logged, and tried again later.
     void save_pool();
-    [[nodiscard]] std::vector<ClientReport> report_clients(const Switchboard& switchboard) const;
+    [[nodiscard]] std::vector<ClientReport> report_clients(const Switchboard& switchboard, Instant now) const;
 
 private:
     /// Kept from a client's FindSettings until it leaves.

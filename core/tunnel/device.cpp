@@ -162,7 +162,7 @@ void Device::open() {
     then_apply(addressing());
     then([this] {
         std::vector<std::string> shown;
-        for (const Network& address : addresses()) shown.push_back(address.to_string());
+        for (const InterfaceAddress& address : plan_.value().addresses) shown.push_back(address.local.to_string());
         log::info("device {} is up: {}, MTU {}", name_, shown.empty() ? "no address" : join(shown, ", "),
                   plan_.value().link.mtu);
     });
@@ -256,11 +256,21 @@ Device::Changes Device::addressing() const {
     return {request::SetAddresses{plan_.value().addresses}};
 }
 
-std::vector<Network> Device::addresses() const {
-    std::vector<Network> locals;
-    if (!plan_) return locals;
-    for (const InterfaceAddress& address : plan_->addresses) locals.push_back(address.local);
-    return locals;
+void Device::describe(TunnelReport& report, bool with_routes) const {
+    report.device = name_;
+    if (!plan_) return;
+    for (const InterfaceAddress& address : plan_->addresses) report.addresses.push_back(address.local);
+    report.mtu = plan_->link.mtu;
+    if (!is_routed_) return;
+    report.dns_servers = plan_->dns.servers;
+    report.dns_domains = plan_->dns.routed_domains;
+    report.search_domains = plan_->dns.search_domains;
+    if (!with_routes) return;
+    if (plan_->routes.redirect_ipv4) report.routes.push_back({{Family::v4}, 0});
+    if (plan_->routes.redirect_ipv6) report.routes.push_back({{Family::v6}, 0});
+    for (const Route& route : plan_->routes.routes) {
+        if (route.via == Route::Via::tunnel) report.routes.push_back(route.destination);
+    }
 }
 
 Environment Device::environment(Hook hook) const {

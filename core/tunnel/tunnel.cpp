@@ -297,7 +297,7 @@ bool Tunnel::admits(std::size_t listener, const Endpoint& caller) {
     return false;
 }
 
-TunnelReport Tunnel::report(bool with_clients) const {
+TunnelReport Tunnel::report(bool with_clients, Instant now) const {
     const Parts& parts = *parts_;
     const Standing standing = parts.standing();
     TunnelReport report{.state = standing.state, .reason = standing.reason, .state_since = parts.published_since_};
@@ -305,15 +305,18 @@ TunnelReport Tunnel::report(bool with_clients) const {
     report.kind = role == Role::server   ? TunnelKind::server
                   : role == Role::client ? TunnelKind::client
                                          : TunnelKind::point_to_point;
-    report.device = parts.device_.name();
-    report.addresses = parts.device_.addresses();
+    parts.device_.describe(report, with_clients);
     report.traffic = parts.switchboard_.totals();
     if (const auto& keys = parts.desk_.memory.keys; keys && keys->tls) report.expiries = keys->tls->expiries();
     if (!config().listeners.empty()) report.transport = config().listeners.front().transport;
     if (role == Role::server && parts.admission_) {
         report.client_count = parts.server_->client_count();
-        if (with_clients) report.clients = parts.admission_->report_clients(parts.switchboard_);
+        if (with_clients) report.clients = parts.admission_->report_clients(parts.switchboard_, now);
+        for (const ClientReport& client : report.clients) {
+            report.rates = {report.rates.in + client.rates.in, report.rates.out + client.rates.out};
+        }
     }
+    if (parts.server_ != nullptr) report.failed_logins = parts.server_->failed_logins();
     const Peer* peer = parts.peering_ ? parts.peering_->peer() : nullptr;
     std::optional<Path> path = peer != nullptr ? peer->path() : std::nullopt;
     if (!path && parts.dial_) path = parts.dial_->attempted_path();
@@ -324,6 +327,8 @@ TunnelReport Tunnel::report(bool with_clients) const {
     if (peer != nullptr) {
         report.cipher = peer->options().cipher;
         report.line = peer->line_stats();
+        report.rates = peer->rates(now);
+        report.path_mtu = peer->path_mtu(now);
     }
     return report;
 }

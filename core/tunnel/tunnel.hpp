@@ -39,7 +39,7 @@ public:
     [[nodiscard]] Instant next_timeout() const;
 
     /// Without what only the driver knows: name, pid, offloads and the drops outside the protocol.
-    [[nodiscard]] TunnelReport report(bool with_clients) const;
+    [[nodiscard]] TunnelReport report(bool with_clients, Instant now) const;
     [[nodiscard]] const Config& config() const;
     /// Whether a TCP listener should read what this caller sends. Poll for effects afterwards.
     bool admits(std::size_t listener, const Endpoint& caller);

@@ -99,6 +99,7 @@ struct Peer::Channel {
     struct Side {
         mutable std::mutex lock;
         Traffic traffic;
+        RateMeter rate;
         Instant last_packet{};
         Instant last_traffic{};
         Instant alarm = never;  ///< when some worker will next look at this side

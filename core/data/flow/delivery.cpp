@@ -13,11 +13,6 @@ constexpr unsigned new_macs_per_second = 256;
 constexpr std::size_t largest_occ_message = 1024;
 constexpr std::size_t framing_sample_size = 16;
 
-/// Hosts send such packets into every new interface, so they are no sign of a wrong configuration.
-bool is_link_chatter(const IpAddress& source) {
-    return source.is_unspecified() || (!source.is_v4() && (load16(source.octets.data()) & 0xffc0) == 0xfe80);
-}
-
 bool lies_within(Bytes part, Bytes whole) {
     return std::greater_equal{}(part.data(), whole.data()) && std::less{}(part.data(), whole.data() + whole.size());
 }
@@ -146,7 +141,7 @@ void Delivery::relay_to_others(Bytes packet) {
 }
 
 void Delivery::refuse_ipv6(const IpPacket& packet, const IpAddress& refuser) {
-    channel_->receiving.traffic.count(Drop::no_route);
+    if (!packet.is_link_chatter() || !packet.is_multicast()) channel_->receiving.traffic.count(Drop::no_route);
     if (tables_.options.tap) return;
     UnreachableBuffer buffer;
     if (const Bytes answer = write_no_route(packet, refuser, buffer); !answer.empty())
@@ -160,8 +155,9 @@ bool Delivery::owns_source(const IpPacket& packet) {
         checked_source_ = source;
         return true;
     }
+    if (packet.is_link_chatter()) return false;
     channel_->receiving.traffic.count(Drop::spoofed_source);
-    if (!is_link_chatter(source)) notify(Notice::Kind::spoofed_source, source.bytes());
+    notify(Notice::Kind::spoofed_source, source.bytes());
     return false;
 }
 

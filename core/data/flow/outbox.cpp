@@ -144,6 +144,7 @@ void Outbox::flush() {
 void Outbox::transmit(const Path& path) {
     Channel::Sending& sending = channel_->sending;
     sending.last_packet = now_;
+    sending.rate.note(sending.traffic.bytes_out, now_);
     // Before sending, or the answer could come to another worker first and leave this standing.
     if (inner_bytes_ != 0) {
         sending.last_traffic = now_;

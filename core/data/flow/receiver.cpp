@@ -142,6 +142,7 @@ void Receiver::refuse(Channel& channel, const crypto::Parcel& parcel, Verdict ve
 
 void Receiver::heard_under(Channel& channel, DataKey& key) {
     channel.receiving.last_packet = now_;
+    channel.receiving.rate.note(channel.receiving.traffic.bytes_in, now_);
     channel.unanswered_since.store(never, std::memory_order_relaxed);
     if (const std::uint32_t epoch = key.opening.epoch_to_match(); epoch > key.matched_epoch) {
         const std::lock_guard lock{channel.sending.lock};

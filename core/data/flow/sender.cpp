@@ -65,7 +65,8 @@ Channel* Sender::route(MutableBytes read, Instant now) {
         return nullptr;
     }
     Channel* channel = packet ? tables_.routes.find(packet->destination()) : nullptr;
-    if (channel == nullptr) strays_.count(packet ? Drop::no_route : Drop::malformed);
+    if (!packet) strays_.count(Drop::malformed);
+    if (packet && channel == nullptr && !packet->is_link_chatter()) strays_.count(Drop::no_route);
     return channel;
 }
 
@@ -88,7 +89,7 @@ void Sender::send(Channel& channel, MutableBytes read, Instant now) {
         return;
     }
     if (const auto ip = IpPacket::find(read.subspan(vnet_header_size), tables_.options.tap)) {
-        if (loops(channel, *ip, now)) return;
+        if (loops(channel, *ip, now) || (!outbox_.path() && ip->is_link_chatter())) return;
         if (ip->starts_with(tcp::protocol)) note_tcp(channel, *ip, now);
     }
     while (const std::size_t size = splitter.next_size()) {

@@ -143,7 +143,7 @@ TEST_CASE("a client may use its own addresses and subnets as a source, and no ot
                                              as_read(packet_from("10.8.0.3")), as_read(packet_from("a08:2::"))}),
                        two.path);
     CHECK(hub.server.take_delivered() == Packets{packet_from("10.8.0.2")});
-    CHECK(hub.server.dropped(Drop::spoofed_source) == 4);
+    CHECK(hub.server.dropped(Drop::spoofed_source) == 3);
     CHECK(hub.server.take_notices(Notice::Kind::spoofed_source).at(0).bytes == Buffer{10, 8, 0, 3});
 }
 

@@ -76,7 +76,7 @@ public:
     void handle_timeout() override;
     [[nodiscard]] Instant next_timeout() const override;
 
-    [[nodiscard]] TunnelReport report() const { return tunnel->report(true); }
+    [[nodiscard]] TunnelReport report() const { return tunnel->report(true, now()); }
     [[nodiscard]] bool connected() const { return report().state == TunnelState::connected; }
     /// Nothing while it runs.
     [[nodiscard]] std::optional<ExitCode> exit_code() const;
