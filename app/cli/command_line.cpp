@@ -11,6 +11,7 @@
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
+#include "core/base/text.hpp"
 #include "core/config/syntax/directive.hpp"
 #include "platform/files.hpp"
 
@@ -39,16 +40,38 @@ std::string help_topic(const Arguments& arguments) {
     return other.substr(other.starts_with("--") ? 2 : 0);
 }
 
-/// A first bare word is a configuration file, unless there is no such file and it is nearly a command.
+constexpr std::string_view start_command = "FILE.ovpn";
+
+/// What people type who are used to other programs, and what they are looking for.
+constexpr std::pair<std::string_view, std::string_view> guessed_commands[] = {
+    {"up start connect run login", start_command},
+    {"stop disconnect logout", "down"},
+    {"list ls ps show info peers", "status"},
+    {"restart", "reload"},
+    {"add adduser", "client add"},
+    {"revoke remove", "client revoke"},
+    {"setup install", "init"},
+    {"debug diagnose netcheck ping", "doctor"},
+    {"check test", "--check"},
+    {"genkey keygen", "--genkey secret FILE"},
+    {"version", "--version"},
+};
+
+std::optional<std::string> command_meant_by(const std::string& word) {
+    for (const auto& [guesses, command] : guessed_commands) {
+        if (std::ranges::count(split(guesses, ' '), to_lower(word)) > 0) return std::string{command};
+    }
+    return nearest_word(word, subcommand_names());
+}
+
+/// A first bare word is a configuration file, unless there is no such file and it was meant as a command.
 void refuse_misspelt_command(const Arguments& arguments) {
     const std::string& word = arguments.front();
     if (word.starts_with('-') || platform::file_exists(word)) return;
-    if (const auto command = nearest_word(word, subcommand_names())) {
-        throw ConfigError{word, "there is no such command or file", fmt::format("did you mean vpn {}?", *command)};
-    }
-    if (arguments.size() > 1 && platform::file_exists(arguments[1])) {
-        throw ConfigError{word, "there is no such command or file", fmt::format("did you mean vpn {}?", arguments[1])};
-    }
+    std::optional<std::string> meant = command_meant_by(word);
+    const bool file_follows = arguments.size() > 1 && platform::file_exists(arguments[1]);
+    if (file_follows && meant.value_or(std::string{start_command}) == start_command) meant = arguments[1];
+    if (meant) throw ConfigError{word, "there is no such command or file", fmt::format("did you mean vpn {}?", *meant)};
 }
 
 /// If we were started with one of them closed, a socket would take its place and be read or written as that.

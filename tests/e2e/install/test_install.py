@@ -97,6 +97,13 @@ def test_the_manual_page_and_the_completion_match_the_program(lab):
     assert complete("a.ovpn", "--kill") == ["--kill-switch"]
     assert complete("--cipher", "CHA") == ["CHACHA20-POLY1305"]
 
+    host.run("vpn init site --host 192.0.2.1 && vpn client add alice --dir site >alice.ovpn")
+    assert complete("client", "revoke", "--dir", "site", "") == ["alice"]
+    host.start("vpn site/server.conf --name office").wait_ready()
+    lab.behind(host, "laptop", 1).start("vpn --remote 172.16.1.1 --config alice.ovpn").wait_ready()
+    assert complete("down", "") == complete("kick", "--tunnel", "") == ["office"]
+    assert complete("kick", "") == ["alice"]
+
     page = host.run("man --warnings --no-hyphenation --no-justification vpn", env={"MANWIDTH": "200", "LANG": "C"})
     assert not page.stderr
     known = " ".join(host.run(f"vpn {command} --help").stdout for command in [*commands, "client list", ""])
