@@ -77,7 +77,8 @@ private:
 }  // namespace
 
 ClientSettings default_client_settings(const Config& server) {
-    return {.pushes = server.server.pushes,
+    return {.access = server.server.access,
+            .pushes = server.server.pushes,
             .liveness = server.liveness,
             .framing = server.data.framing,
             .ciphers = server.data.ciphers,
@@ -98,6 +99,7 @@ ClientSettings apply_client_settings(const Config& server, const ClientSettings&
 
     ClientFileReader{draft, read}.apply(text, source);
     if (config.data.framing != earlier.framing) options::check_framing(draft);
+    options::check_access_rules(draft, server.device.type);
 
     ClientSettings client = std::move(draft.client);
     client.liveness = config.liveness;

@@ -22,6 +22,7 @@ struct ClientSettings {
     bool push_ipv4 = true;                 ///< false after `push-remove ifconfig`
     bool push_ipv6 = true;
     std::vector<Network> iroutes;
+    std::vector<AccessRule> access;  ///< with none, it may start anything
     /// After push, push-reset and push-remove, and without routes to the client's own `iroutes`.
     std::vector<std::string> pushes;
     LivenessConfig liveness;

@@ -149,6 +149,9 @@ void log_traffic_fault(const Notice& notice, std::string_view who) {
                                 "{}: dropped a packet from {}, which is not its address; if that network lies behind "
                                 "it, add an iroute",
                                 who, IpAddress::from_bytes(notice.bytes));
+        case Notice::Kind::denied:
+            return log::limited(Level::detail, "{}: dropped a packet for {}, which no `allow` lets through", who,
+                                IpAddress::from_bytes(notice.bytes));
         case Notice::Kind::routing_loop:
             return log::limited(Level::warning,
                                 "routing loop: packets for {} are routed into the tunnel itself; route that address "

@@ -29,10 +29,12 @@ struct Notice {
         /// Bytes that failed an HMAC are as they came; an AEAD cipher has scrambled its ciphertext.
         undecryptable,
         /// `bytes` starts an authentic payload that makes no sense with our compression or fragment options.
-        /// At most one a second for each peer, as are the next two.
+        /// At most one a second for each peer, as are the next three.
         framing_mismatch,
         /// `bytes` is an inner source address that is not the peer's.
         spoofed_source,
+        /// `bytes` is an inner destination that the peer's access rules refused.
+        denied,
         /// A packet for the peer's own endpoint, `path`, came out of the device.
         routing_loop,
         /// An authentic packet under a static key was refused as a replay. At most one a second.

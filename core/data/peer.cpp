@@ -63,6 +63,15 @@ bool Peer::send_message(Bytes payload, Transmitter& transmitter, Instant now) {
     return outbox.sent() != 0;
 }
 
+void Peer::set_access_rules(std::span<const AccessRule> rules) {
+    const std::lock_guard receive_lock{channel_->receiving.lock};
+    const std::lock_guard send_lock{channel_->sending.lock};
+    std::unique_ptr<AccessFilter>& filter = channel_->filter;
+    if (rules.empty()) return filter.reset();
+    if (!filter) filter = std::make_unique<AccessFilter>();
+    filter->set_rules(rules);
+}
+
 void Peer::set_path(const std::optional<Path>& path) {
     channel_->whereabouts.set_path(path);
 }

@@ -2,7 +2,9 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 
+#include "core/access/rule.hpp"
 #include "core/base/time.hpp"
 #include "core/data/notice.hpp"
 #include "core/data/path.hpp"
@@ -52,6 +54,9 @@ public:
 
     /// Sends a ping or an OCC message, framed like any payload. False if there is no key or no path, or it was dropped.
     bool send_message(Bytes payload, Transmitter& transmitter, Instant now);
+
+    /// From now on the peer can start only what these allow; with none, anything. Not for a tap device.
+    void set_access_rules(std::span<const AccessRule> rules);
 
     /// Redirects sends, and for a peer that may not float, says where packets must come from. A peer that is found by
     /// its path, as a server's are, is moved with Switchboard::move_peer instead.

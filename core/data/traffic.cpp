@@ -4,8 +4,8 @@ namespace vpn {
 
 std::string_view name_of(Drop reason) {
     static constexpr std::array<std::string_view, drop_reasons> names{
-        "malformed",      "unknown_peer", "no_key",       "forged",  "replayed",    "bad_framing",
-        "spoofed_source", "no_route",     "routing_loop", "too_big", "send_failed", "shaped", "denied"};
+        "malformed", "unknown_peer", "no_key",  "forged",      "replayed", "bad_framing", "spoofed_source",
+        "no_route",  "routing_loop", "too_big", "send_failed", "shaped",   "denied"};
     return names[static_cast<std::size_t>(reason)];
 }
 

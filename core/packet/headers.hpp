@@ -26,13 +26,13 @@ inline constexpr std::size_t least_mtu = 1280;
 }  // namespace ipv6
 
 namespace icmp {
-inline constexpr std::uint8_t protocol = 1, unreachable = 3, time_exceeded = 11, parameter_problem = 12;
+inline constexpr std::uint8_t protocol = 1, echo_reply = 0, unreachable = 3, time_exceeded = 11, parameter_problem = 12;
 inline constexpr std::uint8_t fragmentation_needed = 4;  ///< a code of `unreachable`
-inline constexpr std::size_t checksum = 2, header_size = 8;
+inline constexpr std::size_t checksum = 2, identifier = 4, header_size = 8;
 }  // namespace icmp
 
 namespace icmpv6 {
-inline constexpr std::uint8_t protocol = 58, unreachable = 1, too_big = 2, first_informational = 128;
+inline constexpr std::uint8_t protocol = 58, unreachable = 1, too_big = 2, first_informational = 128, echo_reply = 129;
 inline constexpr std::size_t checksum = 2, header_size = 8;
 }  // namespace icmpv6
 

@@ -89,7 +89,8 @@ void RemoteClient::advance(Instant now) {
                            state_.link_events.push(peering::NeedSignature{need.job, info_->id, keyed_.has_value()});
                        },
                        [&](const session::Failed& failed) {
-                           if (session_.tls().state() == crypto::TlsSession::State::failed) count_failed_login(failed.reason, now);
+                           if (session_.tls().state() == crypto::TlsSession::State::failed)
+                               count_failed_login(failed.reason, now);
                            close(failed.reason, {}, now);
                        },
                    },

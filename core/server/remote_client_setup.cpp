@@ -41,6 +41,16 @@ std::optional<InterfaceAddress> other_end(const std::optional<InterfaceAddress>&
     return InterfaceAddress{{*ours->peer, ours->local.prefix}, ours->local.address};
 }
 
+/// Rules never cut a client off from the server's own name service.
+std::vector<AccessRule> access_rules_for(const ServerState& state, const ClientSettings& settings) {
+    std::vector<AccessRule> rules = settings.access;
+    const std::optional<IpAddress> names = own_name_server(*state.config);
+    if (names && !rules.empty()) {
+        rules.push_back({Network::host(*names), AccessRule::Service::tcp_and_udp, dns_port, dns_port});
+    }
+    return rules;
+}
+
 bool same_local_address(const std::optional<InterfaceAddress>& a, const std::optional<InterfaceAddress>& b) {
     return a && b && a->local.address == b->local.address;
 }
@@ -184,6 +194,7 @@ void RemoteClient::start_tunnel(Instant now) {
     options.line = settings.line;
     keyed_.emplace(session_, state_.switchboard.add_peer(options, info_->path), config, terms_, settings.liveness,
                    state_.transmitter, now);
+    keyed_->peer->set_access_rules(access_rules_for(state_, settings));  // it has no address to send from yet
     if (state_.point_to_point()) state_.switchboard.set_default_peer(keyed_->peer);
     stage_ = Milestone::running;
 
@@ -254,6 +265,7 @@ void RemoteClient::update_settings(const ClientSettings& settings, Instant now) 
     if (stage_ != Milestone::running || state_.point_to_point()) return;
     if (settings.disabled) return refuse({"its own configuration now disables it"}, now);
     keyed_.value().keepalive.set_limits(settings.liveness, now);
+    keyed_->peer->set_access_rules(access_rules_for(state_, settings));
     update_routes(settings);
     // Any other client keeps what it was pushed until it next connects.
     if (!info_->peer_info.offers(Feature::live_update) || !unsent_push_.empty()) return;

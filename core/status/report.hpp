@@ -85,8 +85,8 @@ struct TunnelReport {
     std::size_t client_count = 0;
     std::vector<ClientReport> clients;
 
-    int mtu = 0;                ///< of the device
-    std::size_t path_mtu = 0;   ///< of outer packets, where the path to the one peer is known to be narrow
+    int mtu = 0;                  ///< of the device
+    std::size_t path_mtu = 0;     ///< of outer packets, where the path to the one peer is known to be narrow
     std::vector<Network> routes;  ///< that lead into the tunnel; left out when `clients` is
     std::vector<Endpoint> dns_servers;
     std::vector<std::string> dns_domains;  ///< if any, only these are sent to those servers

@@ -111,7 +111,8 @@ ClientRow client_row(const ClientReport& client, UnixTime now) {
 }
 
 std::string client_table(const std::vector<ClientReport>& clients, UnixTime now) {
-    std::vector<ClientRow> rows{{"NAME", "FROM", "ADDRESSES", "CIPHER", "RECEIVED", "SENT", "AGE", "RATE", "VERSION", "DROPS"}};
+    std::vector<ClientRow> rows{
+        {"NAME", "FROM", "ADDRESSES", "CIPHER", "RECEIVED", "SENT", "AGE", "RATE", "VERSION", "DROPS"}};
     for (const ClientReport& client : clients) rows.push_back(client_row(client, now));
 
     // One long name must not stretch every row.

@@ -1,8 +1,11 @@
-// Inner packets: splitting, merging, MSS clamping and client-nat.
-// The first byte chooses which. For merging, the rest is packets behind 16-bit lengths.
+// Inner packets: splitting, merging, MSS clamping, client-nat and access rules.
+// The first byte chooses which. For merging, the rest is packets behind 16-bit lengths; for the rules, behind a
+// direction and an 8-bit length.
 
 #include <cstdlib>
+#include <set>
 
+#include "core/access/filter.hpp"
 #include "core/data/path.hpp"
 #include "core/packet/merger.hpp"
 #include "core/packet/rewriting.hpp"
@@ -123,6 +126,25 @@ void fuzz_rewriting(MutableBytes bytes, bool in_frame, Heading heading) {
     require(!checked || transport_sum(*packet) == transport_before);
 }
 
+/// Whatever a client with rules sends, it reaches only what they name and whoever has sent to it.
+void fuzz_access(Bytes input) {
+    AccessFilter filter;
+    filter.set_rules(std::array{AccessRule{Network::parse("10.8.0.1").value(), AccessRule::Service::tcp, 1, 9999}});
+    std::set<IpAddress> may_reach{IpAddress::parse("10.8.0.1").value()};
+    for (Reader reader{input}; reader.ok();) {
+        const bool is_from_client = (reader.u8() & 1) != 0;
+        Buffer bytes = to_buffer(reader.take(reader.u8()));
+        const auto packet = IpPacket::parse(bytes);
+        if (!packet) continue;
+        if (is_from_client) {
+            require(!filter.passes_from_client(packet->bytes(), {}) || may_reach.contains(packet->destination()));
+        } else {
+            filter.note_to_client(packet->bytes(), {});
+            may_reach.insert(packet->source());
+        }
+    }
+}
+
 void fuzz_packets(Bytes input) {
     Reader reader{input};
     const std::uint8_t choice = reader.u8();
@@ -131,6 +153,8 @@ void fuzz_packets(Bytes input) {
         fuzz_splitting(rest);
     } else if (choice == 1) {
         fuzz_merging(rest);
+    } else if (choice >= 128) {
+        fuzz_access(rest);
     } else {
         fuzz_rewriting(rest, (choice & 1) != 0, (choice & 2) != 0 ? Heading::into_tunnel : Heading::out_of_tunnel);
     }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/access/rule.hpp"
 #include "core/base/address.hpp"
 #include "core/base/time.hpp"
 #include "crypto/input_file.hpp"
@@ -48,6 +49,7 @@ struct ServerConfig {
     /// None holds a comma or a control character.
     std::vector<std::string> pushes;
 
+    std::vector<AccessRule> access;  ///< for every client
     std::string client_config_dir;
     bool require_client_config = false;  ///< ccd-exclusive
     bool client_to_client = false;

@@ -1,6 +1,7 @@
 #include "core/base/format.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/table/arguments.hpp"
+#include "core/config/table/table.hpp"
 
 namespace vpn::options {
 namespace {
@@ -179,6 +180,7 @@ void resolve_device(Draft& draft) {
     }
     if (device.mac_address && device.type != DeviceType::tap)
         throw draft.error("lladdr", "only a tap device has a MAC address", "remove it");
+    check_access_rules(draft, device.type);
     const RoutingConfig& routing = config.routing;
     if (routing.table != 0 && routing.set_routes && (routing.redirect_ipv4 || routing.redirect_ipv6)) {
         throw draft.error("redirect-gateway", "with route-table, only your own rules send traffic into the tunnel",

@@ -105,9 +105,10 @@ std::span<const Subject> subjects() {
         external_key_options(), control_channel_options(),
         data_channel_options(), credential_options(),
         server_options(),       client_file_options(),
-        push_options(),         script_options(),
-        process_options(),      management_options(),
-        ignored_options(),      refused_options(),
+        access_options(),       push_options(),
+        script_options(),       process_options(),
+        management_options(),   ignored_options(),
+        refused_options(),
     };
     return all;
 }

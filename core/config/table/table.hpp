@@ -74,6 +74,7 @@ Subject data_channel_options();
 Subject credential_options();
 Subject server_options();
 Subject client_file_options();
+Subject access_options();
 Subject push_options();
 Subject script_options();
 Subject process_options();
@@ -89,6 +90,9 @@ ConfigError unknown_directive(const Directive& line);
 
 /// Lets the profile stand after a flag, as in `--verb 4 work.ovpn`: makes a directive of it, if none names a file.
 void separate_profile(std::vector<Directive>& flags);
+
+/// Throws ConfigError if the draft has `allow`, and this device cannot enforce it.
+void check_access_rules(const Draft& draft, DeviceType device);
 
 /// Takes a leading `setenv opt` off the directive, and says whether there was one.
 bool strip_optional_prefix(Directive& line);

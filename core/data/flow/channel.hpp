@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include "core/access/filter.hpp"
 #include "core/base/time.hpp"
 #include "core/data/framing/compression.hpp"
 #include "core/data/framing/fragments.hpp"
@@ -95,6 +96,8 @@ struct Peer::Channel {
     std::atomic<Instant> unanswered_since{never};
     /// The newer first. They change under both locks.
     std::array<std::unique_ptr<DataKey>, 2> keys;
+    /// Null if the peer may start anything. It too changes under both locks.
+    std::unique_ptr<AccessFilter> filter;
 
     struct Side {
         mutable std::mutex lock;

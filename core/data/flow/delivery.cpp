@@ -122,6 +122,7 @@ void Delivery::deliver_packet(MutableBytes bytes) {
         return refuse_ipv6(*packet, *refuser);
     if (channel_->options.check_source && !owns_source(*packet)) return;
     channel_->adjust(*packet, Heading::out_of_tunnel, false, now_);
+    if (channel_->filter && !channel_->filter->passes_from_client(packet->bytes(), now_)) return deny(*packet);
     count_inner(packet->bytes());
 
     if (tables_.options.client_to_client) {
@@ -141,7 +142,7 @@ void Delivery::relay_to_others(Bytes packet) {
 }
 
 void Delivery::refuse_ipv6(const IpPacket& packet, const IpAddress& refuser) {
-    if (!packet.is_link_chatter() || !packet.is_multicast()) channel_->receiving.traffic.count(Drop::no_route);
+    if (!packet.is_link_chatter()) channel_->receiving.traffic.count(Drop::no_route);
     if (tables_.options.tap) return;
     UnreachableBuffer buffer;
     if (const Bytes answer = write_no_route(packet, refuser, buffer); !answer.empty())
@@ -159,6 +160,11 @@ bool Delivery::owns_source(const IpPacket& packet) {
     channel_->receiving.traffic.count(Drop::spoofed_source);
     notify(Notice::Kind::spoofed_source, source.bytes());
     return false;
+}
+
+void Delivery::deny(const IpPacket& packet) {
+    channel_->receiving.traffic.count(Drop::denied);
+    notify(Notice::Kind::denied, packet.destination().bytes());
 }
 
 void Delivery::deliver_frame(MutableBytes frame) {

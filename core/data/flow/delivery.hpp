@@ -34,6 +34,7 @@ private:
     void relay_to_others(Bytes packet);
     void refuse_ipv6(const IpPacket& packet, const IpAddress& refuser);
     bool owns_source(const IpPacket& packet);
+    void deny(const IpPacket& packet);
     bool learn_source(Bytes frame);
     void count_inner(Bytes packet);
     void refuse_framing(Bytes payload);

@@ -91,6 +91,7 @@ void Sender::send(Channel& channel, MutableBytes read, Instant now) {
     if (const auto ip = IpPacket::find(read.subspan(vnet_header_size), tables_.options.tap)) {
         if (loops(channel, *ip, now) || (!outbox_.path() && ip->is_link_chatter())) return;
         if (ip->starts_with(tcp::protocol)) note_tcp(channel, *ip, now);
+        if (channel.filter) channel.filter->note_to_client(ip->bytes(), now);
     }
     while (const std::size_t size = splitter.next_size()) {
         const MutableBytes packet = outlet_.reserve(size);
@@ -107,6 +108,7 @@ void Sender::send_to_all(MutableBytes read, Instant now) {
 
 void Sender::relay(Channel& channel, Bytes packet, Instant now) {
     outlet_.address_to(channel, now);
+    if (channel.filter) channel.filter->note_to_client(packet, now);
     const MutableBytes copy = outlet_.reserve(packet.size());
     if (copy.empty()) return;
     std::copy(packet.begin(), packet.end(), copy.begin());

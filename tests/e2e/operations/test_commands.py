@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import stat
 
+import pytest
+
 from harness import CLIENT_IP, SERVER_IP, ping, transfer, wait_until
 from harness.tunnel import INNER_IP
-from operations.tools import SERVER, clients_of, connect, tunnels, write_config
+from operations.tools import SERVER, client_flags, clients_of, connect, tunnels, write_config
 
 
 def test_status_shows_both_ends(lab, server, client):
@@ -30,6 +33,40 @@ def test_status_shows_both_ends(lab, server, client):
 
     assert not ping(server, "10.8.0.99", timeout=0)
     wait_until(lambda: tunnels(server)[0]["drops"]["no_route"] > 0, "the drop to be counted")
+
+
+def test_status_shows_routes_dns_versions_and_failed_logins(lab, server, client):
+    lab.write("ccd/bob", "disable")
+    server.start(f"vpn {SERVER} --tun-mtu 1400 --client-config-dir ccd --push 'route 172.16.1.0 255.255.255.0'"
+                 " --push 'dhcp-option DNS 10.8.0.1' --push 'dhcp-option DOMAIN corp.test'").wait_ready()
+    connect(lab.behind(server, "other", 1), "client", "--route-nopull", program="openvpn")
+    process = connect(client, "alice")
+    [ours] = tunnels(client)
+    assert (ours["mtu"], ours["routes"]) == (1400, ["172.16.1.0/24"])
+    assert ours["dns"] == {"servers": ["10.8.0.1"], "domains": [], "search": ["corp.test"]}
+    assert "10.8.0.1; search corp.test" in client.run("vpn status").stdout
+    versions = {name: each["version"] for name, each in clients_of(server).items()}
+    assert versions["alice"].startswith("vpn") and versions["client"].startswith("OpenVPN 2.")
+
+    process.stop()
+    assert tunnels(server)[0]["failed_logins"] == 0
+    client.run(f"vpn {client_flags('expired')} --connect-retry-max 1", check=False)
+    assert tunnels(server)[0]["failed_logins"] == 1
+    assert client.run(f"vpn {client_flags('bob')}", check=False).status == 3
+    assert re.search(r"2 failed, the last .* ago: bob .*disables it", server.run("vpn status").stdout)
+
+
+@pytest.mark.parametrize("flags", ["", "--server-ipv6 fd00:8::/64", "--block-ipv6"])
+def test_the_hosts_own_chatter_is_not_counted_as_drops(server, client, flags):
+    server.start(f"vpn {SERVER} {flags}").wait_ready()
+    connect(client, "alice", program="openvpn")
+    before = clients_of(server)["alice"]["packets_received"]
+    for host, address in (server, "fe80::99"), (client, "ff02::2"):
+        host.run("ip address add fe80::5/64 dev tun0 nodad")
+        assert "1 packets transmitted" in host.run(f"ping -c 1 -W 0.1 {address}%tun0", check=False).stdout
+    assert ping(client, INNER_IP)
+    [tunnel] = tunnels(server)
+    assert tunnel["packets_received"] >= before + 2 and not any(tunnel["drops"].values())
 
 
 def test_with_nothing_running(client):

@@ -16,6 +16,7 @@ const std::string running_server = tls_server + "--script-security 2 --tls-verif
 
 /// Arguments that a server takes, where the directive's usage does not suggest any.
 const std::map<std::string_view, std::string_view> reload_samples{
+    {"allow", "172.16.1.10 tcp 443"},
     {"allow-compression", "asym"},
     {"askpass", "login"},
     {"auth", "SHA256"},
