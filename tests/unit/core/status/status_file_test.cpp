@@ -90,18 +90,31 @@ TEST_CASE("the summary shows a server's clients, its drops and what is about to 
     FakeProcess process;
     constexpr UnixTime day = 86400;
     process.tunnel.expiries = {{"CRL", 4940}, {"certificate", 5000 + 29 * day}, {"CA", 5000 + 31 * day}};
+    process.tunnel.mtu = 1416;
+    for (std::uint8_t third = 0; third < 7; ++third)
+        process.tunnel.routes.push_back({{Family::v4, {10, 1, third}}, 24});
+    process.tunnel.rates = {2048, 10};
+    process.tunnel.failed_logins = {3, "mallory: wrong\n", 4990};
+    ClientReport& alice = process.tunnel.clients.front();
+    alice.rates = process.tunnel.rates;
+    alice.version = "OpenVPN 2.6.3";
+    alice.traffic.count(Drop::denied, 4);
     CHECK(format_summary(process.tunnel, 5000) == R"(office: server, connected for 1h 6m (pid 42)
   device     tun0
   addresses  10.8.0.1/24, fd00::1/64
+  mtu        1416
+  routes     10.1.0.0/24, 10.1.1.0/24, 10.1.2.0/24, 10.1.3.0/24, 10.1.4.0/24, and 2 more
   offloads   tso, gso
   traffic    2.9 KiB received, 3.9 KiB sent
+  rate       2.0 KiB/s in, 10 B/s out
   drops      5 replayed, 6 device_write
+  logins     3 failed, the last 10s ago: mallory: wrong\x0a
   warning    CRL expired 1m 0s ago
   warning    certificate expires in 29d 0h
   clients    2
-    NAME   FROM                ADDRESSES          CIPHER             RECEIVED  SENT     AGE
-    alice  192.0.2.2:5000      10.8.0.2, fd00::2  AES-256-GCM        100 B     2.0 KiB  16m 40s
-    bob    [2001:db8::2]:6000  10.8.0.3           CHACHA20-POLY1305  0 B       0 B      5s
+    NAME   FROM                ADDRESSES          CIPHER             RECEIVED  SENT     AGE      RATE       VERSION        DROPS
+    alice  192.0.2.2:5000      10.8.0.2, fd00::2  AES-256-GCM        100 B     2.0 KiB  16m 40s  2.0 KiB/s  OpenVPN 2.6.3  4 denied
+    bob    [2001:db8::2]:6000  10.8.0.3           CHACHA20-POLY1305  0 B       0 B      5s       0 B/s      unknown        none
 )");
 }
 

@@ -67,7 +67,7 @@ TEST_CASE("a client with rules in its file is kept off a tap device") {
 
 TEST_CASE("the status gives the rate of the last second or two") {
     Internet internet;
-    ServerNode server{internet, tls_server};
+    ServerNode server{internet, tls_server + "--loss-repair off"};
     ClientNode client{internet, tls_client()};
     REQUIRE(internet.run_until([&] { return client.connected(); }, 5s));
     for (const std::size_t size : {1000, 200}) {
