@@ -99,6 +99,8 @@ private:
         init->add_option("--host", init_.host, "The name or address that clients will dial")->required();
         init->add_option("--port", init_.port, "The server's port")->transform(as_decimal)->capture_default_str();
         init->add_option("--proto", init_.proto, "udp or tcp")->capture_default_str();
+        init->add_option("--tcp-port", init_.tcp_port, "Serve TCP too, for clients whose UDP is blocked; usually 443")
+            ->transform(as_decimal);
         const auto add_repeatable = [&](const char* flag, std::vector<std::string>& values, const char* help) {
             init->add_option(flag, values, help)->allow_extra_args(false);
         };
@@ -127,14 +129,19 @@ private:
             command->add_option("NAME", client_, "The client's name")->required();
             return command;
         };
-        add_days(add_client_verb("add", "Print a new client's profile",
-                                 [this] { run_client_add(site_, client_, client_days_); }),
-                 client_days_);
+        CLI::App* add = add_client_verb("add", "Print a new client's profile",
+                                        [this] { run_client_add(site_, client_, client_days_, client_options_); });
+        add_days(add, client_days_);
+        add_client_options(add);
+        add_client_options(add_client_verb("set", "Change a client's group or subnets",
+                                           [this] { run_client_set(site_, client_, client_options_); }));
         add_days(add_client_verb("renew", "Print a profile with new keys",
                                  [this] { run_client_renew(site_, client_, client_days_); }),
                  client_days_);
         add_client_verb("show", "Print a profile again", [this] { run_client_show(site_, client_); });
-        add_client_verb("revoke", "Shut a client out, at once", [this] { run_client_revoke(site_, client_); });
+        add_client_verb("revoke", "Shut a client out, at once", [this] {
+            run_client_revoke(site_, client_, only_earlier_);
+        })->add_flag("--earlier", only_earlier_, "Only the profiles from before its last renewal");
         add_verb(client, "list", "List the clients", [this] {
             run_client_list(site_, json_);
         })->add_flag("--json", json_, "Print JSON");
@@ -143,6 +150,21 @@ private:
         add_days(add_verb(server, "renew", "Issue its certificate afresh",
                           [this] { run_server_renew(site_, server_days_); }),
                  server_days_);
+        add_verb(server, "upgrade", "Bring the folder to the newest format", [this] { run_server_upgrade(site_); });
+    }
+
+    void add_client_options(CLI::App* command) {
+        ClientOptions& options = client_options_;
+        // Bound directly, an empty name would count as none.
+        CLI::Option* group = command->add_option_function<std::string>(
+            "--group", [&options](const std::string& name) { options.group = name; },
+            "Give it the directives of the site's file groups/TEXT");
+        command->add_flag("--no-group", options.no_group, "Take it out of its group")->excludes(group);
+        CLI::Option* subnet =
+            command
+                ->add_option("--subnet", options.subnets, "A network behind it, as of a branch office; may be repeated")
+                ->allow_extra_args(false);
+        command->add_flag("--no-subnets", options.no_subnets, "Route no network to it")->excludes(subnet);
     }
 
     CLI::App app_{"", "vpn"};
@@ -152,6 +174,8 @@ private:
     bool json_ = false;
     InitOptions init_;
     std::string site_ = ".";
+    ClientOptions client_options_;
+    bool only_earlier_ = false;
     int client_days_ = default_client_days;
     int server_days_ = default_server_days;
     BenchOptions bench_;

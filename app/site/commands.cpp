@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <functional>
+#include <set>
 #include <thread>
 
 #include "app/ops/control_client.hpp"
@@ -44,13 +46,41 @@ void print_profile(const crypto::SecretText& profile, const std::string& name) {
 }
 
 /// The site is unlocked before printing, so that a pager holds nobody up.
-void issue_and_print(const std::string& dir, const std::string& name, int days, decltype(&Site::add_client) issue) {
+void print_profile_after(const std::string& dir, const std::string& name, const std::function<void(Site&)>& change) {
     const crypto::SecretText profile = [&] {
         Site site{dir};
-        (site.*issue)(name, days, platform::unix_now());
+        change(site);
         return site.profile(name);
     }();
     print_profile(profile, name);
+}
+
+struct ListedClient : SiteClient {
+    ClientFile file;
+};
+
+std::vector<std::string> subnet_texts(const ClientFile& file, std::string_view quote = "") {
+    std::vector<std::string> texts;
+    texts.reserve(file.subnets.size());
+    for (const Network& subnet : file.subnets) texts.push_back(fmt::format("{0}{1}{0}", quote, subnet));
+    return texts;
+}
+
+/// On stderr, since a profile may follow. All of it lies outside the site's folder.
+void explain_branch(const Site& site, const std::string& name) {
+    const ClientFile file = site.client_file(name);
+    if (file.subnets.empty()) return;
+    log::info(
+        "{} is the way to {}. Run 'vpn reload' to route that; connected OpenVPN apps learn of it when they reconnect",
+        name, join(subnet_texts(file), " and "));
+    std::set<std::string> switches;
+    for (const Network& subnet : file.subnets)
+        switches.insert(subnet.address.is_v4() ? "net.ipv4.ip_forward=1" : "net.ipv6.conf.all.forwarding=1");
+    log::info("its machine must forward ('sysctl {}'), and its LAN must route the VPN's networks to that machine",
+              join({switches.begin(), switches.end()}, " "));
+    if (const ServerFile server = site.server_file(); !server.says("nat") && !server.says("client-to-client"))
+        log::info(
+            "other clients reach it only if the server's host forwards; else add client-to-client to server.conf");
 }
 
 std::string_view site_client_status(const SiteClient& client, UnixTime now) {
@@ -59,38 +89,54 @@ std::string_view site_client_status(const SiteClient& client, UnixTime now) {
     return client.certificate.not_after <= now + crypto::expiry_notice ? "expiring" : "valid";
 }
 
-std::string site_clients_table(const std::vector<SiteClient>& clients, UnixTime now) {
-    std::size_t width = std::string_view{"NAME"}.size();
-    for (const SiteClient& client : clients) width = std::max(width, client.name.size());
-    const auto row = [&](std::string_view name, std::string_view status, std::string_view expires) {
-        return fmt::format("{:{}}  {:8}  {}\n", name, width, status, expires);
+/// The last two columns are there only if a client has something for them.
+std::string site_clients_table(const std::vector<ListedClient>& clients, UnixTime now) {
+    std::size_t name_width = std::string_view{"NAME"}.size();
+    std::size_t group_width = std::string_view{"GROUP"}.size();
+    bool is_wide = false;
+    for (const ListedClient& client : clients) {
+        name_width = std::max(name_width, client.name.size());
+        group_width = std::max(group_width, client.file.group.size());
+        is_wide = is_wide || !client.file.group.empty() || !client.file.subnets.empty();
+    }
+    std::string table;
+    const auto add_row = [&](const auto&... cells) {
+        table.append(trim(fmt::format("{2:{0}}  {3:8}  {4:23}  {5:{1}}  {6}", name_width, group_width, cells...)));
+        table.push_back('\n');
     };
-    std::string table = row("NAME", "STATUS", "EXPIRES");
-    for (const SiteClient& client : clients) {
-        table += row(client.name, site_client_status(client, now), crypto::format_date(client.certificate.not_after));
+    add_row("NAME", "STATUS", "EXPIRES", is_wide ? "GROUP" : "", is_wide ? "SUBNETS" : "");
+    for (const ListedClient& client : clients) {
+        add_row(client.name, site_client_status(client, now), crypto::format_date(client.certificate.not_after),
+                client.file.group, join(subnet_texts(client.file), ","));
     }
     return table;
 }
 
 /// A valid name, like the other values, holds nothing that JSON would escape.
-std::string site_clients_json(const std::vector<SiteClient>& clients, UnixTime now) {
+std::string site_clients_json(const std::vector<ListedClient>& clients, UnixTime now) {
     std::vector<std::string> objects;
     objects.reserve(clients.size());
-    for (const SiteClient& client : clients) {
-        objects.push_back(fmt::format(R"({{"name":"{}","status":"{}","expires":{},"serial":"{}","sha256":"{}"}})",
-                                      client.name, site_client_status(client, now), client.certificate.not_after,
-                                      client.certificate.serial,
-                                      crypto::format_fingerprint(client.certificate.sha256)));
+    for (const ListedClient& client : clients) {
+        objects.push_back(fmt::format(
+            R"({{"name":"{}","status":"{}","expires":{},"serial":"{}","sha256":"{}","group":{},"subnets":[{}]}})",
+            client.name, site_client_status(client, now), client.certificate.not_after, client.certificate.serial,
+            crypto::format_fingerprint(client.certificate.sha256),
+            client.file.group.empty() ? "null" : '"' + client.file.group + '"',
+            join(subnet_texts(client.file, "\""), ",")));
     }
     return fmt::format("{{\"clients\":[{}]}}\n", join(objects, ","));
 }
 
-void warn_if_site_moved(const Site& site, const std::string& dir) {
-    if (site.is_named_by_its_config()) return;
-    log::warning(
-        "{} does not name this folder's {} by its full path; if the site was moved or copied, correct the paths "
-        "there, or the server will not see this change",
-        site_path(dir, site_file::server_config), site_file::crl);
+/// Whatever is wrong with server.conf, the change has been made.
+void warn_unless_served(const Site& site, const std::string& dir, std::string_view directive,
+                        std::string_view name) try {
+    if (site.server_file().names(directive, name)) return;
+    log::warning("{} does not name this folder's {}, so the server may not see this change; {}",
+                 site_path(dir, site_file::server_config), name,
+                 site.is_upgraded() ? fmt::format("write `{} {}` at its end", directive, name)
+                                    : "if the site was moved or copied, 'vpn server upgrade' mends it");
+} catch (const Error& error) {
+    log::warning("{}", error.what());
 }
 
 /// Another user's server cannot be asked, but has looked by itself within two of its intervals.
@@ -111,40 +157,59 @@ void run_init(const InitOptions& options) {
     const SitePlan plan = plan_site(options);
     create_site(options.dir, plan, platform::unix_now());
     print_site_output(
-        fmt::format("Made a site in {}. Let {} port {} through your firewall, then:\n\n"
+        fmt::format("Made a site in {}. Let {} port {}{} through your firewall, then:\n\n"
                     "    vpn client add alice --dir {} >alice.ovpn\n"
                     "    sudo vpn --config {}\n",
-                    options.dir, to_upper(options.proto), plan.port, quote_word(options.dir),
+                    options.dir, to_upper(options.proto), plan.port,
+                    plan.tcp_port ? fmt::format(" and TCP port {}", *plan.tcp_port) : "", quote_word(options.dir),
                     quote_word(site_path(options.dir, site_file::server_config))));
 }
 
-void run_client_add(const std::string& dir, const std::string& name, int days) {
-    issue_and_print(dir, name, days, &Site::add_client);
+void run_client_add(const std::string& dir, const std::string& name, int days, const ClientOptions& options) {
+    print_profile_after(dir, name, [&](Site& site) {
+        site.add_client(name, days, options, platform::unix_now());
+        if (const std::string group = site.client_file(name).group; !group.empty() && !options.group)
+            log::info("{} is in the group {}, as before", name, group);
+        explain_branch(site, name);
+    });
+}
+
+void run_client_set(const std::string& dir, const std::string& name, const ClientOptions& options) {
+    if (options == ClientOptions{})
+        throw ConfigError{"client set", "nothing is to change", "see vpn client set --help"};
+    Site site{dir};
+    site.change_client(name, options);
+    if (!options.subnets.empty()) explain_branch(site, name);
+    print_site_output(fmt::format("Changed {}. Run 'vpn reload' to put that in force.\n", name));
 }
 
 void run_client_renew(const std::string& dir, const std::string& name, int days) {
-    issue_and_print(dir, name, days, &Site::renew_client);
+    print_profile_after(dir, name, [&](Site& site) { site.renew_client(name, days, platform::unix_now()); });
 }
 
 void run_client_show(const std::string& dir, const std::string& name) {
-    const crypto::SecretText profile = Site{dir}.profile(name);
-    print_profile(profile, name);
+    print_profile_after(dir, name, [](Site&) {});
 }
 
-void run_client_revoke(const std::string& dir, const std::string& name) {
+void run_client_revoke(const std::string& dir, const std::string& name, bool only_earlier) {
     Site site{dir};
-    const bool changed = site.revoke_client(name, platform::unix_now());
-    warn_if_site_moved(site, dir);
+    const bool changed = site.revoke_client(name, only_earlier, platform::unix_now());
+    warn_unless_served(site, dir, "crl-verify", site_file::crl);
     await_servers(site_path(platform::real_path(dir), site_file::crl));
+    if (only_earlier) {
+        return print_site_output(changed ? fmt::format("Revoked the earlier profiles of {}.\n", name)
+                                         : fmt::format("{} has no earlier profile to revoke.\n", name));
+    }
     print_site_output(changed ? fmt::format("Revoked {}.\n", name) : fmt::format("{} was revoked already.\n", name));
+    if (site.withdraw_subnets(name)) print_site_output("Run 'vpn reload' to withdraw the routes to its subnets.\n");
 }
 
 void run_client_list(const std::string& dir, bool json) {
-    std::vector<SiteClient> clients;
+    std::vector<ListedClient> clients;
     std::optional<Error> damage;  // one bad file must not hide the rest
     for (const Site site{dir}; const std::string& name : site.client_names()) {
         try {
-            clients.push_back(site.client(name));
+            clients.push_back({site.client(name), site.client_file(name)});
         } catch (const Error& error) {
             if (damage) log::error("{}", damage->what());
             damage = error;
@@ -158,9 +223,17 @@ void run_client_list(const std::string& dir, bool json) {
 void run_server_renew(const std::string& dir, int days) {
     Site site{dir};
     const UnixTime end = site.renew_server(days, platform::unix_now());
-    warn_if_site_moved(site, dir);
+    warn_unless_served(site, dir, "cert", site_file::server_certificate);
     print_site_output(fmt::format("The server's certificate now runs to {}. Run 'vpn reload' to use it.\n",
                                   crypto::format_date(end)));
+}
+
+void run_server_upgrade(const std::string& dir) {
+    Site site{dir};
+    if (!site.upgrade()) return print_site_output("The site has the newest format already.\n");
+    warn_unless_served(site, dir, "crl-verify", site_file::crl);
+    print_site_output(
+        "Upgraded the site. Restart its server now: until then it ignores groups. Profiles do not change.\n");
 }
 
 }  // namespace vpn::app

@@ -1,13 +1,16 @@
 #include "app/site/create.hpp"
 
+#include <unistd.h>
+
 #include <cctype>
 
 #include "app/site/layout.hpp"
+#include "app/site/networks.hpp"
+#include "app/site/server_file.hpp"
 #include "app/site/site.hpp"
 #include "core/base/error.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/config/syntax/tokenisers.hpp"
 #include "crypto/encoding.hpp"
 #include "crypto/key_file.hpp"
 #include "crypto/random.hpp"
@@ -28,19 +31,6 @@ bool is_host_name(std::string_view text) {
            text.front() != '-' && text.front() != '.' && text.find("..") == std::string_view::npos;
 }
 
-ConfigError bad_init_flag(std::string_view flag, std::string_view value, std::string_view problem,
-                          std::string_view fix) {
-    return {flag, fmt::format("'{}' {}", printable(value), problem), fix};
-}
-
-Network network_flag(std::string_view flag, const std::string& text) {
-    const std::optional<Network> network = Network::parse(text);
-    if (!network) throw bad_init_flag(flag, text, "is not a network", "write it like 192.168.1.0/24");
-    if (*network != network->base())
-        throw bad_init_flag(flag, text, "has host bits set", fmt::format("use {}", network->base()));
-    return *network;
-}
-
 void choose_site_networks(const std::vector<std::string>& texts, SitePlan& plan) {
     std::optional<Network> network4;
     for (const std::string& text : texts) {
@@ -49,22 +39,15 @@ void choose_site_networks(const std::vector<std::string>& texts, SitePlan& plan)
         // OpenVPN's limits, so that it too can serve the site.
         const auto [shortest, longest] = is_v4 ? std::pair{16, 29} : std::pair{64, 124};
         if (network.prefix < shortest || network.prefix > longest) {
-            throw bad_init_flag("--network", text, "is the wrong size",
+            throw bad_site_flag("--network", text, "is the wrong size",
                                 fmt::format("use /{} to /{}", shortest, longest));
         }
-        const std::uint8_t first = network.address.octets[0];
-        if (is_v4 ? first == 0 || first == 127 || first >= 224 : first == 0 || first >= 0xfe) {
-            throw bad_init_flag("--network", text, "is reserved", "use a private one, like 10.8.0.0/24 or fd00:8::/64");
-        }
+        refuse_reserved("--network", network);
         if (std::exchange(is_v4 ? network4 : plan.network6, network)) {
-            throw bad_init_flag("--network", text, "is the second of its family", "give one for IPv4 and one for IPv6");
+            throw bad_site_flag("--network", text, "is the second of its family", "give one for IPv4 and one for IPv6");
         }
     }
     plan.network = network4.value_or(Network{IpAddress{Family::v4, {10, 8, 0, 0}}, 24});
-}
-
-std::string with_netmask(const Network& network) {
-    return fmt::format("{} {}", network.address, IpAddress::netmask(Family::v4, network.prefix));
 }
 
 std::string site_pushes(const SitePlan& plan) {
@@ -74,16 +57,22 @@ std::string site_pushes(const SitePlan& plan) {
         text += "push \"redirect-gateway def1 ipv6\"\n";
         if (!plan.network6) text += "push \"block-ipv6\"\n";
     }
-    for (const Network& route : plan.routes) {
-        text += route.address.is_v4() ? fmt::format("push \"route {}\"\n", with_netmask(route))
-                                      : fmt::format("push \"route-ipv6 {}\"\n", route);
-    }
+    for (const Network& route : plan.routes) text += fmt::format("push \"{}\"\n", route_line(route));
     for (const IpAddress& server : plan.dns) text += fmt::format("push \"dhcp-option DNS {}\"\n", server);
     if (plan.nat) text += "nat\n";
     return text.empty() ? text : "\n# What clients reach through this machine.\n" + text;
 }
 
+std::string site_listeners(const SitePlan& plan) {
+    const std::string_view family = plan.host.find(':') != std::string::npos ? "6" : "";
+    if (plan.tcp_port)
+        return fmt::format("local * {0} udp{2}\nlocal * {1} tcp{2}\n", plan.port, *plan.tcp_port, family);
+    return fmt::format("port {}\nproto {}{}\n", plan.port, plan.transport == Transport::udp ? "udp" : "tcp", family);
+}
+
 std::string_view site_exit_notice(const SitePlan& plan) {
+    // A profile that may use TCP cannot say it itself: OpenVPN's older releases refuse that.
+    if (plan.tcp_port) return "explicit-exit-notify 1\npush \"explicit-exit-notify 1\"\n";
     return plan.transport == Transport::udp ? "explicit-exit-notify 1\n" : "";
 }
 
@@ -94,7 +83,7 @@ struct NewSiteFile {
 };
 
 /// With the server's configuration last, so that a server cannot start on half a site.
-std::vector<NewSiteFile> generate_site(const SitePlan& plan, const std::string& folder, UnixTime now) {
+std::vector<NewSiteFile> generate_site(const SitePlan& plan, UnixTime now) {
     using crypto::SecretText;
     using Purpose = crypto::CertificateRequest::Purpose;
     constexpr std::size_t max_common_name = 64;
@@ -113,8 +102,10 @@ std::vector<NewSiteFile> generate_site(const SitePlan& plan, const std::string& 
         {site_file::server_certificate, SecretText{server.certificate}, platform::public_file},
         {site_file::wrap_key, crypto::generate_v2_server_key(), platform::private_file},
         {site_file::crl, SecretText{sign_site_crl(authority, ca_request.not_before, {})}, platform::public_file},
+        {site_file::branches, SecretText{branches_text({})}, platform::public_file},
+        {site_file::addresses, {}, platform::public_file},
         {site_file::client_config, SecretText{client_config_text(plan)}, platform::public_file},
-        {site_file::server_config, SecretText{server_config_text(plan, folder)}, platform::public_file},
+        {site_file::server_config, SecretText{server_config_text(plan)}, platform::public_file},
     };
 }
 
@@ -126,7 +117,7 @@ void require_vacant_site(const std::string& dir, const std::vector<NewSiteFile>&
     const bool was_interrupted = platform::file_exists(site_path(dir, site_file::unfinished));
     for (const std::string& name : platform::list_directory(dir)) {
         const bool is_ours =
-            name == site_file::unfinished ||
+            name == site_file::unfinished || name == site_file::client_files || name == site_file::groups ||
             std::any_of(files.begin(), files.end(), [&](const NewSiteFile& file) { return file.name == name; });
         if ((was_interrupted && is_ours) || platform::is_draft_name(name) || name == "lost+found") continue;
         throw Error{fmt::format("{} is not empty: it holds {}", dir, printable(name)), "choose a new or empty folder"};
@@ -136,6 +127,7 @@ void require_vacant_site(const std::string& dir, const std::vector<NewSiteFile>&
 /// In the reverse of their order, so that whatever a kill leaves is still marked unfinished.
 void remove_site_files(const std::string& dir, const std::vector<NewSiteFile>& files) {
     for (auto file = files.rbegin(); file != files.rend(); ++file) platform::remove_file(site_path(dir, file->name));
+    for (const auto folder : {site_file::client_files, site_file::groups}) ::rmdir(site_path(dir, folder).c_str());
     platform::remove_file(site_path(dir, site_file::unfinished));
     platform::remove_drafts(dir);
 }
@@ -143,6 +135,8 @@ void remove_site_files(const std::string& dir, const std::vector<NewSiteFile>& f
 void write_site_files(const std::string& dir, const std::vector<NewSiteFile>& files) {
     const std::string marker = site_path(dir, site_file::unfinished);
     platform::create_file(marker, fmt::format("{}\n", site_file::format_line), platform::public_file);
+    for (const auto folder : {site_file::client_files, site_file::groups})
+        platform::make_directories(site_path(dir, folder), private_folder_mode);
     for (const NewSiteFile& file : files) platform::create_file(site_path(dir, file.name), file.content, file.mode);
     platform::rename_file(marker, site_path(dir, site_file::format));
 }
@@ -151,45 +145,45 @@ void write_site_files(const std::string& dir, const std::vector<NewSiteFile>& fi
 
 SitePlan plan_site(const InitOptions& options) {
     if (!IpAddress::parse(options.host) && !is_host_name(options.host)) {
-        throw bad_init_flag("--host", options.host, "is not a host name or address",
+        throw bad_site_flag("--host", options.host, "is not a host name or address",
                             "give the one that clients will dial, with no port, such as vpn.example.com");
     }
-    if (options.port == 0) throw bad_init_flag("--port", "0", "is not a port", "use 1 to 65535");
+    if (options.port == 0) throw bad_site_flag("--port", "0", "is not a port", "use 1 to 65535");
     const bool is_tcp = equal_ignoring_case(options.proto, "tcp");
     if (!is_tcp && !equal_ignoring_case(options.proto, "udp")) {
-        throw bad_init_flag("--proto", options.proto, "is not a protocol", "use udp or tcp");
+        throw bad_site_flag("--proto", options.proto, "is not a protocol", "use udp or tcp");
     }
+    if (options.tcp_port == 0) throw bad_site_flag("--tcp-port", "0", "is not a port", "use 1 to 65535");
+    if (options.tcp_port && is_tcp)
+        throw ConfigError{"--tcp-port", "this adds TCP to a UDP server", "remove it or --proto tcp"};
     SitePlan plan{.host = options.host,
                   .port = options.port,
                   .transport = is_tcp ? Transport::tcp : Transport::udp,
+                  .tcp_port = options.tcp_port,
                   .full_tunnel = options.full_tunnel,
                   .nat = options.nat || options.full_tunnel};
     choose_site_networks(options.networks, plan);
     if (const auto host = IpAddress::parse(options.host); host && plan.network.contains(*host)) {
-        throw bad_init_flag("--host", options.host, "lies in the tunnel's own network", "choose another --network");
+        throw bad_site_flag("--host", options.host, "lies in the tunnel's own network", "choose another --network");
     }
     for (const std::string& text : options.routes) {
         plan.routes.push_back(network_flag("--route", text));
-        if (plan.routes.back().prefix == 0) throw bad_init_flag("--route", text, "is everything", "use --full-tunnel");
+        if (plan.routes.back().prefix == 0) throw bad_site_flag("--route", text, "is everything", "use --full-tunnel");
         if (!plan.routes.back().address.is_v4() && !plan.network6) {
-            throw bad_init_flag("--route", text, "needs IPv6 in the tunnel", "add a flag like --network fd00:8::/64");
+            throw bad_site_flag("--route", text, "needs IPv6 in the tunnel", "add a flag like --network fd00:8::/64");
         }
     }
     for (const std::string& text : options.dns) {
         const std::optional<IpAddress> server = IpAddress::parse(text);
-        if (!server) throw bad_init_flag("--dns", text, "is not an IP address", "give a DNS server's address");
+        if (!server) throw bad_site_flag("--dns", text, "is not an IP address", "give a DNS server's address");
         plan.dns.push_back(*server);
     }
     return plan;
 }
 
-std::string server_config_text(const SitePlan& plan, const std::string& folder) {
-    const auto path = [&](std::string_view name) { return quote_word(fmt::format("{}/{}", folder, name)); };
-    const bool is_on_ipv6 = plan.host.find(':') != std::string::npos;
+std::string server_config_text(const SitePlan& plan) {
     return fmt::format(R"(# The server of {host}. Edit it freely, then run 'vpn reload'.
-port {port}
-proto {proto}{family}
-dev tun
+{listeners}dev tun
 
 # The server takes the first address and lends out the rest.
 topology subnet
@@ -200,30 +194,26 @@ tun-mtu {mtu}
 keepalive 10 60
 {exit_notice}
 # Only this site's clients get in; to anyone else the port is silent.
-ca {ca}
-cert {cert}
-key {key}
-crl-verify {crl}
-tls-crypt-v2 {wrap_key}
 remote-cert-tls client
 dh none
 data-ciphers {ciphers}
-)",
-                       fmt::arg("host", plan.host), fmt::arg("port", plan.port),
-                       fmt::arg("proto", plan.transport == Transport::udp ? "udp" : "tcp"),
-                       fmt::arg("family", is_on_ipv6 ? "6" : ""), fmt::arg("network", with_netmask(plan.network)),
+{files})",
+                       fmt::arg("host", plan.host), fmt::arg("listeners", site_listeners(plan)),
+                       fmt::arg("network", with_netmask(plan.network)),
                        fmt::arg("network6", plan.network6 ? fmt::format("server-ipv6 {}\n", *plan.network6) : ""),
                        fmt::arg("pushes", site_pushes(plan)), fmt::arg("mtu", site_mtu),
-                       fmt::arg("exit_notice", site_exit_notice(plan)), fmt::arg("ca", path(site_file::ca_certificate)),
-                       fmt::arg("cert", path(site_file::server_certificate)),
-                       fmt::arg("key", path(site_file::server_key)), fmt::arg("crl", path(site_file::crl)),
-                       fmt::arg("wrap_key", path(site_file::wrap_key)), fmt::arg("ciphers", site_ciphers));
+                       fmt::arg("exit_notice", site_exit_notice(plan)), fmt::arg("ciphers", site_ciphers),
+                       fmt::arg("files", site_section()));
 }
 
 std::string client_config_text(const SitePlan& plan) {
+    // OpenVPN would wait two minutes for an answer over UDP.
+    const std::string fallback =
+        plan.tcp_port ? fmt::format("remote {} {} tcp\nserver-poll-timeout 5\n", plan.host, *plan.tcp_port) : "";
     return fmt::format(
-        "client\nremote {} {} {}\nnobind\ndev tun\ntun-mtu {}\n{}remote-cert-tls server\ndata-ciphers {}\n", plan.host,
-        plan.port, plan.transport == Transport::udp ? "udp" : "tcp", site_mtu, site_exit_notice(plan), site_ciphers);
+        "client\nremote {} {} {}\n{}nobind\ndev tun\ntun-mtu {}\n{}remote-cert-tls server\ndata-ciphers {}\n",
+        plan.host, plan.port, plan.transport == Transport::udp ? "udp" : "tcp", fallback, site_mtu,
+        plan.tcp_port ? "" : site_exit_notice(plan), site_ciphers);
 }
 
 void create_site(const std::string& dir, const SitePlan& plan, UnixTime now) {
@@ -234,7 +224,7 @@ void create_site(const std::string& dir, const SitePlan& plan, UnixTime now) {
     }
     platform::make_directories(dir, site_folder_mode);
     const platform::Fd lock = platform::lock_file(dir + "/.");
-    const std::vector<NewSiteFile> files = generate_site(plan, platform::real_path(dir), now);
+    const std::vector<NewSiteFile> files = generate_site(plan, now);
     require_vacant_site(dir, files);
     platform::set_mode(dir, site_folder_mode);
     remove_site_files(dir, files);

@@ -13,6 +13,7 @@ struct SitePlan {
     std::string host;
     std::uint16_t port = 0;
     Transport transport = Transport::udp;
+    std::optional<std::uint16_t> tcp_port;  ///< beside UDP
     Network network;
     std::optional<Network> network6;
     std::vector<Network> routes;
@@ -24,8 +25,7 @@ struct SitePlan {
 /// Throws ConfigError.
 SitePlan plan_site(const InitOptions& options);
 
-/// `folder` is absolute, because a configuration's paths do not start from its own folder.
-std::string server_config_text(const SitePlan& plan, const std::string& folder);
+std::string server_config_text(const SitePlan& plan);
 /// What every profile starts with.
 std::string client_config_text(const SitePlan& plan);
 

@@ -17,8 +17,14 @@ inline constexpr std::string_view wrap_key = "tls-crypt-v2.key";
 inline constexpr std::string_view crl = "crl.pem";
 inline constexpr std::string_view clients = "clients";
 inline constexpr std::string_view client_suffix = ".pem";
+// Since format 2.
+inline constexpr std::string_view client_files = "ccd";
+inline constexpr std::string_view groups = "groups";
+inline constexpr std::string_view branches = "branches.conf";
+inline constexpr std::string_view addresses = "addresses.txt";
 
 /// The content of `format`.
-inline constexpr std::string_view format_line = "vpn site 1";
+inline constexpr std::string_view format_line = "vpn site 2";
+inline constexpr std::string_view first_format_line = "vpn site 1";
 
 }  // namespace vpn::app::site_file

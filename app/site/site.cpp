@@ -1,11 +1,12 @@
 #include "app/site/site.hpp"
 
-#include <cctype>
+#include <sys/stat.h>
+
+#include <algorithm>
 
 #include "app/site/layout.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/config/syntax/tokenisers.hpp"
 #include "crypto/key_file.hpp"
 #include "platform/files.hpp"
 
@@ -14,21 +15,8 @@ namespace {
 
 using CertificatePurpose = crypto::CertificateRequest::Purpose;
 
-/// Safe as a file name, a common name and a word in a script. DEFAULT is taken in a client-config-dir.
-bool is_client_name(std::string_view name) {
-    constexpr std::size_t max_size = 64;
-    const auto is_allowed = [](unsigned char c) {
-        return std::isalnum(c) != 0 || c == '.' || c == '_' || c == '-' || c == '@';
-    };
-    return !name.empty() && name.size() <= max_size && std::isalnum(static_cast<unsigned char>(name.front())) != 0 &&
-           std::all_of(name.begin(), name.end(), is_allowed) && name != "DEFAULT";
-}
-
-std::string client_file_name(const std::string& name) {
-    if (!is_client_name(name)) {
-        throw ConfigError{"client", fmt::format("'{}' cannot be a name", printable(name)),
-                          "use up to 64 letters, digits and . _ - @, starting with a letter or digit, and not DEFAULT"};
-    }
+std::string client_keys_name(const std::string& name) {
+    require_site_name("client", name);
     return fmt::format("{}/{}{}", site_file::clients, name, site_file::client_suffix);
 }
 
@@ -38,16 +26,20 @@ platform::Fd lock_site(const std::string& dir) {
     }
     // A folder that we may not enter is not missing: then locking it gives the true reason.
     platform::Fd lock = platform::file_exists(dir) ? platform::lock_file(dir + "/.") : platform::Fd{};
-    const std::string format_path = site_path(dir, site_file::format);
-    if (!platform::file_exists(format_path)) {
+    if (!platform::file_exists(site_path(dir, site_file::format))) {
         throw ConfigError{dir, "this is not a site folder", "name one with --dir, or make one with 'vpn init'"};
     }
-    if (const std::string format = platform::read_file(format_path); trim(format) != site_file::format_line) {
-        throw ConfigError{format_path,
-                          fmt::format("this version does not know the format '{:.40}'", printable(trim(format))),
+    return lock;
+}
+
+bool has_newest_format(const std::string& dir) {
+    const std::string path = site_path(dir, site_file::format);
+    const std::string format{trim(platform::read_file(path))};
+    if (format != site_file::format_line && format != site_file::first_format_line) {
+        throw ConfigError{path, fmt::format("this version does not know the format '{:.40}'", printable(format)),
                           "use a newer vpn"};
     }
-    return lock;
+    return format == site_file::format_line;
 }
 
 /// The blocks of a PEM file that have this label, in order, without their last line end. There is at least one.
@@ -65,6 +57,12 @@ std::vector<std::string_view> pem_blocks(const crypto::InputFile& file, std::str
 }
 
 }  // namespace
+
+void require_site_name(std::string_view kind, const std::string& name) {
+    if (is_site_name(name)) return;
+    throw ConfigError{kind, fmt::format("'{}' cannot be a name", printable(name)),
+                      "use up to 64 letters, digits and . _ - @, starting with a letter or digit, and not DEFAULT"};
+}
 
 std::string site_path(const std::string& dir, std::string_view name) {
     return platform::absolute_path(std::string{name}, dir);
@@ -86,25 +84,37 @@ std::string sign_site_crl(const crypto::Authority& authority, UnixTime ca_start,
 Site::Site(std::string dir)
     : dir_{std::move(dir)},
       lock_{lock_site(dir_)},
+      is_upgraded_{has_newest_format(dir_)},
       ca_{crypto::describe_certificates(read(site_file::ca_certificate)).front()},
       revoked_{crypto::read_own_crl(read(site_file::crl), read(site_file::ca_certificate))} {}
 
-void Site::add_client(const std::string& name, int days, UnixTime now) {
+void Site::add_client(const std::string& name, int days, const ClientOptions& options, UnixTime now) {
     if (has_client(name) && !client(name).revoked) {
         throw Error{fmt::format("the client {} exists already", name),
                     fmt::format("'vpn client show {}' prints its profile again", name)};
     }
-    issue_client(name, days, now);
+    const crypto::SecretText keys = issue_client(name, days, now);
+    write_settings(name, options);
+    prepare_folder(site_file::clients);
+    replace(client_keys_name(name), keys, platform::private_file);
+}
+
+void Site::change_client(const std::string& name, const ClientOptions& options) {
+    require_unrevoked(name);
+    write_settings(name, options);
 }
 
 void Site::renew_client(const std::string& name, int days, UnixTime now) {
     require_unrevoked(name);
-    issue_client(name, days, now);
+    prepare_folder(site_file::clients);
+    replace(client_keys_name(name), issue_client(name, days, now), platform::private_file);
 }
 
-bool Site::revoke_client(const std::string& name, UnixTime now) {
+bool Site::revoke_client(const std::string& name, bool only_earlier, UnixTime now) {
+    std::vector<crypto::CertificateInfo> certificates = crypto::describe_certificates(read_client(name));
+    if (only_earlier) certificates.erase(certificates.begin());
     std::vector<crypto::RevokedSerial> revoked = revoked_;
-    for (const crypto::CertificateInfo& certificate : crypto::describe_certificates(read_client(name))) {
+    for (const crypto::CertificateInfo& certificate : certificates) {
         if (!is_revoked(certificate)) revoked.push_back({certificate.serial, now});
     }
     if (revoked.size() == revoked_.size()) return false;
@@ -123,7 +133,7 @@ std::vector<std::string> Site::client_names() const {
     for (const std::string& file : platform::list_directory(site_path(dir_, site_file::clients))) {
         if (!file.ends_with(site_file::client_suffix)) continue;
         const std::string name = file.substr(0, file.size() - site_file::client_suffix.size());
-        if (is_client_name(name)) names.push_back(name);
+        if (is_site_name(name)) names.push_back(name);
     }
     std::ranges::sort(names);
     return names;
@@ -155,9 +165,25 @@ UnixTime Site::renew_server(int days, UnixTime now) {
     return request.not_after;
 }
 
-bool Site::is_named_by_its_config() const {
-    const std::string config = platform::try_read_file(site_path(dir_, site_file::server_config)).value_or("");
-    return config.find(quote_word(site_path(platform::real_path(dir_), site_file::crl))) != std::string::npos;
+bool Site::upgrade() {
+    if (is_upgraded_) return false;
+    const crypto::SecretText config = server_file().upgraded_text();
+    prepare_folder(site_file::client_files);
+    prepare_folder(site_file::groups);
+    platform::remove_drafts(dir_);
+    replace(site_file::branches, branches_text({}), platform::public_file);
+    if (!platform::file_exists(site_path(dir_, site_file::addresses)))
+        replace(site_file::addresses, "", platform::public_file);
+    struct stat old {};  // its mode stays, for it may hold inline keys
+    if (::stat(site_path(dir_, site_file::server_config).c_str(), &old) != 0) old.st_mode = platform::private_file;
+    replace(site_file::server_config, config, old.st_mode & 0777);
+    replace(site_file::format, fmt::format("{}\n", site_file::format_line), platform::public_file);
+    is_upgraded_ = true;
+    return true;
+}
+
+ServerFile Site::server_file() const {
+    return {dir_, read(site_file::server_config).content};
 }
 
 crypto::InputFile Site::read(std::string_view name) const {
@@ -174,11 +200,11 @@ void Site::replace(std::string_view name, std::string_view content, mode_t mode)
 
 crypto::InputFile Site::read_client(const std::string& name) const {
     if (!has_client(name)) throw Error{fmt::format("there is no client {}", name), "see 'vpn client list'"};
-    return read(client_file_name(name));
+    return read(client_keys_name(name));
 }
 
 bool Site::has_client(const std::string& name) const {
-    return platform::file_exists(site_path(dir_, client_file_name(name)));
+    return platform::file_exists(site_path(dir_, client_keys_name(name)));
 }
 
 crypto::Authority Site::authority() const {
@@ -206,7 +232,7 @@ void Site::require_unrevoked(const std::string& name) const {
                 fmt::format("'vpn client add {}' lets it in again", name)};
 }
 
-void Site::issue_client(const std::string& name, int days, UnixTime now) {
+crypto::SecretText Site::issue_client(const std::string& name, int days, UnixTime now) const {
     const crypto::Credential credential =
         authority().issue(within_ca(site_request(name, CertificatePurpose::client, days, now), now));
     const crypto::GuardedKey wrap_key = crypto::parse_v2_server_key(read(site_file::wrap_key));
@@ -219,11 +245,14 @@ void Site::issue_client(const std::string& name, int days, UnixTime now) {
         for (const std::string_view certificate : pem_blocks(earlier, "CERTIFICATE"))
             content.append(certificate).append("\n");
     }
-    const std::string folder = platform::follow_safe_link(site_path(dir_, site_file::clients));
-    platform::make_directories(folder, 0700);
+    return content;
+}
+
+void Site::prepare_folder(std::string_view name) const {
+    const std::string folder = platform::follow_safe_link(site_path(dir_, name));
+    platform::make_directories(folder, private_folder_mode);
     platform::match_owner(folder, site_path(dir_, site_file::ca_key));
     platform::remove_drafts(folder);
-    replace(client_file_name(name), content, platform::private_file);
 }
 
 }  // namespace vpn::app

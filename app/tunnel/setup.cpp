@@ -11,6 +11,7 @@
 #include "app/tunnel/card.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
+#include "core/config/client_settings.hpp"
 #include "platform/files.hpp"
 #include "platform/helper/host.hpp"
 
@@ -168,7 +169,7 @@ void allow_files(platform::Policy& policy, const Config& config) {
     policy.readable_files = config.files_read;
     if (!config.tls.ca_directory.empty()) policy.readable_folders.push_back(config.tls.ca_directory);
     if (config.tls.crl_is_directory) policy.readable_folders.push_back(config.tls.crl_path);
-    if (!config.server.client_config_dir.empty()) policy.readable_folders.push_back(config.server.client_config_dir);
+    for (const std::string& folder : client_file_folders(config)) policy.readable_folders.push_back(folder);
     if (config.server.port_share) policy.caller_folder = config.server.port_share->caller_folder;
     if (!config.server.pool_file.empty()) {
         const bool written = config.server.pool_file_interval > Seconds::zero();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/format.hpp"
+#include "core/base/text.hpp"
 #include "core/config/push.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/syntax/text_file.hpp"
@@ -59,7 +60,9 @@ private:
             throw line.error(fmt::format("more than {} files are included", max_included_files),
                              "does one include itself?");
         }
-        const std::string path = draft_.within_chroot(line.text(0));
+        const std::string& name = line.text(0);
+        const std::string& site = draft_.config.process.site;
+        const std::string path = draft_.within_chroot(name.starts_with(group_prefix) ? site + name : name);
         std::string text;
         try {
             text = read_(path);
@@ -75,6 +78,12 @@ private:
 };
 
 }  // namespace
+
+std::vector<std::string> client_file_folders(const Config& server) {
+    if (server.server.client_config_dir.empty()) return {};
+    if (server.process.site.empty()) return {server.server.client_config_dir};
+    return {server.server.client_config_dir, server.process.site + std::string{cut(group_prefix, '/').first}};
+}
 
 ClientSettings default_client_settings(const Config& server) {
     return {.access = server.server.access,
@@ -95,6 +104,7 @@ ClientSettings apply_client_settings(const Config& server, const ClientSettings&
     config.data.line = earlier.line;
     config.data.allow_compression = server.data.allow_compression;
     config.process.directory = server.process.directory;
+    config.process.site = server.process.site;
     config.process.chroot = server.process.chroot;
 
     ClientFileReader{draft, read}.apply(text, source);

@@ -32,6 +32,11 @@ struct ClientSettings {
     std::vector<std::string> notes;  ///< of the text applied last
 };
 
+/// Where a site keeps the files that several clients' files include.
+inline constexpr std::string_view group_prefix = "groups/";
+/// The folders whose files the helper reads for clients, so that they may be root's alone.
+std::vector<std::string> client_file_folders(const Config& server);
+
 /// The settings of a client that has no file.
 ClientSettings default_client_settings(const Config& server);
 

@@ -1,15 +1,38 @@
 #include "core/config/load.hpp"
 
+#include <algorithm>
+
 #include "core/base/format.hpp"
+#include "core/base/text.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "core/config/syntax/tokenisers.hpp"
+#include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
 
 namespace vpn {
 namespace {
 
 constexpr int max_include_depth = 16;
+
+/// What `site` does to the lines below it. The usage tells a path from a keyword such as the `none` of `dh`.
+void start_path_from(const std::string& folder, Directive& line) {
+    const options::Option* option = options::find_option(line.name);
+    if (option == nullptr || !line.has(0) || line.text(0).empty() || line.text(0) == inline_marker) return;
+    std::string_view usage = cut(option->usage, ' ').first;
+    if (usage.starts_with('[')) usage = usage.substr(1, usage.find(']') - 1);
+    const std::vector<std::string_view> choices = split(usage, '|');
+    const auto may_be = [&](std::string_view word) { return std::ranges::count(choices, word) > 0; };
+    const auto from_folder = [&](const std::string& path) { return path.starts_with('/') ? path : folder + path; };
+    std::string& argument = line.args.front();
+    if (may_be(argument)) return;
+    if (may_be("FILE") || may_be("FOLDER")) argument = from_folder(argument);
+    if (!may_be("COMMAND")) return;
+    std::vector<std::string> words = options::script_command(line).words;
+    words.front() = from_folder(words.front());
+    for (std::string& word : words) word = quote_word(word);
+    argument = join(words, " ");
+}
 
 /// Feeds directives to the table in order, following `config` lines and <connection> blocks.
 class ConfigLoader {
@@ -39,6 +62,11 @@ public:
     }
 
 private:
+    struct OpenFile {
+        std::string path;
+        bool is_site = false;
+    };
+
     void read_flags(std::span<const std::string> arguments) {
         std::vector<Directive> flags = tokenise_flags(arguments);
         options::separate_profile(flags);
@@ -47,8 +75,14 @@ private:
 
     void apply(Directive& line, const std::string& file, int line_number) {
         const bool optional = options::strip_optional_prefix(line);
-        if (!reader_.attempt([&] { options::apply_directive(draft_, line, optional); })) {
+        const auto take = [&] {
+            if (file_.is_site) start_path_from(draft_.config.process.site, line);
+            options::apply_directive(draft_, line, optional);
+        };
+        if (!reader_.attempt(take)) {
             reader_.leave_out(line.name);
+        } else if (line.name == "site") {
+            enter_site(line);
         } else if (line.name == "config") {
             include(line);
         } else if (line.name == "connection") {
@@ -76,8 +110,19 @@ private:
         if (name.empty()) throw line.error("the file name is empty", "name a file");
         const std::string path = name == "stdin" ? "/dev/stdin" : draft_.absolute(name);
         if (draft_.config.config_path.empty()) draft_.config.config_path = path;
+        const OpenFile outer = std::exchange(file_, {path});
         read_text(decode_text(reader_.read(path, line.where())), name, 0);
+        file_ = outer;
         --depth_;
+    }
+
+    void enter_site(const Directive& line) {
+        if (file_.path.empty() || file_.path.starts_with("/dev/fd/") || file_.path == "/dev/stdin")
+            throw line.error("this is in no folder", "name the site's server.conf with --config");
+        std::string& site = draft_.config.process.site;
+        if (!site.empty()) throw line.error("there is a site already", "keep one such line");
+        site = file_.path.substr(0, file_.path.rfind('/') + 1);
+        file_.is_site = true;
     }
 
     void read_block(const Directive& line, const std::string& file, int line_number) {
@@ -110,6 +155,7 @@ private:
 
     options::Draft draft_;
     options::InputReader reader_;
+    OpenFile file_;
     int depth_ = 0;
     std::set<std::string> after_blocks_;
 };

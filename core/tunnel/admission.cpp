@@ -29,11 +29,14 @@ std::optional<ClientSettings> read_client_settings(Machine& machine, const Confi
                                                    std::string_view connect_output) {
     const std::string& folder = config.server.client_config_dir;
     ClientSettings settings = default_client_settings(config);
-    // The helper reads only what is in the per-client folder. For the rest we need the right ourselves, as OpenVPN
-    // does.
+    // For what the helper does not read we need the right ourselves, as OpenVPN does.
     const auto read_included = [&](const std::string& path) {
-        const auto file = path.substr(0, path.rfind('/')) == folder ? machine.read(path, std::nullopt) : std::nullopt;
-        return file ? file->content : machine.read_unprivileged(path.substr(config.process.chroot.size()));
+        const std::string& root = config.process.chroot;
+        if (std::ranges::count(client_file_folders(config), path.substr(0, path.rfind('/'))) == 0)
+            return machine.read_unprivileged(path.substr(path.starts_with(root) ? root.size() : 0));
+        const auto file = machine.read(path, std::nullopt);
+        if (!file) throw Error{fmt::format("cannot read {}: no such file or directory", path), "check the path"};
+        return file->content;
     };
     const auto apply = [&](std::string_view text, std::string_view source) {
         settings = apply_client_settings(config, settings, text, source, read_included);

@@ -12,8 +12,9 @@ constexpr Duration expiry_warning_interval = 24h;
 
 }  // namespace
 
-CertificateWatch::CertificateWatch(Desk& desk)
+CertificateWatch::CertificateWatch(Desk& desk, const Server* server)
     : desk_{desk},
+      server_{server},
       path_{desk.config->tls.crl_path},
       is_folder_{desk.config->tls.crl_is_directory},
       ca_folder_{desk.config->tls.ca_directory} {
@@ -68,7 +69,12 @@ std::optional<Error> CertificateWatch::fault_of(const std::string& path) const {
 }
 
 bool CertificateWatch::handle_timeout() {
-    if (desk_.is_due(warning_due_)) warn_of_expiry();
+    if (desk_.is_due(warning_due_)) {
+        warn_of_expiry();
+        // A branch office may stay connected for months.
+        if (server_)
+            server_->for_each_client([this](const ClientInfo& client, const Peer&) { warn_if_expiring(client); });
+    }
     return desk_.now >= look_due_ && look();
 }
 
@@ -99,6 +105,14 @@ bool CertificateWatch::look() {
         warn_of_expiry();
     }
     return true;
+}
+
+void CertificateWatch::warn_if_expiring(const ClientInfo& client) const {
+    if (client.identity.chain.empty()) return;
+    const UnixTime end = client.identity.chain.front().not_after;
+    if (end > desk_.unix_now() + crypto::expiry_notice) return;
+    log::limited(log::Level::warning, "{}: its certificate expires on {}; give it a new one before then",
+                 client.label(), crypto::format_date(end));
 }
 
 void CertificateWatch::warn_of_expiry() {

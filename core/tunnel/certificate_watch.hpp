@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/server/server.hpp"
 #include "core/tunnel/desk.hpp"
 
 namespace vpn {
@@ -10,7 +11,8 @@ inline constexpr Duration revocation_poll_interval = 400ms;
 /// Keeps the revocation lists of the live keys as they are on disk, and warns daily of what is about to expire.
 class CertificateWatch {
 public:
-    explicit CertificateWatch(Desk& desk);
+    /// With a `server`, that takes in the certificates of its clients.
+    CertificateWatch(Desk& desk, const Server* server);
 
     /// These two return whether new lists are in force.
     bool handle_timeout();
@@ -18,6 +20,7 @@ public:
     [[nodiscard]] Instant next_timeout() const { return std::min(look_due_, warning_due_); }
     /// If `path` is the CRL, and could not be put in force.
     [[nodiscard]] std::optional<Error> fault_of(const std::string& path) const;
+    void warn_if_expiring(const ClientInfo& client) const;
 
 private:
     /// A file or folder as it was when last usable. One that is not does not hold up the others.
@@ -36,6 +39,7 @@ private:
     void warn_of_expiry();
 
     Desk& desk_;
+    const Server* server_;
     std::string path_;
     bool is_folder_;
     std::string ca_folder_;

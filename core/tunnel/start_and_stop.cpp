@@ -51,7 +51,7 @@ void Tunnel::Parts::begin() {
     } else {
         peering_ = std::make_unique<TlsClient>(parts, logins_.credentials());
     }
-    certificates_.emplace(desk_);
+    certificates_.emplace(desk_, server_);
     bind();
     if (is_hup_waiting_) reload_.begin(Reload::Cause::signal);
 }

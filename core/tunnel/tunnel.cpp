@@ -143,7 +143,7 @@ void Tunnel::Parts::adopt(const Reload::Candidate& next, const std::map<ClientId
     switchboard_.set_options(switchboard_options(config()));
     server_->reconfigure(next.config, std::make_shared<const Keys>(next.keys));
     admission_.value().note_reload();
-    certificates_.emplace(desk_);
+    certificates_.emplace(desk_, server_);
     server_->drop_revoked(now());
     server_->update_settings(settings, now());
     log::info("the configuration is reloaded");
@@ -180,6 +180,8 @@ void Tunnel::Parts::advance() {
 
 bool Tunnel::Parts::take_event() {
     if (const auto event = server_ != nullptr ? server_->poll_client_event() : std::nullopt) {
+        const auto* joined = std::get_if<server::Joined>(&*event);
+        if (joined != nullptr && certificates_) certificates_->warn_if_expiring(*joined->client);
         if (!observer_.on_client || !observer_.on_client(*event)) admission_.value().handle(*event);
         return true;
     }

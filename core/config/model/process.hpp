@@ -83,6 +83,7 @@ struct StatusFileConfig {
 struct ProcessConfig {
     std::string name;       ///< for `vpn status` and `vpn down`: --name, else the config file's stem; may be empty
     std::string directory;  ///< the working directory, after any `cd`
+    std::string site;       ///< the folder of the file that says `site`, with a final slash; or empty
     bool daemon = false;
     std::optional<Seconds> wait;  ///< --wait, which implies `daemon`
     std::string pid_file;

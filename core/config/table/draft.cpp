@@ -38,7 +38,9 @@ std::string Draft::absolute(std::string_view path) const {
 }
 
 std::string Draft::within_chroot(std::string_view path) const {
-    if (path.empty() || config.process.chroot.empty()) return absolute(path);
+    // The helper opens a site's files, from outside.
+    const bool is_in_site = !config.process.site.empty() && path.starts_with(config.process.site);
+    if (path.empty() || config.process.chroot.empty() || is_in_site) return absolute(path);
     return fmt::format("{}{}{}", absolute(config.process.chroot), path.starts_with('/') ? "" : "/", path);
 }
 

@@ -187,6 +187,9 @@ constexpr Option process_table[] = {
      [](Use use) { use.draft.ignorable.insert(use.line.args.begin(), use.line.args.end()); }},
     {"cd", "FOLDER", in_main, "Start relative paths from here.",
      [](Use use) { use.config.process.directory = use.draft.absolute(use.line.text(0)); }},
+    {"site", "", in_main | is_extension,
+     "In the rest of this file, a relative `FILE`, `FOLDER` or `COMMAND` that is a directive's first argument starts "
+     "from this file's folder, whatever `cd` and `chroot` say. So does `config groups/NAME` in a per-client file."},
     {"name", "NAME", in_main | is_extension | per_process,
      "The tunnel's name for `vpn status` and `vpn down` (default: the file's).", read_tunnel_name},
     {"daemon", "[SYSLOG_NAME]", in_main | per_process, "Go into the background once set up.", read_daemon},

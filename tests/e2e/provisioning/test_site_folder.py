@@ -43,7 +43,8 @@ def test_a_new_site_is_sound_and_its_secrets_are_private(lab, admin, site):
     modes = {name: (site / name).stat().st_mode & 0o777 for name in contents(site)}
     assert modes == {"ca.key": 0o600, "server.key": 0o600, "tls-crypt-v2.key": 0o600, "clients/alice.pem": 0o600,
                      "ca.crt": 0o644, "server.crt": 0o644, "crl.pem": 0o644, "format": 0o644, "server.conf": 0o644,
-                     "client.conf": 0o644}
+                     "client.conf": 0o644, "branches.conf": 0o644, "addresses.txt": 0o644}
+    assert {(site / name).stat().st_mode & 0o777 for name in ("clients", "ccd", "groups")} == {0o700}
     assert (lab.dir / "alice.ovpn").stat().st_mode & 0o777 == 0o600
     assert x509.load_pem_x509_crl((site / "crl.pem").read_bytes()).next_update.year == 9999
     admin.run("openssl verify -x509_strict -purpose sslserver -CAfile site/ca.crt site/server.crt")
@@ -73,7 +74,8 @@ def test_bad_flags_are_refused_before_anything_is_made(lab, admin):
         "--host a --route lan": "not a network", "--host a --route 0.0.0.0/0": "--full-tunnel",
         "--host a --route fd00::/8": "--network fd00", "--host a --dns dns.example": "not an IP address",
         "--host a --network 127.0.0.0/24": "reserved", "--host a --network ff02::/64": "reserved",
-        "--host 10.8.0.5": "own network",
+        "--host 10.8.0.5": "own network", "--host a --tcp-port 0": "1 to 65535",
+        "--host a --tcp-port 443 --proto tcp": "adds TCP to a UDP server",
     }.items():
         result = admin.run(f"vpn init site {flags}", check=False)
         assert result.status == 2 and advice in result.stderr, flags
@@ -98,7 +100,7 @@ def test_refusals_change_nothing(lab, admin, site):
 
 
 def test_a_damaged_or_newer_site_is_refused_by_name(lab, admin, site):
-    for name, content, reason in (("format", b"vpn site 2\n", "newer vpn"), ("crl.pem", b"", "holds no CRL"),
+    for name, content, reason in (("format", b"vpn site 3\n", "newer vpn"), ("crl.pem", b"", "holds no CRL"),
                                   ("crl.pem", (lab.dir / "crl.pem").read_bytes(), "is not signed by"),
                                   ("ca.key", (site / "server.key").read_bytes(), "does not match")):
         sound = contents(site)
@@ -152,8 +154,87 @@ def test_a_client_is_renewed_revoked_and_let_in_again(lab, admin, site):
     assert [is_accepted(admin, f"{name}.ovpn") for name in ("alice", "alice2", "alice3", "bob")] == [0, 0, 1, 1]
 
 
-def test_revoking_in_a_copy_warns_that_the_server_reads_the_original(admin, site):
-    assert "moved or copied" in admin.run("cp -r site copy && vpn client revoke alice --dir copy").stderr
+def test_earlier_certificates_are_revoked_alone(admin, site):
+    assert "no earlier" in admin.run("vpn client revoke alice --earlier --dir site").stdout
+    admin.run("cd site && vpn client renew alice >../alice2.ovpn && vpn client renew alice >../alice3.ovpn")
+    assert "Revoked the earlier" in admin.run("vpn client revoke alice --earlier --dir site").stdout
+    assert [is_accepted(admin, f"{name}.ovpn") for name in ("alice", "alice2", "alice3")] == [0, 0, 1]
+    assert statuses(admin) == {"alice": "valid"}
+
+
+def test_revoking_warns_if_the_server_reads_another_crl(admin, site):
+    assert not admin.run("cp -r site copy && vpn client revoke alice --dir copy").stderr
+    admin.run(f"echo crl-verify {site}/crl.pem >>copy/server.conf")
+    assert "does not name this folder's crl.pem" in admin.run("vpn client revoke alice --dir copy").stderr
+
+
+def settings(admin):
+    clients = json.loads(admin.run("vpn client list --dir site --json").stdout)["clients"]
+    return {client["name"]: (client["group"], client["subnets"]) for client in clients}
+
+
+def test_a_group_is_set_changed_and_removed_around_the_administrators_lines(admin, site):
+    admin.run("cd site && touch groups/staff groups/guests && vpn client add bob --group guests")
+    assert settings(admin) == {"alice": (None, []), "bob": ("guests", [])}
+    table = admin.run("vpn client list --dir site").stdout
+    assert re.search(r"EXPIRES +GROUP.*\nalice .*UTC\nbob .*UTC  guests\n", table)
+    file = site / "ccd/bob"
+    typed = "# his printer\niroute 10.7.0.0 255.255.255.0\nconfig groups/guests"
+    file.write_bytes(("\ufeff" + file.read_text() + typed).replace("\n", "\r\n").encode())
+    assert "vpn reload" in admin.run("vpn client set bob --group staff --dir site").stdout
+    assert file.read_text() == f"config groups/staff  # set by 'vpn client'\n{typed}\n"
+    assert file.stat().st_mode & 0o777 == 0o600
+
+    admin.run("cd site && vpn client renew bob && vpn client revoke bob")
+    assert "in the group staff" in admin.run("vpn client add bob --dir site").stderr
+    assert settings(admin)["bob"] == ("staff", [])
+    admin.run("vpn client set bob --no-group --dir site")
+    assert file.read_text() == typed + "\n" and settings(admin)["bob"] == (None, [])
+
+    (site / "ccd/DEFAULT").touch()
+    assert "DEFAULT does not apply" in admin.run("vpn client set alice --group staff --dir site").stderr
+    admin.run("vpn client set alice --no-group --dir site && test ! -e site/ccd/alice")
+
+
+def test_bad_groups_and_subnets_are_refused_and_change_nothing(admin, site):
+    admin.run("""cd site && touch groups/staff && vpn client add paris --subnet 172.16.2.0/24 &&
+                 echo 'push "route 172.16.1.0 255.255.255.0"' >>server.conf && echo route 10.7.0.0/16 >>server.conf""")
+    before = contents(site)
+    for flags, reason in {
+        "--group stuff": "did you mean staff?", "--group contractors": "groups/contractors",
+        "--group ''": "cannot be a name", "--group ../ca.key": "cannot be a name",
+        "--group staff --no-group": "excludes", "--subnet 0.0.0.0/0": "reserved",
+        "--subnet lan": "not a network", "--subnet 172.16.3.1/24": "use 172.16.3.0/24",
+        "--subnet 10.8.0.128/25": "tunnel's network", "--subnet 10.0.0.0/8": "tunnel's network",
+        "--subnet 172.16.2.128/25": "of paris", "--subnet 172.16.2.0/23": "of paris",
+        "--subnet 172.16.1.0/24": "server.conf routes", "--subnet 10.7.1.0/24": "server.conf routes",
+        "--subnet 10.1.0.0/16 --subnet 10.1.1.0/24": "overlaps 10.1.0.0/16", "--subnet fd00:3::/64": "server-ipv6",
+    }.items():
+        for command in ("add bob", "set alice"):
+            result = admin.run(f"vpn client {command} --dir site {flags}", check=False)
+            assert result.status == 2 and reason in result.stderr and not result.stdout, (command, flags)
+    assert "nothing is to change" in admin.run("vpn client set alice --dir site", check=False).stderr
+    assert "no client bob" in admin.run("vpn client set bob --group staff --dir site", check=False).stderr
+    assert contents(site) == before
+
+    for line, flags in (("config branches.conf", "--subnet 10.1.0.0/16"), ("client-config-dir ccd", "--group staff")):
+        result = admin.run(f"cd site && sed -i '/^{line}/d' server.conf && vpn client add bob {flags}", check=False)
+        assert result.status == 2 and line in result.stderr and "bob" not in statuses(admin)
+
+
+def test_the_routes_follow_a_branch_as_it_is_changed_revoked_and_let_in_again(admin, site):
+    def routes_after(command):
+        admin.run(f"vpn client {command} --dir site")
+        return re.findall(r"(?m)^route (\S+) .*# (.*)", (site / "branches.conf").read_text())
+
+    assert routes_after("add paris --subnet 10.1.0.0/16") == [("10.1.0.0", "paris")]
+    assert routes_after("set paris --subnet 10.1.0.0/24") == [("10.1.0.0", "paris")]
+    assert settings(admin)["paris"] == (None, ["10.1.0.0/24"])
+    assert routes_after("revoke paris") == []
+    assert routes_after("set alice --subnet 10.1.0.0/16") == [("10.1.0.0", "alice")]
+    assert "of alice" in admin.run("vpn client add paris --dir site", check=False).stderr
+    assert routes_after("set alice --no-subnets") == []
+    assert routes_after("add paris") == [("10.1.0.0", "paris")]
 
 
 def test_a_site_of_format_1_still_works(lab, admin):
@@ -166,6 +247,66 @@ def test_a_site_of_format_1_still_works(lab, admin):
     ends = [x509.load_pem_x509_certificate((lab.dir / "site" / name).read_bytes()).not_valid_after
             for name in ("ca.crt", "clients/bob.pem")]
     assert ends[0] == ends[1], "no certificate outlasts the CA"
+
+
+@pytest.fixture
+def old_site(lab):
+    """One that has been moved: its server.conf names /etc/vpn/site."""
+    site = shutil.copytree(FORMAT_1, lab.dir / "site")
+    for key in site.glob("*.key"):
+        key.chmod(0o600)
+    return site
+
+
+def test_a_site_of_format_1_gains_groups_only_by_the_upgrade(admin, old_site):
+    before, profile = contents(old_site), admin.run("vpn client show alice --dir site").stdout
+    for command in ("add bob --group staff", "add bob --subnet 10.1.0.0/16", "set alice --group staff"):
+        result = admin.run(f"vpn client {command} --dir site", check=False)
+        assert result.status == 2 and "vpn server upgrade --dir site" in result.stderr
+    assert "moved or copied" in admin.run("vpn client revoke mallory --dir site").stderr
+    assert contents(old_site) == before
+
+    assert not admin.run("vpn server upgrade --dir site").stderr
+    after = contents(old_site)
+    assert {name for name, _ in after.items() ^ before.items()} == {"format", "server.conf", "branches.conf",
+                                                                    "addresses.txt"}
+    assert "already" in admin.run("vpn server upgrade --dir site").stdout and contents(old_site) == after
+    assert admin.run("vpn client show alice --dir site").stdout == profile
+    admin.run("touch site/groups/staff && vpn client set alice --group staff --subnet 10.1.0.0/16 --dir site")
+    assert "warning" not in admin.run(f"cd / && vpn --check {old_site}/server.conf").output
+
+
+def test_the_upgrade_keeps_the_administrators_lines_and_their_meaning(lab, admin, old_site):
+    config = old_site / "server.conf"
+    lab.script("hook", "true")
+    lab.write("extra.conf", "verb 3\n")
+    lab.write("site/ccd/alice", "disable\n")
+    admin.run("cp -a site copied && mkdir elsewhere && cp site/server.key elsewhere")
+    own = ["# ours", "script-security 2", "client-connect hook", "config extra.conf", "ifconfig-pool-persist pool 60",
+           f"key {lab.dir}/elsewhere/server.key", f"status {lab.dir}/copied/status", f"cd {lab.dir}"]
+    text = (config.read_text() + "client-config-dir /etc/vpn/site/ccd\n").replace("/etc/vpn/site", f"{lab.dir}/copied")
+    config.write_bytes(("\ufeff" + text + "\n".join(own)).replace("\n", "\r\n").encode())
+    config.chmod(0o600)
+    assert "`status` still leads into the site's old folder" in admin.run("vpn server upgrade --dir site").stderr
+    kept, added = (part.splitlines() for part in config.read_text().split("\nsite\n"))
+    assert "\n".join(own) in "\n".join(kept) and "keepalive 10 60" in kept
+    assert added[:6] == ["ca ca.crt", "cert server.crt", "crl-verify crl.pem", "tls-crypt-v2 tls-crypt-v2.key",
+                         "client-config-dir ccd", "config branches.conf"]
+    assert config.stat().st_mode & 0o777 == 0o600 and (old_site / "ccd/alice").read_text() == "disable\n"
+    admin.run("rm -r copied && vpn --check site/server.conf")
+
+
+def test_the_upgrade_refuses_by_name_what_it_would_override(lab, admin, old_site):
+    lab.write("extra.conf", "client-config-dir /srv/ccd\n")
+    lab.write("ccd/alice", "disable\n")
+    original = (old_site / "server.conf").read_text()
+    for line, reason in {f"client-config-dir {lab.dir}/ccd": "server.conf:24: client-config-dir",
+                         "config extra.conf": "extra.conf:1: client-config-dir",
+                         "config lost": "server.conf:24: config", 'push "route': "server.conf:24"}.items():
+        (old_site / "server.conf").write_text(f"{original}{line}\n")
+        before = contents(old_site)
+        result = admin.run("vpn server upgrade --dir site", check=False)
+        assert result.status == 2 and reason in result.stderr and contents(old_site) == before, line
 
 
 def test_concurrent_commands_lose_nothing(lab, admin):
@@ -218,7 +359,7 @@ def test_a_kill_during_init_leaves_a_whole_site_or_room_for_another_try(lab, adm
     for _ in kills(admin, INIT):
         if not (lab.dir / "site/format").exists():
             admin.run(f"! vpn client add alice --dir site && {INIT}")
-        assert len(contents(lab.dir / "site")) == 9
+        assert len(contents(lab.dir / "site")) == 11
         admin.run("vpn --check site/server.conf && rm -r site")
 
 
@@ -235,3 +376,25 @@ def test_a_kill_during_a_change_leaves_the_old_state_or_the_new(admin, site, com
         admin.run("""vpn --check site/server.conf && vpn client list --dir site && vpn client add carol --dir site &&
                      ! ls site/clients/.vpn-* && rm -r site && cp -a original site""")
     assert outcomes == {frozenset(), frozenset({changed})}
+
+
+def test_a_kill_never_leaves_a_client_without_its_group(admin, site):
+    admin.run("touch site/groups/guests && cp -a site original")
+    outcomes = set()
+    add = "vpn client add bob --group guests --subnet 10.1.0.0/16 --dir site"
+    for _ in kills(admin, add):
+        outcomes.add(is_added := "bob" in statuses(admin))
+        if not is_added:
+            admin.run(add)
+        assert settings(admin)["bob"] == ("guests", ["10.1.0.0/16"]) and "bob" in (site / "branches.conf").read_text()
+        admin.run("rm -r site && cp -a original site")
+    assert outcomes == {False, True}
+
+
+def test_an_upgrade_that_was_killed_can_be_run_again(lab, admin, old_site):
+    admin.run(f"sed -i 's|/etc/vpn|{lab.dir}|' site/server.conf && cp -a site original && cp -a site whole && "
+              "vpn server upgrade --dir whole")
+    for _ in kills(admin, "vpn server upgrade --dir site"):
+        admin.run("vpn --check site/server.conf && vpn client list --dir site && vpn server upgrade --dir site")
+        assert contents(old_site) == contents(lab.dir / "whole")
+        admin.run("rm -r site && cp -a original site")

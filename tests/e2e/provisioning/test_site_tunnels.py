@@ -1,8 +1,12 @@
 """The three commands, with real clients."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 from harness import SERVER_IP, SERVER_IP6, Pinger, transfer, wait_for_ping
+from harness.peers import start_openvpn3
 
 
 def provision(server, flags, *names):
@@ -17,7 +21,8 @@ def provision(server, flags, *names):
     ("openvpn", "vpn", f"--host {SERVER_IP}")])
 def test_a_profile_and_a_server_configuration_work_unchanged(server, client, server_program, client_program, flags):
     provision(server, flags, "alice")
-    server.start(f"{server_program} --config site/server.conf").wait_ready()
+    config = "--config site/server.conf" if server_program == "vpn" else "--cd site --config server.conf"
+    server.start(f"{server_program} {config}").wait_ready()
     client.start(f"{client_program} --config alice.ovpn").wait_ready()
     transfer(client, server, "10.8.0.1")
 
@@ -48,3 +53,85 @@ def test_revoking_drops_that_client_and_renewing_the_server_drops_nobody(lab, se
     assert pinger.lost == 0
     bob.stop()
     other.start("vpn bob.ovpn").wait_ready()
+
+
+@pytest.mark.parametrize("flags", ["", "--chroot empty"])
+def test_a_copy_in_a_private_folder_serves_its_own_groups_and_crl(lab, server, client, flags):
+    provision(server, f"--host {SERVER_IP}")
+    server.run("mkdir -m 700 empty private && cp -a site private/copy")
+    lab.write("private/copy/groups/staff", 'push "route 10.1.0.0 255.255.0.0"\n', 0o600)
+    lab.write("private/copy/groups/gone", "disable\n", 0o600)
+    server.run("cd private/copy && vpn client add alice --group staff --days 7 >../../alice.ovpn")
+    daemon = server.start(f"vpn --config private/copy/server.conf --writepid pid {flags}").wait_ready()
+    laptop = client.start("openvpn --config alice.ovpn --connect-retry 1").wait_ready()
+    assert "10.1.0.0/16" in client.run("ip route").stdout and (lab.dir / "pid").exists()
+    daemon.wait_for_log("alice.*certificate expires on")
+
+    server.run("mv private/copy/groups/staff .")
+    assert "groups/staff" in server.run("vpn reload", check=False).stderr
+    server.run("vpn client set alice --group gone --dir private/copy && vpn reload")
+    assert "alice" not in server.run("vpn status").stdout
+    laptop.stop()
+
+    server.run("vpn client set alice --no-group --dir private/copy")
+    client.start("vpn alice.ovpn").wait_ready()
+    assert "alice" not in server.run("vpn client revoke alice --dir private/copy >/dev/null && vpn status").stdout
+
+
+def test_an_upgraded_site_serves_its_old_profiles_and_keeps_their_addresses(lab, server, client):
+    shutil.copytree(Path(__file__).parents[2] / "data/site-format-1", lab.dir / "site")
+    server.run(f"sed -i s/vpn.example.com/{SERVER_IP}/ site/client.conf")
+    server.run("vpn client show alice --dir site >alice.ovpn")
+    server.run("vpn server upgrade --dir site && vpn client add bob --dir site >bob.ovpn")
+    addresses = {}
+    for folder, names in (("site", ["alice", "bob"]), ("moved", ["bob"])):
+        daemon = server.start(f"vpn {folder}/server.conf").wait_ready()
+        for name in names:
+            laptop = client.start(f"openvpn --config {name}.ovpn").wait_ready()
+            assert addresses.setdefault(name, client.addresses("tun0")[0]) == client.addresses("tun0")[0]
+            laptop.stop()
+        daemon.stop()
+        server.run("mv site moved || true")
+    assert addresses["alice"] != addresses["bob"]
+
+
+@pytest.mark.parametrize("nat", [True, False])
+def test_a_branch_is_added_to_a_running_server_and_revoked(lab, server, client, nat):
+    office, laptop = lab.behind(server, "office", 1), lab.host("laptop")
+    shop = lab.behind(client, "shop", 2)
+    lab.link(server, "198.51.100.1/24", laptop, "198.51.100.2/24")
+    laptop.run(f"ip route add {SERVER_IP} via 198.51.100.1")
+    if nat:
+        server.run("sysctl net.ipv4.ip_forward=0 net.ipv6.conf.all.forwarding=0")
+    provision(server, f"--host {SERVER_IP} --network fd00:8::/64 --route 172.16.1.0/24 --route fd00:16:1::/64"
+              + " --nat" * nat, "alice")
+    server.start("vpn site/server.conf").wait_ready()
+    added = server.run("vpn client add paris --subnet 172.16.2.0/24 --subnet fd00:16:2::/64 --dir site >paris.ovpn")
+    assert "vpn reload" in added.stderr and "ip_forward=1" in added.stderr
+    assert ("client-to-client" in added.stderr) != nat
+    server.run("vpn reload")
+    client.start("openvpn --config paris.ovpn").wait_ready()
+    laptop.start("openvpn --config alice.ovpn").wait_ready()
+    for source, target, address in ((laptop, shop, "172.16.2.2"), (laptop, shop, "fd00:16:2::2"),
+                                    (shop, office, "172.16.1.2"), (shop, office, "fd00:16:1::2")):
+        wait_for_ping(source, address)
+        transfer(source, target, address, size=1 << 16)
+
+    assert "172.16.2.0/24" in server.run("ip route show table all").stdout
+    assert "vpn reload" in server.run("vpn client revoke paris --dir site").stdout
+    assert "172.16.2.0/24" not in server.run("vpn reload && ip route show table all").stdout
+
+
+@pytest.mark.parametrize("program, is_blocked", [("openvpn", False), ("openvpn", True), ("openvpn3", True),
+                                                 ("vpn", True)])
+def test_a_profile_tries_udp_and_falls_back_to_tcp(server, client, program, is_blocked):
+    provision(server, f"--host {SERVER_IP} --tcp-port 443", "alice")
+    server.start("vpn site/server.conf").wait_ready()
+    if is_blocked:
+        server.drop_incoming("udp dport 1194")
+    if program == "openvpn3":
+        start_openvpn3(client, "alice.ovpn")
+    else:
+        client.start(f"{program} --config alice.ovpn")
+    wait_for_ping(client, "10.8.0.1", timeout=55)  # less than OpenVPN would wait by itself
+    assert bool(server.run("ss -Htn state established sport = :443").stdout) == is_blocked

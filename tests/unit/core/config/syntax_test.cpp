@@ -160,6 +160,26 @@ TEST_CASE("relative paths start from the last cd, and an overridden file is neve
     CHECK(config.scripts.find(Hook::up)->words == Strings{"/etc/vpn/up.sh", "a b"});
 }
 
+TEST_CASE("site moves the relative paths below it in its own file, and no others") {
+    const Files files{{"/a b/server.conf",
+                       "writepid pid\nsite\nsecret key\nconfig more\nup 'up.sh \"x y\"'\ndown /bin/true\n"
+                       "dns-updown disable\ncd /etc"},
+                      {"/a b/key", "K"},
+                      {"/a b/more", "status status"}};
+    const Config config = config_from_text("config '/a b/server.conf'\nlog log\nscript-security 2", files);
+    CHECK(config.data.secret->path == "/a b/key");
+    CHECK(config.scripts.find(Hook::up)->words == Strings{"/a b/up.sh", "x y"});
+    CHECK(config.scripts.find(Hook::down)->words == Strings{"/bin/true"});
+    CHECK(config.dns.apply == DnsConfig::Apply::off);
+    CHECK(config.process.pid_file == "/etc/pid");
+    CHECK(config.process.status_file->path == "/etc/status");
+    CHECK(config.log.file == "/etc/log");
+
+    check_mentions(refusal_of([] { config_from_flags("--site"); }), "in no folder");
+    check_mentions(refusal_of_text("config stdin", {{"/dev/stdin", "site"}}), "in no folder");
+    check_mentions(refusal_of_text("site\nsite"), "a site already");
+}
+
 TEST_CASE("input past the limits is refused") {
     CHECK(config_from_text(client_lines + "tls-cipher " + std::string(60000, 'a')).tls.settings.ciphers.value.size() ==
           60000);

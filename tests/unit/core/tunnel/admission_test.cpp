@@ -316,3 +316,19 @@ TEST_CASE("directives about logins are refused where they could not work") {
     const Config config = simulated_config(tls_server);
     CHECK_THROWS_AS(apply_client_settings(config, {}, "override-username ''", "output", {}), ConfigError);
 }
+
+TEST_CASE("a server warns of a client's certificate in its last thirty days, also if the client stays connected") {
+    Internet internet;
+    ServerNode server{internet, tls_server + "--reneg-sec 0"};
+    const ClientNode client{internet, tls_client() + "--reneg-sec 0 --ping-restart 0"};
+    REQUIRE(internet.run_until([&] { return client.connected(); }, 10s));
+    const std::string warning = "its certificate expires on";
+    internet.run_for(25h);
+    CHECK(internet.log.find(warning) == std::string::npos);
+
+    const UnixTime end = server.last<server::Joined>().client->identity.chain.front().not_after;
+    server.circumstances.boot_time = end - crypto::expiry_notice;
+    internet.run_for(24h);
+    CHECK(server.count<server::Joined>() == 1);
+    CHECK(internet.log.find(warning) != std::string::npos);
+}
