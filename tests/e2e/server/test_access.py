@@ -1,6 +1,8 @@
 """Access rules, held against a stock client that routes whatever it likes into the tunnel."""
 
+import json
 import socket
+import statistics
 
 import pytest
 
@@ -96,3 +98,27 @@ def test_a_reload_cuts_the_connections_that_lose_their_rule(lab, server, client)
         scraper.connect(("127.0.0.1", 9176))
         scraper.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
         assert 'vpn_denied_packets_total{client="alice"' in scraper.makefile().read()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["", "--reverse", "--parallel 16", "--udp --bitrate 0 --length 64"])
+def test_measure_the_cost_of_rules(lab, server, client, options):
+    """Prints the figures of docs/performance.md; run it with -s. The rule that matches is the last of 100."""
+    rules = [f"allow 172.16.{number}.0/24 tcp 443" for number in range(99)] + [f"allow {GATEWAY['ipv4']} 5201"]
+    lab.write("ccd/alice", "")
+    server.start(f"vpn {SERVER} --client-config-dir ccd").wait_ready()
+    connect(client, "alice")
+
+    def rate(lines):
+        lab.write("ccd/alice", "\n".join(lines))
+        server.run("vpn reload")
+        listener = server.start("iperf3 --server --one-off")
+        server.wait_for_port(5201, "tcp")
+        report = client.run(f"iperf3 --json --client {GATEWAY['ipv4']} --time 1 {options}").stdout
+        listener.wait()
+        return json.loads(report)["end"]["sum_received"]["bits_per_second"]
+
+    # Each goes first in turn.
+    ratios = [rate(rules) / rate([]) if turn % 2 else 1 / (rate([]) / rate(rules)) for turn in range(30)]
+    print(f"\n{options or 'up'}: median {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+    assert statistics.median(ratios) >= 0.95
