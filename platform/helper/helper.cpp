@@ -147,7 +147,12 @@ private:
     }
 
     void handle(const request::OpenFile& file) {
-        if (Fd opened = open_plain_file(locate(file.path))) outgoing_.push_back(std::move(opened));
+        const std::string path = locate(file.path);
+        if (Fd opened = open_plain_file(path)) return outgoing_.push_back(std::move(opened));
+        if (std::ranges::count(policy().readable_folders, folder_of(file.path)) == 0) return;
+        // A client without a file is held to nothing, so a link or a folder that has gone must not pass for that.
+        struct stat link {};
+        if (::lstat(path.c_str(), &link) == 0 || !file_exists(folder_of(path))) throw os_error("read " + path, ENOENT);
     }
     std::vector<std::string> handle(const request::ListFolder& folder) {
         if (!file_exists(locate(folder.path))) throw os_error("list '" + folder.path + "'", ENOENT);

@@ -7,7 +7,7 @@ import statistics
 import pytest
 
 from harness import ping, transfer, wait_for_ping, wait_until
-from operations.tools import SERVER, clients_of, connect
+from operations.tools import SERVER, client_flags, clients_of, connect
 
 LAN = {"ipv4": "172.16.1.2", "ipv6": "fd00:16:1::2"}
 GATEWAY = {"ipv4": "10.8.0.1", "ipv6": "fd00:8::1"}
@@ -98,6 +98,15 @@ def test_a_reload_cuts_the_connections_that_lose_their_rule(lab, server, client)
         scraper.connect(("127.0.0.1", 9176))
         scraper.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
         assert 'vpn_denied_packets_total{client="alice"' in scraper.makefile().read()
+
+
+@pytest.mark.parametrize("mishap", ["mv ccd elsewhere", "ln -sf ../gone ccd/alice"])
+def test_a_client_whose_rules_cannot_be_found_is_not_let_in_without_them(lab, server, client, mishap):
+    lab.write("ccd/alice", "allow 172.16.9.9")
+    listener = server.start(f"vpn {SERVER} --client-config-dir ccd").wait_ready()
+    server.run(mishap)
+    client.start(f"vpn {client_flags('alice')}").wait_for_log("a fault of its own")
+    assert "ccd/alice" in listener.log and not clients_of(server)
 
 
 @pytest.mark.slow
