@@ -27,6 +27,10 @@ bool seems_dialled_from_afar(const FlowKey& key) {
     return key.protocol == tcp::protocol && key.near_port < first_dialling_port && key.far_port >= first_dialling_port;
 }
 
+bool is_for_a_group(const FlowKey& key) {
+    return key.version == 4 ? key.near.low >> 28 == 0xe : key.near.high >> 56 == 0xff;
+}
+
 FlowKey datagram_of(FlowKey key, std::uint32_t fragment_id) {
     key.near_port = static_cast<std::uint16_t>(fragment_id >> 16);
     key.far_port = static_cast<std::uint16_t>(fragment_id);
@@ -93,13 +97,10 @@ void AccessFilter::note_to_client(Bytes packet, Instant now) {
     const std::optional<PacketFacts> facts = PacketFacts::read(packet, Heading::into_tunnel);
     if (!facts || facts->kind == error || facts->kind == later_fragment) return;
     const FlowKey& key = facts->flow;
+    if (is_for_a_group(key)) return;  // nobody answers from such an address, and every client's table would fill
     const std::lock_guard lock{mutex_};
     Flow* flow = find(key, now);
-    if (flow == nullptr) {
-        // What the client may start is taken to be its own, so that it ends with the rule.
-        const bool may_start = rules_allow(key);
-        flow = &remember(key, {may_start, !may_start && (facts->kind == plain || seems_dialled_from_afar(key))});
-    }
+    if (flow == nullptr) flow = &remember(key, {.is_invited = facts->kind == plain || seems_dialled_from_afar(key)});
     flow->is_invited = flow->is_invited || facts->kind == opener;
     flow->last_seen = now;
 }

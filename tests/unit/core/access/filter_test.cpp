@@ -162,7 +162,9 @@ TEST_CASE("a connection that was open before the rules goes on only if it was di
 TEST_CASE("a flow ends with its rule, although the far end keeps sending") {
     in_both_families([](Restricted& it) {
         const PacketSpec invited = it.to(it.wiki, tcp::protocol, 443, tcp::ack, 80);
+        const PacketSpec polled = it.to(it.wiki, udp::protocol, 53, 0, 161);
         it.hears(turned_round(invited, tcp::syn));
+        it.hears(turned_round(polled));
         const std::array own{it.to(it.wiki, tcp::protocol, 443, tcp::ack), it.to(it.wiki, udp::protocol, 53)};
         for (const PacketSpec& packet : own) CHECK(it.passes(packet));
         it.allow(it.payroll);
@@ -171,6 +173,7 @@ TEST_CASE("a flow ends with its rule, although the far end keeps sending") {
             CHECK_FALSE(it.passes(packet));
         }
         CHECK(it.passes(invited));
+        CHECK(it.passes(polled));
     });
 }
 
@@ -231,6 +234,16 @@ TEST_CASE("a flood of flows pushes out the silent ones, and not those in use") {
         if (port % 4000 == 0) CHECK(it.passes(busy));
     }
     CHECK_FALSE(it.passes(silent));
+}
+
+TEST_CASE("multicast pushes out no flow") {
+    in_both_families([](Restricted& it) {
+        const PacketSpec answer = it.to(it.payroll, udp::protocol, 1);
+        it.hears(turned_round(answer));
+        PacketSpec to_group{it.wiki, it.v4 ? "239.1.1.1" : "ff05::1", udp::protocol};
+        for (to_group.source_port = 1; to_group.source_port <= 8192; ++to_group.source_port) it.hears(to_group);
+        CHECK(it.passes(answer));
+    });
 }
 
 TEST_CASE("allow reads the same however it is typed") {
