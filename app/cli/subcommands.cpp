@@ -158,7 +158,8 @@ private:
         // Bound directly, an empty name would count as none.
         CLI::Option* group = command->add_option_function<std::string>(
             "--group", [&options](const std::string& name) { options.group = name; },
-            "Give it the directives of the site's file groups/TEXT");
+            "Give it the directives of the site's file groups/GROUP");
+        group->type_name("GROUP");
         command->add_flag("--no-group", options.no_group, "Take it out of its group")->excludes(group);
         CLI::Option* subnet =
             command

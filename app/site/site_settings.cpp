@@ -84,10 +84,9 @@ void Site::require_group(const std::string& group) const {
     const std::string folder = site_path(dir_, site_file::groups);
     if (platform::is_plain_file(site_path(folder, group))) return;
     const auto nearest = nearest_word(group, platform::list_directory(folder));
-    throw ConfigError{
-        "--group", fmt::format("there is no group {}", group),
-        nearest ? fmt::format("did you mean {}?", printable(*nearest))
-                : fmt::format("write its directives into {} first, or make that file empty", site_path(folder, group))};
+    throw ConfigError{"--group", fmt::format("there is no group {}", group),
+                      nearest ? fmt::format("did you mean {}?", printable(*nearest))
+                              : fmt::format("write its directives into {} first", site_path(folder, group))};
 }
 
 /// Or a contractor would be in a group that nothing enforces.
