@@ -6,19 +6,14 @@
 #include "platform/process/child.hpp"
 
 namespace vpn::app {
-namespace {
-
-/// Far more than any question with its options, and little to keep for each that waits.
-constexpr std::size_t largest_name_query = 4096;
-
-}  // namespace
 
 NameForwarder::NameForwarder(asio::io_context& io, platform::Fd udp, platform::Fd tcp,
-                             std::function<std::vector<Endpoint>()> upstream, NameLimits limits)
+                             std::function<std::vector<Endpoint>()> upstream, NameLimits limits, Consult consult)
     : io_{io},
       udp_{std::move(udp)},
       upstream_{std::move(upstream)},
       limits_{limits},
+      consult_{std::move(consult)},
       refresh_{limits.refresh},
       watch_{io, udp_.get(), [this] { return read_query(); }} {
     shrink_relay_buffers(tcp.get());
@@ -35,26 +30,32 @@ Watch::Next NameForwarder::read_query() {
     const ssize_t size = ::recvfrom(udp_.get(), room.data(), room.size(), 0, client.get(), &client_size);
     if (size < 0) return Watch::Next::wait;
     const Bytes query{room.data(), static_cast<std::size_t>(size)};
-    // Answering a response would let one forged packet bounce between two servers for ever.
-    if (query.size() >= dns_header_size && query.size() <= largest_name_query && !is_dns_response(query)) {
-        handle_query(query, client);
-    }
+    if (is_dns_query(query)) handle_query(query, client);
     return Watch::Next::again;
 }
 
 void NameForwarder::handle_query(Bytes query, const platform::SocketAddress& client) {
     const IpAddress address = client.endpoint().address;
+    const Directory::Outcome outcome = consult_ ? consult_(query, address) : Directory::Upstream{};
+    if (const auto* answer = std::get_if<Buffer>(&outcome)) return reply(*answer, client);
     if (queries_.size() >= limits_.queries || queries_.count(address) >= limits_.queries_per_client) {
         return log::limited(log::Level::detail, "dropped a DNS query from {}: too many are waiting", address);
     }
     const auto place = queries_.emplace(address, std::nullopt);
-    place->second.emplace(
-        io_, to_buffer(query), servers(), [this](Family family) { return open_socket(family, SOCK_DGRAM); },
-        limits_.patience,
-        [this, place, client](Bytes answer) {
-            reply(answer, client);
-            queries_.erase(place);
-        });
+    pass_on(place->second, query, std::get<Directory::Upstream>(outcome), Transport::udp,
+            [this, place, client](Bytes answer) {
+                reply(answer, client);
+                queries_.erase(place);
+            });
+}
+
+void NameForwarder::pass_on(std::optional<NameExchange>& exchange, Bytes query, Directory::Upstream upstream,
+                            Transport transport, NameConnection::Reply done) {
+    const int type = transport == Transport::udp ? SOCK_DGRAM : SOCK_STREAM;
+    if (upstream.empty()) upstream = servers();
+    exchange.emplace(
+        io_, to_buffer(query), std::move(upstream), [this, type](Family family) { return open_socket(family, type); },
+        limits_.patience, std::move(done), transport);
 }
 
 void NameForwarder::reply(Bytes answer, const platform::SocketAddress& client) {
@@ -69,10 +70,20 @@ void NameForwarder::handle_connection(platform::Fd socket) {
     if (connections_.size() >= limits_.connections || connections_.count(address) >= limits_.connections_per_client) {
         return log::limited(log::Level::detail, "closed a DNS connection from {}: too many are open", address);
     }
-    const auto place = connections_.emplace(address, std::nullopt);
-    place->second.emplace(
-        io_, std::move(socket), servers(), [this](Family family) { return open_socket(family, SOCK_STREAM); },
-        limits_.patience.each, limits_.idle, [this, place] { connections_.erase(place); });
+    const auto place = connections_.emplace(address, std::monostate{});
+    const auto done = [this, place] { connections_.erase(place); };
+    if (!consult_) {
+        place->second.emplace<TcpRelay>(
+            io_, std::move(socket), servers(), [this](Family family) { return open_socket(family, SOCK_STREAM); },
+            limits_.patience.each, limits_.idle, done);
+        return;
+    }
+    const auto resolve = [this, address](Bytes query, auto& exchange, const NameConnection::Reply& give) {
+        const Directory::Outcome outcome = consult_(query, address);
+        if (const auto* answer = std::get_if<Buffer>(&outcome)) return give(*answer);
+        pass_on(exchange, query, std::get<Directory::Upstream>(outcome), Transport::tcp, give);
+    };
+    place->second.emplace<NameConnection>(io_, std::move(socket), limits_.idle, resolve, done);
 }
 
 const std::vector<Endpoint>& NameForwarder::servers() {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <variant>
 
 #include "app/engine/listener.hpp"
 #include "app/engine/tcp_relay.hpp"
-#include "app/names/name_exchange.hpp"
+#include "app/names/name_connection.hpp"
+#include "core/server/directory.hpp"
 #include "platform/socket_address.hpp"
 
 namespace vpn::app {
@@ -22,12 +24,15 @@ struct NameLimits {
 /// Answers a server's clients by passing their DNS queries to the host's own name servers: each datagram through a
 /// NameExchange, each connection through a TcpRelay. It reads only headers and keeps no answers. Beyond a limit, a
 /// query is dropped, so that the client asks again, and a connection is closed.
+/// Under `name-server` the Directory sees each query first, so a connection is a NameConnection instead.
 class NameForwarder {
 public:
+    using Consult = std::function<Directory::Outcome(Bytes query, const IpAddress& asker)>;
+
     /// `udp` is bound and `tcp` listens, both non-blocking. `upstream` gives the host's name servers as they are now
     /// (with ports). While it throws Error, the last list stays in use.
     NameForwarder(asio::io_context& io, platform::Fd udp, platform::Fd tcp,
-                  std::function<std::vector<Endpoint>()> upstream, NameLimits limits = {});
+                  std::function<std::vector<Endpoint>()> upstream, NameLimits limits = {}, Consult consult = {});
     ~NameForwarder();
 
 private:
@@ -35,6 +40,8 @@ private:
     void handle_query(Bytes query, const platform::SocketAddress& client);
     void reply(Bytes answer, const platform::SocketAddress& client);
     void handle_connection(platform::Fd socket);
+    void pass_on(std::optional<NameExchange>& exchange, Bytes query, Directory::Upstream upstream, Transport transport,
+                 NameConnection::Reply done);
     const std::vector<Endpoint>& servers();
     platform::Fd open_socket(Family family, int type);
 
@@ -42,11 +49,12 @@ private:
     platform::Fd udp_;
     std::function<std::vector<Endpoint>()> upstream_;
     NameLimits limits_;
+    Consult consult_;
     Throttle refresh_;
     std::vector<Endpoint> servers_;
-    // By client. Optional, because each is told its own place when it is made.
+    // By client. Empty at first, because each is told its own place when it is made.
     std::multimap<IpAddress, std::optional<NameExchange>> queries_;
-    std::multimap<IpAddress, std::optional<TcpRelay>> connections_;
+    std::multimap<IpAddress, std::variant<std::monostate, TcpRelay, NameConnection>> connections_;
     Watch watch_;
     std::optional<Listener> listener_;
 };

@@ -12,7 +12,8 @@ namespace vpn::app {
 /// Runs a NameForwarder on the tunnel's device for as long as the Tunnel wants one.
 class NameService {
 public:
-    NameService(asio::io_context& io, platform::Host& host) : io_{io}, host_{host} {}
+    NameService(asio::io_context& io, platform::Host& host, NameForwarder::Consult consult)
+        : io_{io}, host_{host}, consult_{std::move(consult)} {}
 
     /// If the port cannot be had, it says so once, and tries again at the next order.
     input::NamesServed follow(const effect::ServeNames& order);
@@ -20,10 +21,11 @@ public:
     void stop();
 
 private:
-    void start(const IpAddress& address);
+    void start(const IpAddress& address, const std::string& domain);
 
     asio::io_context& io_;
     platform::Host& host_;
+    NameForwarder::Consult consult_;
     std::optional<IpAddress> address_;
     std::optional<NameForwarder> forwarder_;
     bool has_complained_ = false;

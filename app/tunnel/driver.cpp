@@ -1,6 +1,7 @@
 #include "app/tunnel/driver.hpp"
 
 #include <net/if.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <asio/io_context.hpp>
@@ -43,6 +44,7 @@ public:
           operations_{operations},
           has_front_end_{config.management && config.management->query_passwords} {
         pid = ::getpid();
+        if (utsname system{}; ::uname(&system) == 0) host_name = system.nodename;
         started = platform::unix_now();
         if (config.management) front_end = {config.management->query_remote, config.management->query_proxy};
     }
@@ -155,6 +157,7 @@ public:
 
 private:
     void start(const std::shared_ptr<const Config>& config, Memory memory) {
+        names_.stop();
         tunnel_.reset();
         set_logging(config->log);
         plane_.emplace(io_, host_, config, [this](const Input& input) { feed(input); });
@@ -364,7 +367,9 @@ private:
     LocalMachine machine_;
     std::string name_;
     Resolver resolver_{io_, host_, [this](const input::Resolved& found) { feed(found); }};
-    NameService names_{io_, host_};
+    NameService names_{io_, host_, [this](Bytes query, const IpAddress& asker) {
+                           return tunnel_.value().server()->directory().consult(query, asker);
+                       }};
     platform::NetworkWatcher network_;
     Watch network_watch_{io_, network_.fd(), [this] { return read_network_changes(); }};
     Watch doorbell_{io_, host_.doorbell(), [this] { return collect_scripts(); }};

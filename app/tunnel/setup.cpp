@@ -12,6 +12,7 @@
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/client_settings.hpp"
+#include "core/server/gateway.hpp"
 #include "platform/files.hpp"
 #include "platform/helper/host.hpp"
 
@@ -153,6 +154,7 @@ void allow_network_changes(platform::Policy& policy, const Config& config) {
     policy.serves_many = config.role == Role::server;
     policy.dns = policy.device && config.dns.apply != DnsConfig::Apply::off;
     policy.nat = config.routing.nat;
+    policy.names = own_name_server(config).has_value();
     policy.kill_switch = config.routing.kill_switch;
 }
 

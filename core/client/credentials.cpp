@@ -1,18 +1,20 @@
 #include "core/client/credentials.hpp"
 
+#include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
 #include "crypto/random.hpp"
 
 namespace vpn {
 
-Credentials::Credentials(const CredentialsConfig& config)
+Credentials::Credentials(const CredentialsConfig& config, std::string_view host_name)
     : needs_login_{config.use_password},
       cache_{config.cache},
       has_one_time_code_{config.static_challenge.has_value()},
       user_{config.auth_token_user},
       token_{config.auth_token},
       configured_token_{config.auth_token},
-      instance_{crypto::to_hex(crypto::random_bytes<12>())} {
+      instance_{crypto::to_hex(crypto::random_bytes<12>())},
+      host_name_{printable(cut(host_name, '.').first)} {
     if (config.login && !config.login->password.empty() && !has_one_time_code_) login_ = config.login;
 }
 
@@ -43,6 +45,7 @@ bool Credentials::forget_refused() {
 
 void Credentials::introduce(PeerInfo& info) const {
     info.set(instance_variable, instance_);
+    if (!host_name_.empty() && info.get(host_name_variable).empty()) info.set(host_name_variable, host_name_);
     if (last_address_) info.set(last_address_variable, last_address_->to_string());
 }
 

@@ -10,7 +10,8 @@ namespace vpn {
 /// What a client proves itself with and remembers, from one handshake and one connection to the next.
 class Credentials {
 public:
-    explicit Credentials(const CredentialsConfig& config);
+    /// An empty `host_name` is not told.
+    explicit Credentials(const CredentialsConfig& config, std::string_view host_name = {});
 
     void set_login(const Login& login) { login_ = login; }
     /// Whether a handshake can go on without asking the user.
@@ -40,6 +41,7 @@ private:
     crypto::SecretText configured_token_;
     bool sent_token_ = false;
     std::string instance_;
+    std::string host_name_;
     std::optional<IpAddress> last_address_;
 };
 

@@ -111,6 +111,8 @@ struct Config {
     std::vector<std::string> warnings;           ///< likewise at the warning level: weak or risky settings
 
     [[nodiscard]] bool dials() const { return !connections.empty(); }
+    /// Only a client of a shared key tells the server its host's name.
+    [[nodiscard]] bool claims_name() const { return mode == Mode::psk && role == Role::client; }
     [[nodiscard]] bool is_tls_server() const { return role == Role::server || role == Role::p2p_server; }
 };
 

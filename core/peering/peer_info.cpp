@@ -60,7 +60,8 @@ PeerInfo PeerInfo::ours(const Config& config) {
 
     info.set("IV_MTU", std::to_string(std::max(config.link.tun_mtu, least_advertised_mtu)));
     const bool redirects = config.routing.takes_all(Family::v4) || config.routing.takes_all(Family::v6);
-    if (redirects && config.dns.effective().servers.empty()) info.set(wants_dns_variable, "1");
+    const bool has_dns = !config.dns.effective().servers.empty();
+    if (redirects || has_dns) info.set(wants_dns_variable, has_dns ? "0" : "1");
     if (info.get("IV_SSO").empty()) info.set("IV_SSO", "webauth,openurl,crtext");
     for (const char* flag : {"IV_TCPNL", "IV_LZO_STUB", "IV_COMP_STUB", "IV_COMP_STUBv2"}) info.set(flag, "1");
     // Offering an algorithm invites the server to use it, so only a profile that speaks of compression does.

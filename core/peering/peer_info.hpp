@@ -30,7 +30,10 @@ enum class Feature : std::uint32_t {
 inline constexpr std::string_view instance_variable = "IV_VPN_INSTANCE";
 /// The tunnel address that a client had last, which a restarted server gives back if it can.
 inline constexpr std::string_view last_address_variable = "IV_VPN_ADDRESS";
+/// The name that a client of a shared key claims: that of its host, without the domain.
+inline constexpr std::string_view host_name_variable = "IV_VPN_NAME";
 /// 1 from a client that sends everything through the tunnel of its own accord, and has no DNS server for that.
+/// 0 from one whose own configuration names a DNS server.
 inline constexpr std::string_view wants_dns_variable = "IV_WANT_DNS";
 /// 1 from an end that takes the messages of core/line.
 inline constexpr std::string_view line_variable = "IV_VPN_LINE";

@@ -97,6 +97,11 @@ std::map<std::string, IpAddress> AddressPool::remembered() const {
     return addresses;
 }
 
+std::string AddressPool::owner_of(const IpAddress& address) const {
+    const auto lease = leases_.find(index_of(address).value_or(size_));
+    return lease != leases_.end() ? lease->second.owner : "";
+}
+
 Addressing::Addressing(const Config& config) : device_{config.device} {
     if (auto range = config.server.ipv4_pool) {
         if (has_net30_blocks(device_)) range->first = range->first.plus(3).masked(30);

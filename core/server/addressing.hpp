@@ -29,6 +29,8 @@ public:
     /// Keeps a lease for its owner while others last. False if it is out of range, or either has been given already.
     bool remember(const std::string& owner, const IpAddress& address);
     [[nodiscard]] std::map<std::string, IpAddress> remembered() const;
+    /// Empty if it is kept for nobody.
+    [[nodiscard]] std::string owner_of(const IpAddress& address) const;
 
 private:
     using Index = std::size_t;
@@ -69,6 +71,8 @@ public:
     bool assign(Family family, Assignment& assignment, const std::optional<InterfaceAddress>& fixed,
                 const std::string& owner, const std::optional<IpAddress>& wish = std::nullopt);
     void release(Assignment& assignment);
+    /// For whom an IPv4 address is kept, if anybody.
+    [[nodiscard]] std::string owner_of(const IpAddress& address) const { return ipv4_ ? ipv4_->owner_of(address) : ""; }
 
     /// OpenVPN's ifconfig-pool-persist format: lines of "name,IPv4,IPv6". Warns of each line that it cannot use.
     void load(std::string_view text, std::string_view source);

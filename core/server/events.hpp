@@ -24,6 +24,7 @@ struct ClientInfo {
     Instant since{};
     crypto::PeerIdentity identity;
     std::string name;             ///< the common name, or under username-as-common-name the user's; may be empty
+    std::string claimed_name;     ///< on a shared key, where it has no `name`; nothing may be granted by it
     std::string user;             ///< need not be UTF-8
     std::string first_user;       ///< what it logged in as, which override-username does not change
     std::uint32_t handshake = 0;  ///< the number of its latest
@@ -39,9 +40,10 @@ struct ClientInfo {
         const auto is_of = [&](const auto& own) { return own && route == Network::host(own->local.address); };
         return is_of(ipv4) || is_of(ipv6);
     }
+    [[nodiscard]] const std::string& shown_name() const { return name.empty() ? claimed_name : name; }
     /// For log lines: "alice (192.0.2.7:40112)".
     [[nodiscard]] std::string label() const {
-        return name.empty() ? path.remote.to_string() : fmt::format("{} ({})", name, path.remote);
+        return shown_name().empty() ? path.remote.to_string() : fmt::format("{} ({})", shown_name(), path.remote);
     }
 };
 

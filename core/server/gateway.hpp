@@ -9,13 +9,17 @@ namespace vpn {
 
 bool pushes_name_server(const PushedOptions& pushes);
 
-/// Where a server with `nat` may answer DNS queries: its tunnel address, unless it pushes that as the address of some
-/// other program.
+/// Where a server may answer DNS queries: at its tunnel address, under `name-server`, or under `nat` unless it pushes
+/// that as the address of some other program.
 std::optional<IpAddress> own_name_server(const Config& config);
 
-/// Adds `name_server` for a client that would otherwise send everything through the tunnel with nobody to ask.
-PushedOptions with_name_server(PushedOptions pushes, const std::optional<IpAddress>& name_server,
+/// Adds `name_server` for a client that would otherwise send everything through the tunnel with nobody to ask. Under
+/// `name-server` every client gets it, ahead of the other pushed servers, since a client takes the first denial as
+/// final.
+PushedOptions with_name_server(const Config& config, PushedOptions pushes, const std::optional<IpAddress>& name_server,
                                const ClientInfo& client);
+/// Those other servers, to which `name-server` passes that client's other queries.
+std::vector<Endpoint> upstream_name_servers(const Config& config, const PushedOptions& pushes);
 
 /// What the pushes draw into the tunnel that lies outside `tunnel_networks`, in the families that the tunnel carries.
 std::vector<Network> networks_beyond(const Config& config, const std::vector<Network>& tunnel_networks);

@@ -66,6 +66,9 @@ void RemoteClient::release_resources() {
     if (keyed_) state_.switchboard.remove_peer(*keyed_->peer);
     keyed_.reset();
     admitting_.reset();
+    state_.directory.remove(*info_);
+    const auto claim = state_.claims.find(info_->claimed_name);
+    if (claim != state_.claims.end() && claim->second == info_->id) state_.claims.erase(claim);
     file_addresses(false);
     state_.addressing.release(ipv4_);
     state_.addressing.release(ipv6_);

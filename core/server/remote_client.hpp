@@ -38,13 +38,15 @@ public:
 
     /// Opens the session from our side.
     void invite() { session_.open(); }
+    /// Makes a client that is still there say so.
+    void probe() { session_.send_probe(state_.transmitter); }
     bool handle_packet(Bytes packet, Instant now);
     void handle_notice(const Notice& notice, Instant now);
 
     void answer_key(const std::optional<Refusal>& refusal, Instant now);
     void answer_pending(const PendingLogin& pending, Instant now);
     void answer_identity(const std::optional<Refusal>& refusal, Instant now);
-    void admit(Instant now);
+    void admit(const std::string& claimed_name, Instant now);
     void answer_settings(ClientSettings settings, Instant now);
     void answer_connect(ClientSettings settings, Instant now);
     void answer_routes(const std::vector<Network>& approved, Instant now);

@@ -23,6 +23,7 @@ std::uint32_t allocate_peer_id(ServerState& state) {
 /// Whom the pool remembers an address for. Where a name may be shared, that is one run of one device.
 std::string lease_owner(const Config& config, const ClientInfo& client) {
     if (!config.server.duplicate_cn && !client.name.empty()) return printable(client.name);
+    if (!client.claimed_name.empty()) return client.claimed_name;
     const std::string_view instance = client.peer_info.get(instance_variable);
     return instance.empty() ? "" : fmt::format("\n{}\n{}", client.name, instance);
 }
@@ -57,8 +58,13 @@ bool same_local_address(const std::optional<InterfaceAddress>& a, const std::opt
 
 }  // namespace
 
-void RemoteClient::admit(Instant now) {
+void RemoteClient::admit(const std::string& claimed_name, Instant now) {
     if (stage_ != Milestone::authenticated) return;
+    if (!claimed_name.empty()) {
+        info_->claimed_name = claimed_name;
+        info_->peer_info.set(host_name_variable, claimed_name);  // for scripts
+        state_.claims.emplace(claimed_name, info_->id);
+    }
     const Config& config = *state_.config;
     if (!state_.point_to_point()) {
         if (info_->peer_info.offers(Feature::p2p_negotiation)) {
@@ -187,7 +193,8 @@ void RemoteClient::start_tunnel(Instant now) {
     const Config& config = *state_.config;
     const std::unique_ptr<Admitting> admitted = std::move(admitting_);
     auto& [offer, settings] = *admitted;
-    settings.pushes = with_name_server(std::move(settings.pushes), state_.name_server, *info_);
+    state_.directory.add(info_, upstream_name_servers(config, settings.pushes));
+    settings.pushes = with_name_server(config, std::move(settings.pushes), state_.name_server, *info_);
 
     PeerOptions options = peer_options_for(config, terms_, unix_time_at(now, state_.unix_time_at_boot));
     options.framing = migrated_framing(config, offer).value_or(settings.framing);
@@ -267,12 +274,13 @@ void RemoteClient::update_settings(const ClientSettings& settings, Instant now) 
     keyed_.value().keepalive.set_limits(settings.liveness, now);
     keyed_->peer->set_access_rules(access_rules_for(state_, settings));
     update_routes(settings);
+    state_.directory.add(info_, upstream_name_servers(*state_.config, settings.pushes));
     // Any other client keeps what it was pushed until it next connects.
     if (!info_->peer_info.offers(Feature::live_update) || !unsent_push_.empty()) return;
     // On an update of routes, OpenVPN 2.7 and 3 lose their profile's own, and 2.7 leaves the full tunnel. They get none
     // of such a change, since its DNS servers may lie behind its routes.
     const bool takes_routes = !info_->peer_info.get(instance_variable).empty();
-    const PushedOptions pushes = with_name_server(settings.pushes, state_.name_server, *info_);
+    const PushedOptions pushes = with_name_server(*state_.config, settings.pushes, state_.name_server, *info_);
     if (!takes_routes && routes_differ(*configured_pushes_, pushes)) return;
     const PushedOptions update = push_difference(*configured_pushes_, pushes);
     if (!update.empty()) send_push(push_update, update);

@@ -30,7 +30,7 @@ std::string seat_for(const ServerState& state, const ClientInfo& client) {
 
 Server::Server(std::shared_ptr<const Config> config, std::shared_ptr<const Keys> keys, Switchboard& switchboard,
                Transmitter& transmitter, UnixTime unix_time_at_boot)
-    : state_{config, keys, switchboard, transmitter, unix_time_at_boot, Addressing{*config}},
+    : state_{config, keys, switchboard, transmitter, unix_time_at_boot, Addressing{*config}, Directory{*config}},
       gate_{*config, *keys, transmitter},
       handshakes_{handshake_limits},
       verdicts_{verdict_limits},
@@ -87,7 +87,8 @@ void Server::refile(ClientId id, Entry& entry) {
         }
     }
     if (entry.seat && client.stage() >= Milestone::closing) seats_.erase(*std::exchange(entry.seat, std::nullopt));
-    const Instant deadline = client.next_timeout();
+    const bool waits = client.stage() == Milestone::authenticated;
+    const Instant deadline = std::min(client.next_timeout(), waits ? entry.probe_at : never);
     if (deadline != entry.deadline) {
         deadlines_.erase({std::exchange(entry.deadline, deadline), id});
         deadlines_.emplace(deadline, id);
@@ -117,14 +118,17 @@ void Server::seat(ClientId id, Entry& entry, Instant now) {
     for (const ClientId other : sessions_on(newcomer.path.link, newcomer.path.remote)) {
         if (other != id && clients_.at(other).seat) displace(other, newcomer, now);
     }
+    const std::optional<std::string> claimed_name = settle_claim(entry, now);
+    if (!claimed_name) return;
     if (seats_.size() >= state_.config->server.max_clients) {
         return entry.client->refuse_for_now("the server is full; raise max-clients", "it is full", now);
     }
     seats_.emplace(seat, id);
     entry.seat = seat;
+    entry.seated_at = now;
     handshakes_.remove(id);
     verdicts_.remove(id);
-    entry.client->admit(now);
+    entry.client->admit(*claimed_name, now);
 }
 
 void Server::displace(ClientId former, const ClientInfo& successor, Instant now) {

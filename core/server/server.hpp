@@ -70,6 +70,7 @@ public:
     /// A late verdict for a client from before a restart must not find another under its id.
     ClientId& next_id() { return next_id_; }
     Addressing& addressing() { return state_.addressing; }
+    [[nodiscard]] const Directory& directory() const { return state_.directory; }
 
 private:
     struct SessionKey {
@@ -85,6 +86,9 @@ private:
         std::optional<std::string> seat;
         PeerHandle peer = 0;
         Instant deadline = never;
+        Instant claiming_since = never;
+        Instant probe_at{};  ///< of its namesakes, while it waits for its seat
+        Instant seated_at{};
     };
 
     /// Applies an action to a client, if it is still there, then lets it act and files it anew.
@@ -97,6 +101,8 @@ private:
     void meet_stranger(const Path& path, Bytes packet, Instant now);
     ClientId add_client(Gate::Pass pass, Instant now);
     void seat(ClientId id, Entry& entry, Instant now);
+    /// The name that a client of a shared key goes by, which may be empty. Nothing while it has to wait.
+    std::optional<std::string> settle_claim(Entry& entry, Instant now);
     void displace(ClientId former, const ClientInfo& successor, Instant now);
     void recall_fixed_addresses(ClientId id, const ClientSettings& settings, Instant now);
     [[nodiscard]] std::vector<ClientId> sessions_on(LinkId link, const std::optional<Endpoint>& remote) const;

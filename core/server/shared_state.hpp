@@ -10,6 +10,7 @@
 #include "core/data/switchboard.hpp"
 #include "core/peering/peering.hpp"
 #include "core/server/addressing.hpp"
+#include "core/server/directory.hpp"
 #include "core/server/events.hpp"
 #include "core/status/report.hpp"
 
@@ -23,11 +24,13 @@ struct ServerState {
     Transmitter& transmitter;
     UnixTime unix_time_at_boot;
     Addressing addressing;
+    Directory directory;
     std::optional<Tokens> tokens;
     EventQueue<server::Event> events;
     EventQueue<peering::Event> link_events;
 
     std::map<IpAddress, ClientId> address_holders;  ///< the latest, if several have one fixed address
+    std::map<std::string, ClientId> claims;         ///< by ClientInfo::claimed_name
     std::set<std::uint32_t> peer_ids;               ///< those in use
     std::uint32_t next_peer_id = 0;
     /// The latest list of configured options to be pushed, kept so that clients with equal lists share one.

@@ -332,7 +332,7 @@ std::vector<ClientReport> Admission::report_clients(const Switchboard& switchboa
         const PeerStats stats = peer.stats();
         ClientReport report{.id = client.id,
                             .peer_id = client.peer_id,
-                            .name = client.name,
+                            .name = client.shown_name(),
                             .username = client.user,
                             .remote = client.path.remote,
                             .transport = client.path.transport,

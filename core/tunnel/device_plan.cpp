@@ -258,7 +258,8 @@ DevicePlan plan_device(const Config& config, const DevicePeer& peer, const Route
     if (config.scripts.has(Hook::dns_up)) describe_dns(plan.settings, config.dns);
     if (config.routing.nat) plan.nat = tunnel_networks(plan);
     if (!config.routing.nat) plan.beyond = networks_beyond(config, tunnel_networks(plan));
-    plan.names = {own_name_server(config), !pushes_name_server(config.server.pushes)};
+    const std::string& domain = config.server.name_domain;
+    plan.names = {own_name_server(config), !domain.empty() || !pushes_name_server(config.server.pushes), domain};
     if (!config.routing.set_routes) plan.routes = {.bypass_dns = config.routing.bypass_dns};
     plan.scripts = config.scripts;
     if (plan.settings.size() == before_dns) plan.scripts.commands.erase(Hook::dns_up);  // it would have nothing to do

@@ -16,7 +16,9 @@ public:
     using Handler = std::function<void(Login)>;
     using TextHandler = std::function<void(crypto::SecretText)>;
 
-    explicit Logins(Desk& desk) : desk_{desk}, credentials_{desk.config->credentials} {
+    explicit Logins(Desk& desk)
+        : desk_{desk},
+          credentials_{desk.config->credentials, desk.config->claims_name() ? desk.machine.host_name : ""} {
         if (can_ask()) desk.memory.logins.clear();  // a restart is the way to give another
     }
 

@@ -92,8 +92,9 @@ struct Bind { std::size_t index; SocketRequest socket; };
 struct AttachDevice { LinkSettings settings; };
 struct DetachDevice { bool hold; };  ///< see request::ReleaseDevice
 /// Answers clients' DNS queries at that address until the device goes. Unless it `is_offered`, it only goes on doing so,
-/// for those who were pushed it before a reload and take no updates. It never fails.
-struct ServeNames { std::optional<IpAddress> address; bool is_offered = false; };
+/// for those who were pushed it before a reload and take no updates. With a `domain`, the Server's Directory is asked
+/// first. It never fails.
+struct ServeNames { std::optional<IpAddress> address; bool is_offered = false; std::string domain; };
 
 using HostChange = std::variant<
     Bind, AttachDevice, DetachDevice, request::SetLink, request::SetAddresses, request::SetRoutes, request::SetDns,
@@ -183,6 +184,7 @@ public:
     [[nodiscard]] virtual std::string local_time(UnixTime time) const = 0;
 
     int pid = 0;
+    std::string host_name;
     UnixTime started = 0;
     FrontEnd front_end;
 };

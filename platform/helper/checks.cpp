@@ -150,9 +150,9 @@ struct RequestChecker {
         require_at_most(check.networks.size(), most_routes, "routes");
     }
     void operator()(const request::OpenNameSockets&) const {
-        require_allowed(policy.device && policy.nat && policy.dns, "answer DNS queries");
+        require_allowed(policy.device && policy.names, "answer DNS queries");
     }
-    void operator()(const request::ListNameServers&) const { require_allowed(policy.nat, "list the name servers"); }
+    void operator()(const request::ListNameServers&) const { require_allowed(policy.names, "list the name servers"); }
     void operator()(const request::EngageKillSwitch& engage) const {
         require_allowed(policy.device && policy.kill_switch, "engage a kill switch");
         require_at_most(engage.servers.size(), most_servers, "server addresses");

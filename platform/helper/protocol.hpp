@@ -27,6 +27,7 @@ struct Policy {
     bool serves_many = false;
     bool dns = false;
     bool nat = false;
+    bool names = false;  ///< it answers its clients' DNS queries
     bool kill_switch = false;
     std::uint32_t route_table = 0;  ///< the directive; 0 for none
 
@@ -149,7 +150,7 @@ inline auto members(Tag, SocketRequest& v) {
 }
 inline auto members(Tag, Policy& v) {
     return std::tie(v.name, v.working_directory, v.device, v.tap, v.device_name, v.device_node, v.routes,
-                    v.route_table, v.caller_folder, v.serves_many, v.dns, v.nat,
+                    v.route_table, v.caller_folder, v.serves_many, v.dns, v.nat, v.names,
                     v.kill_switch, v.ports, v.mark, v.bind_device, v.readable_files, v.readable_folders,
                     v.writable_files, v.unix_sockets, v.scripts, v.script_environment, v.script_account,
                     v.script_time_limit, v.verdict_time_limit, v.temporary_directory, v.plugins,

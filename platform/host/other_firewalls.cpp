@@ -217,7 +217,7 @@ void warn_of_forwarding_firewalls(const std::string& device, const std::vector<N
 
 void warn_of_dns_firewalls(const std::string& device, const IpAddress& address) {
     for (const ForeignChain& chain : chains_that_drop({{TrialPacket::Kind::query, device, address}})) {
-        log::warning("--nat: another firewall (table {}, chain {}) drops the clients' DNS queries; allow them with: {}",
+        log::warning("another firewall (table {}, chain {}) drops the clients' DNS queries; allow them with: {}",
                      chain.table, chain.name,
                      firewall_advice(chain, device, {"-p udp --dport 53 -i", "-p tcp --dport 53 -i"},
                                      {"udp dport 53 iifname", "tcp dport 53 iifname"}));

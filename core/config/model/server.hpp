@@ -50,6 +50,10 @@ struct ServerConfig {
     std::vector<std::string> pushes;
 
     std::vector<AccessRule> access;  ///< for every client
+
+    std::string name_domain;              ///< of `name-server`, in lower case; empty without it
+    std::vector<Network> named_networks;  ///< those whose reverse queries it answers
+
     std::string client_config_dir;
     bool require_client_config = false;  ///< ccd-exclusive
     bool client_to_client = false;

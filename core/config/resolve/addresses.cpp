@@ -149,6 +149,27 @@ void check_pools(Draft& draft) {
     }
 }
 
+void resolve_name_server(Draft& draft) {
+    const DeviceConfig& device = draft.config.device;
+    ServerConfig& server = draft.config.server;
+    if (device.type == DeviceType::null || (!device.ipv4 && !device.ipv6)) {
+        throw draft.error("name-server", "the server has no tunnel address to answer on",
+                          "add `server` or ifconfig on a tun or tap device, or remove this");
+    }
+    const auto add = [&](const std::optional<InterfaceAddress>& own, const std::optional<PoolConfig>& pool) {
+        if (!own) return;
+        const bool is_stated = own->local.address.is_v4() && draft.server.network;
+        const Network network = is_stated ? *draft.server.network : own->local.base();
+        server.named_networks.push_back(network);
+        if (!pool || (network.contains(pool->first) && network.contains(pool->last))) return;
+        Network around = Network::host(pool->first);
+        while (!around.contains(pool->last)) --around.prefix;
+        server.named_networks.push_back(around.base());
+    };
+    add(device.ipv4, server.ipv4_pool);
+    add(device.ipv6, server.ipv6_pool);
+}
+
 void check_admission(Draft& draft) {
     const Config& config = draft.config;
     if (config.server.require_client_config && config.server.client_config_dir.empty()) {
@@ -204,6 +225,7 @@ void resolve_server(Draft& draft) {
     if (draft.given("tcp-nodelay")) config.server.pushes.emplace_back("socket-flags TCP_NODELAY");
     if (draft.keepalive) expand_keepalive(config, draft.keepalive->first, draft.keepalive->second);
     check_pools(draft);
+    if (!config.server.name_domain.empty()) resolve_name_server(draft);
     check_admission(draft);
 }
 

@@ -131,7 +131,8 @@ void load_certificates(Draft& draft, InputReader& reader) {
 void collect_peer_info(Config& config) {
     for (const auto& [name, value] : config.scripts.environment) {
         const bool private_detail = name.starts_with("UV_") || name == "IV_PLAT_VER" || name == "IV_HWADDR";
-        if (name == "IV_GUI_VER" || name == "IV_SSO" || (private_detail && config.tls.push_peer_info)) {
+        const bool is_claim = name == "IV_VPN_NAME" && config.claims_name();
+        if (name == "IV_GUI_VER" || name == "IV_SSO" || is_claim || (private_detail && config.tls.push_peer_info)) {
             config.tls.peer_info.emplace_back(name, value);
         }
     }

@@ -117,6 +117,17 @@ void read_dns_updown(Use use) {
     if (word != "force" && word != "disable") use.config.scripts.commands[Hook::dns_up] = script_command(use.line);
 }
 
+void read_name_server(Use use) {
+    constexpr std::size_t longest = 189;  // leaves room for a label of any length
+    std::string domain = use.line.has(0) ? to_lower(use.line.text(0)) : "vpn.internal";
+    if (IpAddress::parse(domain) || !is_domain_name(domain) || domain.size() > longest) {
+        throw use.line.bad_value(0, fmt::format("is not a domain name of at most {} characters", longest),
+                                 "write it like vpn.example.com, or leave it out for vpn.internal");
+    }
+    if (domain.ends_with('.')) domain.pop_back();
+    use.config.server.name_domain = std::move(domain);
+}
+
 constexpr Option dns_table[] = {
     {"dhcp-option", "TYPE [VALUE...]", pushable | is_routing | live,
      "`DNS`, `DNS6`, `DOMAIN`, `DOMAIN-SEARCH` and `DOMAIN-ROUTE` are applied. Every type goes to scripts.",
@@ -129,6 +140,10 @@ constexpr Option dns_table[] = {
      "Apply DNS settings even beside a script that does so, or never, or leave them to this command. With `disable`, a "
      "full tunnel lets queries out and a server with `nat` answers none.",
      read_dns_updown},
+    {"name-server", "[DOMAIN]", in_main | needs_server | is_extension,
+     "Answer DNS queries for `NAME.DOMAIN` (default `vpn.internal`), and the reverse, for the connected clients and "
+     "for `server`, on the tunnel address, and push that. Other names are passed on.",
+     read_name_server},
 };
 
 }  // namespace

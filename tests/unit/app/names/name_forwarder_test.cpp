@@ -1,5 +1,7 @@
 #include "app/names/name_forwarder.hpp"
 
+#include <fcntl.h>
+
 #include <set>
 
 #include "core/base/error.hpp"
@@ -20,6 +22,7 @@ struct ForwardedNames : NameServers {
     NameLimits limits{.patience = endless_patience, .idle = 1h, .refresh = 1h};
     int lists_asked_for = 0;
     bool helper_fails = false;
+    NameForwarder::Consult consult;
     std::optional<NameForwarder> forwarder;
 
     void start() {
@@ -29,7 +32,7 @@ struct ForwardedNames : NameServers {
             return servers;
         };
         forwarder.emplace(io, bound_socket(address, SOCK_DGRAM | SOCK_NONBLOCK), bound_socket(address, SOCK_STREAM),
-                          upstream, limits);
+                          upstream, limits, consult);
     }
     static void ask(const Fd& from, const Buffer& query = dns_query()) { send_to(from.get(), address, query); }
     void check_answered_by(const Fd& server) {
@@ -58,6 +61,23 @@ struct ForwardedNames : NameServers {
     void check_ends(const Fd& socket) {
         await(socket);
         CHECK(receive(socket.get()).empty());
+    }
+};
+
+/// Its directory answers the query with id 1 itself, and has id 2 passed to the second server.
+struct DirectedNames : ForwardedNames {
+    DirectedNames() {
+        consult = [this](Bytes query, const IpAddress& /*asker*/) -> Directory::Outcome {
+            if (load16(query.data()) == 1) return dns_response(to_buffer(query), 3);
+            return load16(query.data()) == 2 ? Directory::Upstream{servers[1]} : Directory::Upstream{};
+        };
+    }
+    Buffer take_framed(const Fd& socket) {
+        FramedMessage partial;
+        std::optional<Buffer> whole;
+        ::fcntl(socket.get(), F_SETFL, O_NONBLOCK);
+        run_until([&] { return !partial.read_from(socket) || (whole = partial.take()); });
+        return whole.value_or(Buffer{});
     }
 };
 
@@ -335,5 +355,57 @@ TEST_SUITE("forwarding names" * doctest::skip(lacks_network_privilege())) {
         forwarder.reset();
         CHECK(stays_quiet(client));
         check_ends(caller);
+    }
+
+    TEST_CASE_FIXTURE(DirectedNames, "the directory answers a datagram or says who does") {
+        start();
+        ask(client, dns_query(1));
+        CHECK(take(client).data == dns_response(dns_query(1), 3));
+        ask(client, dns_query(2));
+        answer(second, take(second));
+        CHECK(take(client).data == dns_response(dns_query(2)));
+        CHECK(stays_quiet(first));
+    }
+
+    TEST_CASE_FIXTURE(DirectedNames, "the directory sees each query of a connection, however they are cut") {
+        servers.insert(servers.begin(), closed_port);
+        start();
+        const Fd line = dial();
+        Buffer stream;
+        for (const std::uint16_t id : {1, 3, 1})
+            Writer{stream}.u16(static_cast<std::uint16_t>(dns_query().size())).bytes(dns_query(id));
+        REQUIRE(::send(line.get(), stream.data(), 1, 0) == 1);
+        CHECK(stays_quiet(line));
+        REQUIRE(::send(line.get(), &stream[1], stream.size() - 1, 0) > 0);
+        ::shutdown(line.get(), SHUT_WR);
+        CHECK(take_framed(line) == dns_response(dns_query(1), 3));
+
+        const Fd upstream = accept(first_tcp);
+        Buffer large = dns_response(take_framed(upstream));
+        large.resize(20000);
+        REQUIRE(send_framed(upstream, large));
+        store16(large.data(), 3);
+        CHECK(take_framed(line) == large);
+        CHECK(take_framed(line) == dns_response(dns_query(1), 3));
+        check_ends(upstream);
+        check_ends(line);
+    }
+
+    TEST_CASE_FIXTURE(DirectedNames, "a connection gets SERVFAIL for want of a server, and ends at what is no query") {
+        servers = {closed_port};
+        start();
+        for (const Buffer& bad : {Buffer{}, Buffer(11), dns_response(dns_query()), Buffer(4097)}) {
+            const Fd line = dial();
+            REQUIRE(send_framed(line, dns_query()));
+            CHECK(take_framed(line) == dns_response(dns_query(), 2));
+            REQUIRE(send_framed(line, bad));
+            check_ends(line);
+        }
+    }
+
+    TEST_CASE_FIXTURE(DirectedNames, "a connection that asks nothing is closed") {
+        limits.idle = 20ms;
+        start();
+        check_ends(dial());
     }
 }

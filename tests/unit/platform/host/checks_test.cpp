@@ -88,13 +88,12 @@ TEST_CASE("network changes need the policy's leave and a sane size") {
 }
 
 TEST_CASE("only a gateway that may handle DNS gets port 53, and only on its device") {
-    const Policy gateway{.device = true, .dns = true, .nat = true};
+    const Policy gateway{.device = true, .names = true};
     CHECK_FALSE(is_refused(request::OpenNameSockets{}, gateway));
     CHECK_FALSE(is_refused(request::ListNameServers{}, gateway));
     CHECK(is_refused(request::OpenSockets{{.local = {.port = 53}}}, gateway));
-    CHECK(is_refused(request::OpenNameSockets{}, Policy{.device = true, .dns = true}));
-    CHECK(is_refused(request::OpenNameSockets{}, Policy{.device = true, .nat = true}));
-    CHECK(is_refused(request::OpenNameSockets{}, Policy{.dns = true, .nat = true}));
+    CHECK(is_refused(request::OpenNameSockets{}, Policy{.device = true, .dns = true, .nat = true}));
+    CHECK(is_refused(request::OpenNameSockets{}, Policy{.names = true}));
     CHECK(is_refused(request::ListNameServers{}));
 }
 

@@ -14,6 +14,7 @@ Endpoint first_remote(const Config& config) {
 
 TunnelNode::TunnelNode(Internet& internet, Profile its_profile, const Endpoint& at, Circumstances found)
     : Node{internet, at, std::move(its_profile)}, circumstances{std::move(found)} {
+    host_name = circumstances.host_name;
     start(profile.config, {*profile.keys});
 }
 

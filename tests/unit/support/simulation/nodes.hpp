@@ -40,6 +40,7 @@ struct Circumstances {
     std::map<std::string, std::vector<IpAddress>> names_around;  ///< what a lookup around the tunnel finds
     bool has_dns_server = false;                                 ///< which takes port 53 on every address
     IpAddress gateway = ip("192.168.1.1");                       ///< asking for an unspecified one fails
+    std::string host_name;
     Machine::Asker asker = Machine::Asker::nobody;
     UnixTime boot_time = simulated_boot_time;
     /// How long a script takes, and what comes of it. Without this it succeeds at once.
