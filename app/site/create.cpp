@@ -182,7 +182,8 @@ SitePlan plan_site(const InitOptions& options) {
 }
 
 std::string server_config_text(const SitePlan& plan) {
-    return fmt::format(R"(# The server of {host}. Edit it freely, then run 'vpn reload'.
+    const std::string head =
+        fmt::format(R"(# The server of {host}. Edit it freely, then run 'vpn reload'.
 {listeners}dev tun
 
 # The server takes the first address and lends out the rest.
@@ -197,13 +198,13 @@ keepalive 10 60
 remote-cert-tls client
 dh none
 data-ciphers {ciphers}
-{files})",
-                       fmt::arg("host", plan.host), fmt::arg("listeners", site_listeners(plan)),
-                       fmt::arg("network", with_netmask(plan.network)),
-                       fmt::arg("network6", plan.network6 ? fmt::format("server-ipv6 {}\n", *plan.network6) : ""),
-                       fmt::arg("pushes", site_pushes(plan)), fmt::arg("mtu", site_mtu),
-                       fmt::arg("exit_notice", site_exit_notice(plan)), fmt::arg("ciphers", site_ciphers),
-                       fmt::arg("files", site_section()));
+)",
+                    fmt::arg("host", plan.host), fmt::arg("listeners", site_listeners(plan)),
+                    fmt::arg("network", with_netmask(plan.network)),
+                    fmt::arg("network6", plan.network6 ? fmt::format("server-ipv6 {}\n", *plan.network6) : ""),
+                    fmt::arg("pushes", site_pushes(plan)), fmt::arg("mtu", site_mtu),
+                    fmt::arg("exit_notice", site_exit_notice(plan)), fmt::arg("ciphers", site_ciphers));
+    return head + ServerFile{".", head}.site_section();
 }
 
 std::string client_config_text(const SitePlan& plan) {

@@ -13,6 +13,7 @@
 #include "core/config/syntax/text_file.hpp"
 #include "core/config/syntax/tokenisers.hpp"
 #include "core/config/table/table.hpp"
+#include "core/server/gateway.hpp"
 #include "platform/files.hpp"
 
 namespace vpn::app {
@@ -30,16 +31,35 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> site_file
 
 }  // namespace
 
-std::string site_section(const std::set<std::string_view>& left_out) {
+/// Not if the administrator keeps port 53 of the tunnel address for another DNS server.
+bool ServerFile::has_room_for_names() const {
+    const auto has_word = [&](std::string_view directive, std::string_view word) {
+        const Line* line = last(directive);
+        return line != nullptr && std::ranges::count(line->directive.args, word) > 0;
+    };
+    const Line* server = last("server");
+    if (server == nullptr || says("name-server") || has_word("dns-updown", "disable") || has_word("dev", "null"))
+        return false;
+    options::Draft draft;
+    options::apply_directive(draft, server->directive, false);
+    const std::string own = draft.server.network.value_or(Network{}).address.plus(1).to_string();
+    return std::ranges::none_of(lines_, [&](const Line& line) {
+        const std::string option = line.directive.name == "push" ? join(line.directive.args, " ") : "";
+        return pushes_name_server({option}) && std::ranges::count(split(option, ' '), own) > 0;
+    });
+}
+
+std::string ServerFile::site_section(const std::set<std::string_view>& left_out) const {
     std::string text = R"(
 # From here on, relative paths start from this file's folder, wherever that is. OpenVPN needs --cd for that.
-ignore-unknown-option site
+ignore-unknown-option site name-server
 site
 )";
     for (const auto& [directive, name] : site_file_lines) {
         if (!left_out.contains(directive)) text += fmt::format("{} {}\n", directive, name);
     }
-    return text + fmt::format("config {}\n", site_file::branches);
+    text += fmt::format("config {}\n", site_file::branches);
+    return has_room_for_names() ? text + "\n# Clients find each other as NAME.vpn.internal.\nname-server\n" : text;
 }
 
 ServerFile::ServerFile(std::string dir, std::string_view raw, std::string_view name)
@@ -122,7 +142,7 @@ void ServerFile::require_plain_includes(int depth) const {
     for (const Line& line : lines_) {
         const Directive& directive = line.directive;
         const auto sets_it = [&](const auto& row) { return row.first == directive.name; };
-        if (depth > 0 && std::ranges::any_of(site_file_lines, sets_it))
+        if (depth > 0 && (directive.name == "name-server" || std::ranges::any_of(site_file_lines, sets_it)))
             throw directive.error("the upgrade edits only server.conf", "move this line there");
         if (directive.name != "config" || !directive.has(0)) continue;
         std::string path = platform::absolute_path(directive.text(0));

@@ -11,9 +11,6 @@
 
 namespace vpn::app {
 
-/// The end of a server.conf, where it names the site's files. `left_out` are directives that it has already.
-std::string site_section(const std::set<std::string_view>& left_out = {});
-
 /// A site's server.conf, as the administrator has left it. It is not loaded as a server would load it, since it may
 /// name files that only the server's machine has. Everything throws Error.
 class ServerFile {
@@ -26,6 +23,8 @@ public:
     /// Throws ConfigError unless the tunnel can carry this network, and the server has no other use for it.
     void require_room_for(const Network& subnet) const;
 
+    /// The end of a server.conf, where it names the site's files. `left_out` are directives that it has already.
+    [[nodiscard]] std::string site_section(const std::set<std::string_view>& left_out = {}) const;
     /// For format 2. The lines that name the site's files, here or where it once was, make way for site_section().
     /// That goes last, so that the administrator's relative paths mean what they did.
     [[nodiscard]] crypto::SecretText upgraded_text() const;
@@ -39,6 +38,7 @@ private:
     [[nodiscard]] const Line* last(std::string_view directive) const;
     [[nodiscard]] bool leads_to(const Line& line, std::string_view name) const;
     [[nodiscard]] bool once_led_to(const Line& line, std::string_view name) const;
+    [[nodiscard]] bool has_room_for_names() const;
     void require_plain_includes(int depth) const;
 
     std::string dir_;

@@ -296,6 +296,18 @@ def test_the_upgrade_keeps_the_administrators_lines_and_their_meaning(lab, admin
     admin.run("rm -r copied && vpn --check site/server.conf")
 
 
+def test_names_are_on_unless_port_53_is_spoken_for(lab, admin, old_site):
+    def has_names(folder):
+        return "name-server" in (lab.dir / folder / "server.conf").read_text().splitlines()
+
+    admin.run("vpn init other --host a --dns 172.16.1.53 && vpn init own --host a --dns 10.8.0.1")
+    assert has_names("other") and not has_names("own")
+    for line in ("", "push 'dhcp-option DNS 10.8.0.1'", "dns-updown disable", "name-server corp.internal", "dev null"):
+        admin.run(f'rm -rf copy && cp -a site copy && echo "{line}" >>copy/server.conf')
+        admin.run("vpn server upgrade --dir copy")
+        assert has_names("copy") == (not line), line
+
+
 def test_the_upgrade_refuses_by_name_what_it_would_override(lab, admin, old_site):
     lab.write("extra.conf", "client-config-dir /srv/ccd\n")
     lab.write("ccd/alice", "disable\n")

@@ -7,6 +7,7 @@ import pytest
 
 from harness import SERVER_IP, SERVER_IP6, Pinger, transfer, wait_for_ping
 from harness.peers import start_openvpn3
+from host.world import look_up
 
 
 def provision(server, flags, *names):
@@ -78,17 +79,19 @@ def test_a_copy_in_a_private_folder_serves_its_own_groups_and_crl(lab, server, c
     assert "alice" not in server.run("vpn client revoke alice --dir private/copy >/dev/null && vpn status").stdout
 
 
-def test_an_upgraded_site_serves_its_old_profiles_and_keeps_their_addresses(lab, server, client):
+def test_an_upgraded_site_serves_its_old_profiles_with_steady_addresses_and_names(lab, server, client):
     shutil.copytree(Path(__file__).parents[2] / "data/site-format-1", lab.dir / "site")
     server.run(f"sed -i s/vpn.example.com/{SERVER_IP}/ site/client.conf")
     server.run("vpn client show alice --dir site >alice.ovpn")
     server.run("vpn server upgrade --dir site && vpn client add bob --dir site >bob.ovpn")
+    client.path("/etc/resolv.conf").write_text("nameserver 10.8.0.1\n")
     addresses = {}
     for folder, names in (("site", ["alice", "bob"]), ("moved", ["bob"])):
         daemon = server.start(f"vpn {folder}/server.conf").wait_ready()
         for name in names:
             laptop = client.start(f"openvpn --config {name}.ovpn").wait_ready()
             assert addresses.setdefault(name, client.addresses("tun0")[0]) == client.addresses("tun0")[0]
+            assert look_up(client, f"{name}.vpn.internal") == addresses[name].split("/")[0]
             laptop.stop()
         daemon.stop()
         server.run("mv site moved || true")
