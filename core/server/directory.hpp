@@ -38,7 +38,7 @@ public:
     /// Again when its pushes change.
     void add(const server::Client& client, Upstream upstream);
     void remove(const ClientInfo& client);
-    [[nodiscard]] Outcome consult(Bytes query, const IpAddress& asker) const;
+    [[nodiscard]] Outcome consult(Bytes message, const IpAddress& asker) const;
 
 private:
     using Labels = std::vector<std::string>;  ///< in lower case, the top-level one first
