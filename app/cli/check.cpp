@@ -59,7 +59,7 @@ void check_client_files(const Config& config) {
     warn_if_faulty([&] { names = platform::list_directory(folder); });
     for (const std::string& name : names) {
         const std::string path = platform::absolute_path(name, folder);
-        if (platform::is_plain_file(path))
+        if (name != used_codes_file && platform::is_plain_file(path))
             warn_if_faulty(
                 [&] { apply_client_settings(config, default_client_settings(config), read(path), path, read); });
     }

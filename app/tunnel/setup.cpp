@@ -172,6 +172,9 @@ void allow_files(platform::Policy& policy, const Config& config) {
     if (!config.tls.ca_directory.empty()) policy.readable_folders.push_back(config.tls.ca_directory);
     if (config.tls.crl_is_directory) policy.readable_folders.push_back(config.tls.crl_path);
     for (const std::string& folder : client_file_folders(config)) policy.readable_folders.push_back(folder);
+    if (!config.server.client_config_dir.empty()) {
+        policy.writable_files.push_back(fmt::format("{}/{}", config.server.client_config_dir, used_codes_file));
+    }
     if (config.server.port_share) policy.caller_folder = config.server.port_share->caller_folder;
     if (!config.server.pool_file.empty()) {
         const bool written = config.server.pool_file_interval > Seconds::zero();

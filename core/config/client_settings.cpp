@@ -110,6 +110,10 @@ ClientSettings apply_client_settings(const Config& server, const ClientSettings&
     ClientFileReader{draft, read}.apply(text, source);
     if (config.data.framing != earlier.framing) options::check_framing(draft);
     options::check_access_rules(draft, server.device.type);
+    if (draft.given("totp") && server.server.username_as_common_name && !server.server.require_client_config) {
+        throw draft.error("totp", "under username-as-common-name, another spelling of the name would need no code",
+                          "add ccd-exclusive to the server's configuration");
+    }
 
     ClientSettings client = std::move(draft.client);
     client.liveness = config.liveness;

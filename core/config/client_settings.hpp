@@ -7,14 +7,18 @@
 #include <vector>
 
 #include "core/config/config.hpp"
+#include "crypto/totp.hpp"
 
 namespace vpn {
 
 inline constexpr std::size_t max_user_size = 256;
+/// In client-config-dir, where the server notes which one-time codes are used up.
+inline constexpr std::string_view used_codes_file = ".totp-used";
 
 /// How a server treats one client: its own settings, then the client-config-dir file, then client-connect's output.
 struct ClientSettings {
     bool disabled = false;
+    std::optional<crypto::TotpSecret> totp;
     std::string user;                      ///< override-username
     std::optional<InterfaceAddress> ipv4;  ///< ifconfig-push; unset: from the pool
     std::optional<InterfaceAddress> ipv6;  ///< its peer is the server's address unless the line names one

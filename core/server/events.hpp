@@ -11,6 +11,7 @@
 #include "core/peering/peer_info.hpp"
 #include "core/server/tokens.hpp"
 #include "crypto/tls/identity.hpp"
+#include "crypto/totp.hpp"
 
 namespace vpn {
 
@@ -28,8 +29,9 @@ struct ClientInfo {
     std::string user;             ///< need not be UTF-8
     std::string first_user;       ///< what it logged in as, which override-username does not change
     std::uint32_t handshake = 0;  ///< the number of its latest
-    std::string session_id;       ///< under auth-gen-token
+    std::string session_id;       ///< under auth-gen-token or totp
     PeerInfo peer_info;
+    std::optional<crypto::TotpSecret> totp;  ///< as its file had it when it logged in
 
     std::string cipher;
     std::uint32_t peer_id = 0;
@@ -62,7 +64,8 @@ struct CheckClientKey {
 struct CheckIdentity {
     Client client;
     std::optional<crypto::SecretText> password;  ///< absent if there is none to check, as when a token vouches
-    std::optional<Tokens::Judgement> token;      ///< under auth-gen-token
+    std::optional<Tokens::Judgement> token;      ///< under auth-gen-token or totp
+    std::optional<crypto::SecretText> code;      ///< under totp, unless a token vouches
 };
 /// Answer with Server::answer_settings(). A point-to-point server does not ask this, nor the next two.
 struct FindSettings {

@@ -280,18 +280,19 @@ Instant RemoteClient::token_due() const {
     return session_.key_accepted() ? renew_token_at_ : never;
 }
 
-/// A token with no user's name vouches for nobody, and only external-auth has a use for it.
+/// A token with no user's name vouches for nobody, and only external-auth and totp have a use for it.
 bool RemoteClient::gets_tokens() const {
     const std::optional<TokenConfig>& tokens = state_.config->server.tokens;
-    return token_session_ && (!info_->user.empty() || (tokens && tokens->external_auth));
+    return token_session_ && (!info_->user.empty() || info_->totp || (tokens && tokens->external_auth));
 }
 
 std::string RemoteClient::token_option(Instant now) {
     Tokens& tokens = state_.tokens.value();
     renew_token_at_ = deadline_after(now, tokens.renewal());
     const UnixTime unix_now = unix_time_at(now, state_.unix_time_at_boot);
-    return std::string{"auth-token "}.append(
-        tokens.issue(info_->user, info_->identity.common_name(), token_session_.value(), unix_now));
+    return std::string{"auth-token "}.append(tokens.issue(password_checked_ ? info_->user : "",
+                                                          token_holder(*info_, password_checked_),
+                                                          token_session_.value(), unix_now));
 }
 
 void RemoteClient::send_push(std::string_view kind, const PushedOptions& options) {

@@ -109,6 +109,8 @@ private:
     void release_resources();
 
     // remote_client_setup.cpp: from authentication to the push
+    /// Sends it away if these settings demand another code than the one that it gave.
+    bool has_proved(const ClientSettings& settings, Instant now);
     bool take_settings(ClientSettings settings, Instant now);
     void file_addresses(bool held);
     bool agree_terms(Instant now);

@@ -114,11 +114,18 @@ void RemoteClient::ask_for_routes(std::vector<Network> routes) {
     }
 }
 
+bool RemoteClient::has_proved(const ClientSettings& settings, Instant now) {
+    if (!settings.totp || settings.totp == info_->totp) return true;
+    refuse_for_now("its file has a new `totp`, so it must log in again", "its configuration has changed", now);
+    return false;
+}
+
 bool RemoteClient::take_settings(ClientSettings settings, Instant now) {
     if (settings.disabled) {
         refuse({"its own configuration disables it"}, now);
         return false;
     }
+    if (!has_proved(settings, now)) return false;
     const DeviceConfig& device = state_.config->device;
     if (same_local_address(settings.ipv4, device.ipv4) || same_local_address(settings.ipv6, device.ipv6)) {
         refuse({.reason = "its fixed address is the server's own; choose another", .is_our_fault = true}, now);
@@ -271,6 +278,7 @@ void RemoteClient::remember_pushes(const std::vector<std::string>& pushes) {
 void RemoteClient::update_settings(const ClientSettings& settings, Instant now) {
     if (stage_ != Milestone::running || state_.point_to_point()) return;
     if (settings.disabled) return refuse({"its own configuration now disables it"}, now);
+    if (!has_proved(settings, now)) return;
     keyed_.value().keepalive.set_limits(settings.liveness, now);
     keyed_->peer->set_access_rules(access_rules_for(state_, settings));
     update_routes(settings);

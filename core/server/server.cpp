@@ -15,6 +15,8 @@ constexpr WaitingRoom::Limits handshake_limits{.total = 1024, .per_sender = 256,
 constexpr WaitingRoom::Limits verdict_limits{.total = 1024, .per_sender = 256};
 constexpr WaitingRoom::Limits silent_link_limits{.total = 512, .per_sender = 256, .protection = 0s};
 constexpr Duration silent_link_life = 10s;
+/// Without auth-gen-token. A token is good for twice this, so a laptop that sleeps for a night is not asked for a code.
+constexpr Seconds totp_token_renewal = 12h;
 constexpr const char* session_is_taken = "a session is running, and single-session allows no other";
 
 /// Clients with the same seat cannot both be connected.
@@ -42,10 +44,8 @@ Server::Server(std::shared_ptr<const Config> config, std::shared_ptr<const Keys>
 void Server::reconfigure(std::shared_ptr<const Config> config, std::shared_ptr<const Keys> keys) {
     gate_.reconfigure(*config, *keys);
     new_sessions_ = throttle_for(config->server.connect_limit);
-    if (const auto& tokens = config->server.tokens) {
-        state_.tokens.emplace(*tokens, config->tls.renegotiate_after,
-                              keys->token_secret ? *keys->token_secret : own_token_secret_);
-    }
+    state_.tokens.emplace(config->server.tokens.value_or(TokenConfig{.renewal = totp_token_renewal}),
+                          config->tls.renegotiate_after, keys->token_secret ? *keys->token_secret : own_token_secret_);
     keys->tls->take_over_from(*state_.keys->tls);
     state_.config = std::move(config);
     state_.keys = std::move(keys);

@@ -46,6 +46,8 @@ public:
     void update_settings(const std::map<ClientId, ClientSettings>& all, Instant now);
     /// For clients that need a DNS server and are pushed none. Running ones hear of it with update_settings().
     void offer_name_server(const std::optional<IpAddress>& address) { state_.name_server = address; }
+    /// Not a question of events.hpp, since the answer decides how the login in hand is read.
+    void find_totp_with(FindTotp find) { state_.find_totp = std::move(find); }
     /// The wall clock may have been set. Tokens go by it, since other servers and later runs must agree on their age.
     void follow_wall_clock(UnixTime unix_time_at_boot);
     /// Call it when the revocation lists have changed, and after reconfigure().

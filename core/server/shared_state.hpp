@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -16,6 +17,9 @@
 
 namespace vpn {
 
+/// Gives the `totp` in the file of the client with this name. Throws Error if that cannot be told.
+using FindTotp = std::function<std::optional<crypto::TotpSecret>(const std::string& name)>;
+
 /// What all of a server's clients share.
 struct ServerState {
     std::shared_ptr<const Config> config;
@@ -26,6 +30,7 @@ struct ServerState {
     Addressing addressing;
     Directory directory;
     std::optional<Tokens> tokens;
+    FindTotp find_totp;
     EventQueue<server::Event> events;
     EventQueue<peering::Event> link_events;
 

@@ -13,7 +13,7 @@ constexpr std::size_t token_tag_size = 32;
 /// With very short renewals, a token must still outlast a slow handshake.
 constexpr Seconds shortest_token_life = 60s;
 
-/// Neither name can hold a line break.
+/// A user name cannot hold a line break.
 std::string token_subject(std::string_view user, std::string_view holder) {
     return std::string{user}.append(holder.empty() ? "" : "\n").append(holder);
 }

@@ -27,7 +27,7 @@ public:
 
     Tokens(const TokenConfig& config, Seconds renegotiate_after, const crypto::KeyBlock& secret);
 
-    /// `holder` is the name in the client's certificate, if it has one. A token is good for that user and holder alone.
+    /// `holder` is the rest of who the client is: see token_holder(). A token is good for that user and holder alone.
     crypto::SecretText issue(std::string_view user, std::string_view holder, const TokenSession& session, UnixTime now);
     Judgement check(const Login& login, std::string_view holder, UnixTime now);
     /// How often a connected client needs a new token; zero for never.

@@ -26,7 +26,7 @@ std::string handshake_lane(const ClientInfo& client) {
 /// The server's, then the client's file in client-config-dir or DEFAULT, then what client-connect wrote. Nothing if
 /// ccd-exclusive is set and it has no file. Throws Error if a file is unreadable or wrong.
 std::optional<ClientSettings> read_client_settings(Machine& machine, const Config& config, const std::string& name,
-                                                   std::string_view connect_output) {
+                                                   std::string_view connect_output, bool is_for_login = false) {
     const std::string& folder = config.server.client_config_dir;
     ClientSettings settings = default_client_settings(config);
     // For what the helper does not read we need the right ourselves, as OpenVPN does.
@@ -40,6 +40,7 @@ std::optional<ClientSettings> read_client_settings(Machine& machine, const Confi
     };
     const auto apply = [&](std::string_view text, std::string_view source) {
         settings = apply_client_settings(config, settings, text, source, read_included);
+        if (is_for_login) return;  // it is read again afterwards
         for (const std::string& note : settings.notes) log::limited(log::Level::info, "{}", note);
     };
     const auto apply_file = [&](std::string file_name) {
@@ -52,10 +53,21 @@ std::optional<ClientSettings> read_client_settings(Machine& machine, const Confi
     };
     if (!folder.empty() && !apply_file(name)) {
         if (config.server.require_client_config) return std::nullopt;
-        apply_file("DEFAULT");
+        // If the whole folder has gone, this throws: nobody could tell who must give a code.
+        if (!apply_file("DEFAULT") && is_for_login) machine.list(folder);
     }
-    if (!connect_output.empty()) apply(connect_output, "the output of client-connect");
-    return settings;
+    if (connect_output.empty()) return settings;
+    const std::optional<crypto::TotpSecret> on_file = settings.totp;
+    apply(connect_output, "the output of client-connect");
+    if (settings.totp == on_file) return settings;
+    throw ConfigError{"the output of client-connect: totp", "the login is over by then",
+                      "move it to the client's file in client-config-dir"};
+}
+
+std::optional<crypto::TotpSecret> read_totp_of(Machine& machine, const Config& config, const std::string& name) {
+    if (config.server.client_config_dir.empty()) return std::nullopt;
+    const std::optional<ClientSettings> settings = read_client_settings(machine, config, name, {}, true);
+    return settings ? settings->totp : std::nullopt;
 }
 
 /// An app gives its own name beside the version of the OpenVPN within it.
@@ -81,6 +93,10 @@ void describe_addresses(Environment& out, const ClientInfo& client) {
 
 Admission::Admission(Desk& desk, Scripts& scripts, const Device& device, Server& server)
     : desk_{desk}, scripts_{scripts}, device_{device}, server_{server} {
+    server.find_totp_with([this](const std::string& name) { return read_totp_of(desk_.machine, *desk_.config, name); });
+    if (!desk.config->server.client_config_dir.empty()) {
+        if (const auto file = desk.machine.read(used_codes_path(), std::nullopt)) codes_.load(file->content);
+    }
     const std::string& path = desk.config->server.pool_file;
     if (path.empty()) return;
     if (const auto file = desk.machine.read(path, std::nullopt)) {

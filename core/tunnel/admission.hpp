@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/server/one_time_codes.hpp"
 #include "core/server/server.hpp"
 #include "core/tunnel/scripts.hpp"
 
@@ -11,13 +12,13 @@ class Device;
 
 /// Owns the questions that a Server asks about each client, and answers them from files, or through Scripts from
 /// plugins, scripts and the management interface, at once or later:
-///   its tls-crypt-v2 key -> identity (tls-verify, the password) -> settings (ccd) -> client-connect -> routes
-///   (learn-address)
+///   its tls-crypt-v2 key -> identity (tls-verify, the password, a one-time code) -> settings (ccd) -> client-connect
+///   -> routes (learn-address)
 /// Only that client waits. What a script has set up is undone when the client leaves, even if it left while the script
 /// ran. It also keeps the ifconfig-pool-persist file in step with the pools.
 class Admission {
 public:
-    /// Reads the pool file, which need not exist yet.
+    /// Reads the pool file and that of used codes, which need not exist yet.
     Admission(Desk& desk, Scripts& scripts, const Device& device, Server& server);
 
     void handle(const server::Event& event);
@@ -50,6 +51,8 @@ private:
     void on(const server::Responded& news);
     void on(const server::Gone& news);
     void take_verdict(const ClientInfo& client, const ScriptResult& verdict, bool by_password);
+    /// False if it has refused the client.
+    bool spend_code(const server::CheckIdentity& question, UnixTime sent);
     void tell_management(ClientNotice::Kind kind, const Script& script, std::string detail = {});
     void tell_of_address(const ClientInfo& client, const Network& route);
 
@@ -73,6 +76,7 @@ private:
     static Refusal refusal_by(const ScriptResult& result) {
         return {.reason = result.problem, .is_our_fault = result.is_fault};
     }
+    [[nodiscard]] std::string used_codes_path() const;
     [[nodiscard]] bool has(Hook hook) const { return desk_.config->scripts.has(hook); }
     [[nodiscard]] Script script_for(Hook hook, const ClientInfo& client) const;
     [[nodiscard]] Script parting_script(const ClientInfo& client, const Traffic& traffic) const;
@@ -86,6 +90,7 @@ private:
     std::map<ClientId, std::string> login_outputs_;  ///< the directives that came with a verdict, until Connect
     std::set<ClientId> known_to_management_;
     std::map<std::string, ClientId> address_owners_;
+    OneTimeCodes codes_;
     std::string saved_pool_;
     Instant save_due_ = never;
     Instant shed_due_ = never;

@@ -1,5 +1,6 @@
 // Admission's questions about who a client is, and what it tells the management interface.
 
+#include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "core/tunnel/admission.hpp"
 
@@ -38,9 +39,12 @@ void Admission::on(const server::CheckClientKey& question) {
 void Admission::on(const server::CheckIdentity& question) {
     const ClientInfo& client = *question.client;
     const bool by_password = question.password.has_value();
-    if (!by_password && !has(Hook::tls_verify) && !has(Hook::tls_final)) {
-        return server_.answer_identity(client.id, std::nullopt, desk_.now);
-    }
+    // The code comes last, so that nobody who lacks the password can use up a user's tries.
+    const auto conclude = [this, question, by_password, sent = desk_.unix_now()](const ScriptResult& result) {
+        if (result.success && !result.pending && !spend_code(question, sent)) return;
+        take_verdict(*question.client, result, by_password);
+    };
+    if (!by_password && !has(Hook::tls_verify) && !has(Hook::tls_final)) return conclude({.success = true});
     Script script = script_for(Hook::tls_final, client);
     std::vector<Script> checks;
     if (has(Hook::tls_verify)) checks = certificate_checks(script, client.identity);
@@ -55,9 +59,26 @@ void Admission::on(const server::CheckIdentity& question) {
         if (desk_.config->scripts.management_judges) known_to_management_.insert(client.id);
     }
     checks.push_back(std::move(script));
-    scripts_.run(verdict_lane(client), checks, [this, who = question.client, by_password](const ScriptResult& result) {
-        take_verdict(*who, result, by_password);
-    });
+    scripts_.run(verdict_lane(client), checks, conclude);
+}
+
+bool Admission::spend_code(const server::CheckIdentity& question, UnixTime sent) {
+    if (!question.code) return true;
+    if (const auto refusal = codes_.check(question.client->totp.value(), *question.code, sent, desk_.now)) {
+        server_.refuse(question.client->id, *refusal, desk_.now);
+        return false;
+    }
+    desk_.apply({request::WriteFile{used_codes_path(), codes_.save(desk_.unix_now())}},
+                [](const input::HostDone& done) {
+                    if (!done.error) return;
+                    log::limited(log::Level::warning, "a restart would let this one-time code work again: {}",
+                                 done.error->what());
+                });
+    return true;
+}
+
+std::string Admission::used_codes_path() const {
+    return fmt::format("{}/{}", desk_.config->server.client_config_dir, used_codes_file);
 }
 
 void Admission::take_verdict(const ClientInfo& client, const ScriptResult& verdict, bool by_password) {

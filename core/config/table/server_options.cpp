@@ -200,6 +200,12 @@ void read_user_override(Use use) {
     use.draft.client.user = user;
 }
 
+void read_totp(Use use) {
+    use.draft.client.totp = crypto::TotpSecret::parse(join(use.line.args, " "));
+    if (use.draft.client.totp) return;
+    throw use.line.error("this is not a secret in base32", "give 16 or more of the letters and the digits 2 to 7");
+}
+
 constexpr Option client_file_table[] = {
     {"ifconfig-push", "ADDRESS PEER|NETMASK [ALIAS]", in_client_file,
      "This client's address. With `ALIAS` it is told that one, for `client-nat` to translate.", read_fixed_address},
@@ -214,6 +220,10 @@ constexpr Option client_file_table[] = {
     {"push-remove", "PREFIX", in_client_file, "Drop the pushed options that start with this text.", read_push_remove},
     {"override-username", "NAME", in_client_file,
      "Know the client by this user name from now on, in its tokens and in the status.", read_user_override},
+    {"totp", "SECRET...", in_client_file | is_extension,
+     "Demand a one-time code (RFC 6238) of this client, as its password. The secret is in base32, and may stand only "
+     "in client-config-dir.",
+     read_totp},
     {"disable", "", in_client_file, "Refuse this client.", [](Use use) { use.draft.client.disabled = true; }},
 };
 
