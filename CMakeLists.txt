@@ -8,6 +8,7 @@ option(VPN_WITH_IPSEC_MB "Use Intel IPsec-MB where it is installed" ON)
 option(VPN_WITH_ISAL "Repair loss, with ISA-L, where it is installed" ON)
 option(VPN_WITH_LZO "Use liblzo2, which is GPL, where it is installed" ON)
 option(VPN_WITH_PKCS11 "Use smartcards, through p11-kit, where it is installed" ON)
+option(VPN_WITH_QRENCODE "Draw QR codes, with libqrencode, where it is installed" ON)
 option(VPN_PORTABLE "Link all but the C library statically" OFF)
 set(VPN_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 

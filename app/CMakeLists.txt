@@ -14,6 +14,16 @@ target_link_libraries(vpn_app PUBLIC vpn_core vpn_platform nlohmann_json::nlohma
 # For ns_initparse. It is a part of the C library, whose private symbols it uses, so it stays shared in a portable build.
 target_link_libraries(vpn_app PRIVATE resolv ${CMAKE_DL_LIBS})
 
+if(VPN_WITH_QRENCODE)
+    find_path(QRENCODE_INCLUDE_DIR qrencode.h)
+    find_library(QRENCODE_LIBRARY qrencode)
+    if(QRENCODE_INCLUDE_DIR AND QRENCODE_LIBRARY)
+        set_source_files_properties(site/enrolment.cpp PROPERTIES COMPILE_DEFINITIONS VPN_HAVE_QRENCODE)
+        target_include_directories(vpn_app SYSTEM PRIVATE ${QRENCODE_INCLUDE_DIR})
+        target_link_libraries(vpn_app PRIVATE ${QRENCODE_LIBRARY})
+    endif()
+endif()
+
 add_executable(vpn main.cpp)
 target_link_libraries(vpn PRIVATE vpn_app)
 

@@ -3,7 +3,7 @@
 #   tests/portability.sh [CHECK...]      all by default; they need Debian, and some tests need root
 #
 #   oldest     what Ubuntu 22.04 has: GCC 11, CMake 3.22, OpenSSL 3.0.2, fmt 8 and Asio 1.18; needs micromamba
-#   latest     clang, without IPsec-MB, LZO or p11-kit, against conda-forge's OpenSSL, Asio, CLI11, fmt and ISA-L;
+#   latest     clang, without most optional libraries, against conda-forge's OpenSSL, Asio, CLI11, fmt and ISA-L;
 #              needs clang and micromamba
 #   aarch64    Debian's cross compiler, with the unit tests under qemu-user
 #   arm32      compiles for 32-bit ARM; needs clang
@@ -68,7 +68,7 @@ check_oldest() (
 check_latest() {
     from_conda "$work/conda" openssl asio cli11 fmt isa-l
     test_against "$work/conda" latest -DCMAKE_CXX_COMPILER=clang++ -DVPN_WITH_IPSEC_MB=OFF -DVPN_WITH_LZO=OFF \
-        -DVPN_WITH_PKCS11=OFF
+        -DVPN_WITH_PKCS11=OFF -DVPN_WITH_QRENCODE=OFF
 }
 
 # cross_build NAME ARCHITECTURE TRIPLET [CMAKE_ARGUMENT...]

@@ -133,7 +133,7 @@ private:
                                         [this] { run_client_add(site_, client_, client_days_, client_options_); });
         add_days(add, client_days_);
         add_client_options(add);
-        add_client_options(add_client_verb("set", "Change a client's group or subnets",
+        add_client_options(add_client_verb("set", "Change a client's group, subnets or one-time codes",
                                            [this] { run_client_set(site_, client_, client_options_); }));
         add_days(add_client_verb("renew", "Print a profile with new keys",
                                  [this] { run_client_renew(site_, client_, client_days_); }),
@@ -166,6 +166,9 @@ private:
                 ->add_option("--subnet", options.subnets, "A network behind it, as of a branch office; may be repeated")
                 ->allow_extra_args(false);
         command->add_flag("--no-subnets", options.no_subnets, "Route no network to it")->excludes(subnet);
+        CLI::Option* totp =
+            command->add_flag("--totp", options.totp, "Demand one-time codes, and show their new secret");
+        command->add_flag("--no-totp", options.no_totp, "Demand none")->excludes(totp);
     }
 
     CLI::App app_{"", "vpn"};

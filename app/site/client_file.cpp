@@ -23,6 +23,8 @@ bool take_kept_line(ClientFile& file, const Directive& line) {
         file.subnets.push_back(options::ipv4_network(line, 0));
     } else if (line.name == "iroute-ipv6") {
         file.subnets.push_back(line.ipv6_network(0, 128));
+    } else if (line.name == "totp") {
+        file.totp = std::string_view{join(line.args, "")};
     } else {
         return false;
     }
@@ -58,6 +60,7 @@ crypto::SecretText ClientFile::text() const {
     };
     if (!group.empty()) keep("config ", std::string{group_prefix} + group);
     for (const Network& subnet : subnets) keep("i", route_line(subnet));
+    if (!totp.empty()) keep("totp ", totp);
     return text.append(other_lines);
 }
 

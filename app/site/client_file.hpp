@@ -17,6 +17,7 @@ bool is_site_name(std::string_view name);
 struct ClientFile {
     std::string group;
     std::vector<Network> subnets;
+    crypto::SecretText totp;  ///< in base32
     crypto::SecretText other_lines;
 
     /// Throws ConfigError, naming `path`, for a marked line that is damaged.

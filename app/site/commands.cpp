@@ -9,6 +9,7 @@
 
 #include "app/ops/control_client.hpp"
 #include "app/site/create.hpp"
+#include "app/site/enrolment.hpp"
 #include "app/site/layout.hpp"
 #include "app/site/site.hpp"
 #include "core/base/format.hpp"
@@ -46,13 +47,15 @@ void print_profile(const crypto::SecretText& profile, const std::string& name) {
 }
 
 /// The site is unlocked before printing, so that a pager holds nobody up.
-void print_profile_after(const std::string& dir, const std::string& name, const std::function<void(Site&)>& change) {
-    const crypto::SecretText profile = [&] {
+crypto::SecretText print_profile_after(const std::string& dir, const std::string& name,
+                                       const std::function<void(Site&)>& change) {
+    crypto::SecretText profile = [&] {
         Site site{dir};
         change(site);
         return site.profile(name);
     }();
     print_profile(profile, name);
+    return profile;
 }
 
 struct ListedClient : SiteClient {
@@ -165,13 +168,19 @@ void run_init(const InitOptions& options) {
                     quote_word(site_path(options.dir, site_file::server_config))));
 }
 
-void run_client_add(const std::string& dir, const std::string& name, int days, const ClientOptions& options) {
-    print_profile_after(dir, name, [&](Site& site) {
+void run_client_add(const std::string& dir, const std::string& name, int days, ClientOptions options) {
+    crypto::SecretText secret;
+    const crypto::SecretText profile = print_profile_after(dir, name, [&](Site& site) {
+        // A revoked name stays enrolled, but its secret may have been lost with its keys.
+        require_site_name("client", name);
+        options.totp = options.totp || (!options.no_totp && !site.client_file(name).totp.empty());
         site.add_client(name, days, options, platform::unix_now());
+        secret = site.client_file(name).totp;
         if (const std::string group = site.client_file(name).group; !group.empty() && !options.group)
             log::info("{} is in the group {}, as before", name, group);
         explain_branch(site, name);
     });
+    if (options.totp) show_enrolment(name, secret, profile);
 }
 
 void run_client_set(const std::string& dir, const std::string& name, const ClientOptions& options) {
@@ -180,6 +189,8 @@ void run_client_set(const std::string& dir, const std::string& name, const Clien
     Site site{dir};
     site.change_client(name, options);
     if (!options.subnets.empty()) explain_branch(site, name);
+    if (options.totp) show_enrolment(name, site.client_file(name).totp, site.profile(name));
+    if (options.totp || options.no_totp) log::info("'vpn client show {}' prints the profile that goes with it", name);
     print_site_output(fmt::format("Changed {}. Run 'vpn reload' to put that in force.\n", name));
 }
 

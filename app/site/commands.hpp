@@ -33,6 +33,8 @@ struct ClientOptions {
     bool no_group = false;             ///< --no-group
     std::vector<std::string> subnets;  ///< --subnet CIDR, in place of all earlier ones
     bool no_subnets = false;           ///< --no-subnets
+    bool totp = false;                 ///< --totp: a new secret
+    bool no_totp = false;              ///< --no-totp
 
     friend bool operator==(const ClientOptions&, const ClientOptions&) = default;
 };
@@ -40,7 +42,7 @@ struct ClientOptions {
 void run_client_set(const std::string& dir, const std::string& name, const ClientOptions& options);
 
 /// vpn client add|renew NAME [--dir DIR] [--days N]. Both print the profile.
-void run_client_add(const std::string& dir, const std::string& name, int days, const ClientOptions& options);
+void run_client_add(const std::string& dir, const std::string& name, int days, ClientOptions options);
 void run_client_renew(const std::string& dir, const std::string& name, int days);
 /// vpn client show NAME [--dir DIR]. Prints the profile again.
 void run_client_show(const std::string& dir, const std::string& name);

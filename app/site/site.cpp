@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "app/site/enrolment.hpp"
 #include "app/site/layout.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
@@ -143,6 +144,7 @@ crypto::SecretText Site::profile(const std::string& name) const {
     require_unrevoked(name);
     crypto::SecretText text{fmt::format("# The profile of {}. It holds private keys: keep it secret.\n", name)};
     text.append(trim(read(site_file::client_config).content)).append("\n");
+    if (const ClientFile file = client_file(name); !file.totp.empty() || has_own_totp(file)) text.append(code_request);
     const auto add_inline = [&](std::string_view tag, const crypto::InputFile& file, std::string_view label) {
         text.append(fmt::format("<{}>\n", tag))
             .append(pem_blocks(file, label).front())

@@ -1,5 +1,6 @@
-// The part of a Site that keeps clients' groups and subnets.
+// The part of a Site that keeps clients' groups, subnets and secrets.
 
+#include "app/site/enrolment.hpp"
 #include "app/site/layout.hpp"
 #include "app/site/networks.hpp"
 #include "app/site/site.hpp"
@@ -7,6 +8,7 @@
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/tokenisers.hpp"
+#include "crypto/totp.hpp"
 #include "platform/files.hpp"
 
 namespace vpn::app {
@@ -23,6 +25,12 @@ ClientFile changed_client_file(ClientFile file, const ClientOptions& options) {
         file.subnets.push_back(network_flag("--subnet", text));
         refuse_reserved("--subnet", file.subnets.back());
     }
+    if (!options.totp && !options.no_totp) return file;
+    if (has_own_totp(file)) {
+        throw ConfigError{options.totp ? "--totp" : "--no-totp", "the client's file in ccd has a totp line of your own",
+                          "remove that first"};
+    }
+    file.totp = options.totp ? crypto::TotpSecret::generate() : "";
     return file;
 }
 
