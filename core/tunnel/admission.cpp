@@ -26,7 +26,7 @@ std::string handshake_lane(const ClientInfo& client) {
 /// The server's, then the client's file in client-config-dir or DEFAULT, then what client-connect wrote. Nothing if
 /// ccd-exclusive is set and it has no file. Throws Error if a file is unreadable or wrong.
 std::optional<ClientSettings> read_client_settings(Machine& machine, const Config& config, const std::string& name,
-                                                   std::string_view connect_output, bool is_for_login = false) {
+                                                   std::string_view connect_output, bool logs_notes = true) {
     const std::string& folder = config.server.client_config_dir;
     ClientSettings settings = default_client_settings(config);
     // For what the helper does not read we need the right ourselves, as OpenVPN does.
@@ -40,7 +40,7 @@ std::optional<ClientSettings> read_client_settings(Machine& machine, const Confi
     };
     const auto apply = [&](std::string_view text, std::string_view source) {
         settings = apply_client_settings(config, settings, text, source, read_included);
-        if (is_for_login) return;  // it is read again afterwards
+        if (!logs_notes) return;
         for (const std::string& note : settings.notes) log::limited(log::Level::info, "{}", note);
     };
     const auto apply_file = [&](std::string file_name) {
@@ -53,8 +53,7 @@ std::optional<ClientSettings> read_client_settings(Machine& machine, const Confi
     };
     if (!folder.empty() && !apply_file(name)) {
         if (config.server.require_client_config) return std::nullopt;
-        // If the whole folder has gone, this throws: nobody could tell who must give a code.
-        if (!apply_file("DEFAULT") && is_for_login) machine.list(folder);
+        apply_file("DEFAULT");
     }
     if (connect_output.empty()) return settings;
     const std::optional<crypto::TotpSecret> on_file = settings.totp;
@@ -66,7 +65,7 @@ std::optional<ClientSettings> read_client_settings(Machine& machine, const Confi
 
 std::optional<crypto::TotpSecret> read_totp_of(Machine& machine, const Config& config, const std::string& name) {
     if (config.server.client_config_dir.empty()) return std::nullopt;
-    const std::optional<ClientSettings> settings = read_client_settings(machine, config, name, {}, true);
+    const std::optional<ClientSettings> settings = read_client_settings(machine, config, name, {}, false);
     return settings ? settings->totp : std::nullopt;
 }
 

@@ -58,7 +58,7 @@ def test_every_cipher_that_is_shown_is_accepted(host):
     ("--genkey secret new --dev tun", "does not go with --genkey"),
     ("--genkey tls-crypt-v2-client new", "add --tls-crypt-v2"),
     ("--rmtun", "add --dev"),
-    ("client remove bob", "use one of add, renew, show, revoke, list"),
+    ("client remove bob", "use one of add, set, renew, show, revoke, list"),
     ("client", "a command must follow"),
     ("client add bob --days 0x10", "not a whole number"),
     ("exec --secret key --check -- true", "vpn --check"),
