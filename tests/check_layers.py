@@ -16,7 +16,7 @@ MAY_INCLUDE = {
 }
 
 # A folder of app/ may include only itself and those before it.
-APP_FOLDERS = ("engine", "names", "ops", "plugins", "tunnel", "exec", "site", "bench", "cli")
+APP_FOLDERS = ("engine", "names", "ops", "plugins", "tunnel", "doctor", "exec", "site", "bench", "cli")
 
 # Outside headers, and the only folders that may include them.
 CONFINED = {

@@ -29,6 +29,7 @@ Usage: vpn [FILE.ovpn] [--DIRECTIVE ARGUMENT...]...    as for OpenVPN; as root
 
 Commands, each with its own --help:
   vpn status | down | reload | kick    see and control running tunnels
+  vpn doctor [NAME|FILE]               why is it slow, or not connecting?
   vpn exec FLAGS -- COMMAND            run one command behind a tunnel
   vpn init | client | server           make and manage a site's certificates
   vpn bench                            measure this machine

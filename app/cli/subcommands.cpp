@@ -5,6 +5,7 @@
 
 #include "app/bench/bench.hpp"
 #include "app/cli/actions.hpp"
+#include "app/doctor/doctor.hpp"
 #include "app/exec/exec.hpp"
 #include "app/ops/commands.hpp"
 #include "app/site/commands.hpp"
@@ -64,6 +65,11 @@ private:
         status->add_option("TUNNEL", tunnel_, "Show only this one");
         status->add_flag("--json", json_, "Print JSON");
         status->callback([this] { run_status({tunnel_, json_}); });
+
+        CLI::App* doctor = app_.add_subcommand("doctor", "Find out why a tunnel is slow or does not connect");
+        doctor->add_option("NAME", tunnel_, "A running tunnel, or a profile's file; needed unless just one runs");
+        doctor->add_flag("--json", json_, "Print JSON");
+        doctor->callback([this] { exit_status_ = run_doctor(tunnel_, json_); });
 
         CLI::App* down = app_.add_subcommand("down", "Stop a tunnel, or lift a kill switch that a crash left");
         down->add_option("TUNNEL", tunnel_, which);
@@ -204,7 +210,7 @@ int run_exec_subcommand(const std::vector<std::string>& arguments) {
 
 const std::vector<std::string>& subcommand_names() {
     static const std::vector<std::string> names{"status", "down",   "reload", "kick", "init",
-                                                "client", "server", "bench",  "exec"};
+                                                "client", "server", "bench",  "exec", "doctor"};
     return names;
 }
 

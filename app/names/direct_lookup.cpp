@@ -12,16 +12,6 @@ ns_type address_record_type(Family family) {
     return family == Family::v4 ? ns_t_a : ns_t_aaaa;
 }
 
-/// Nothing if DNS cannot carry the name.
-std::optional<Buffer> make_address_query(const std::string& name, Family family) {
-    Buffer query(NS_PACKETSZ);
-    const int size = ::res_mkquery(ns_o_query, name.c_str(), ns_c_in, address_record_type(family), nullptr, 0, nullptr,
-                                   query.data(), NS_PACKETSZ);
-    if (size < 0 || name.empty() || name.find('\0') != std::string::npos) return std::nullopt;
-    query.resize(static_cast<std::size_t>(size));
-    return query;
-}
-
 /// Whose records they are is not checked: the server has followed any aliases, and could as well lie about those.
 std::vector<IpAddress> addresses_in_answer(Bytes answer, Family family) {
     ns_msg message{};
@@ -40,6 +30,15 @@ std::vector<IpAddress> addresses_in_answer(Bytes answer, Family family) {
 }
 
 }  // namespace
+
+std::optional<Buffer> make_address_query(const std::string& name, Family family) {
+    Buffer query(NS_PACKETSZ);
+    const int size = ::res_mkquery(ns_o_query, name.c_str(), ns_c_in, address_record_type(family), nullptr, 0, nullptr,
+                                   query.data(), NS_PACKETSZ);
+    if (size < 0 || name.empty() || name.find('\0') != std::string::npos) return std::nullopt;
+    query.resize(static_cast<std::size_t>(size));
+    return query;
+}
 
 DirectLookup::DirectLookup(asio::io_context& io, const std::string& name, std::vector<Endpoint> servers,
                            std::function<platform::Fd(Family)> open_socket,

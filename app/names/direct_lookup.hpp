@@ -6,6 +6,9 @@
 
 namespace vpn::app {
 
+/// Nothing if DNS cannot carry the name.
+std::optional<Buffer> make_address_query(const std::string& name, Family family);
+
 /// Finds the VPN server's addresses during an outage, when the host's own resolver leads into the dead tunnel.
 /// The name is asked as it is written: there is no search list and no hosts file.
 class DirectLookup {

@@ -37,16 +37,6 @@ Tunnels tunnels_meant(const FoundTunnels& found, const std::string& name) {
     return chosen;
 }
 
-/// Those that are on with no tunnel to lift them, and that go by `name` if that is given.
-std::vector<std::string> left_kill_switches(const Tunnels& running, const std::string& name) {
-    std::vector<std::string> left = platform::engaged_kill_switches();
-    std::erase_if(left, [&](const std::string& owner) {
-        return (!name.empty() && !means_tunnel(name, owner)) ||
-               std::ranges::find(running, owner, &RunningTunnel::name) != running.end();
-    });
-    return left;
-}
-
 std::string_view hint_about_other_users() {
     return ::geteuid() == 0 ? "" : "use sudo to reach those that root started";
 }
@@ -66,12 +56,25 @@ const RunningTunnel& only_tunnel(const Tunnels& tunnels, const std::string& name
                 "choose one by its name, device or pid", ExitCode::bad_config};
 }
 
+}  // namespace
+
+std::vector<std::string> left_kill_switches(const Tunnels& running, const std::string& name) {
+    std::vector<std::string> left = platform::engaged_kill_switches();
+    std::erase_if(left, [&](const std::string& owner) {
+        return (!name.empty() && !means_tunnel(name, owner)) ||
+               std::ranges::find(running, owner, &RunningTunnel::name) != running.end();
+    });
+    return left;
+}
+
 std::string ask_running_tunnel(const RunningTunnel& tunnel, std::string_view request) {
     if (std::optional<std::string> answer = tunnel.ask(request)) return std::move(*answer);
     throw Error{fmt::format("the tunnel '{}' has just stopped", tunnel.name), "see its log"};
 }
 
-}  // namespace
+RunningTunnel tunnel_meant(const FoundTunnels& found, const std::string& name) {
+    return only_tunnel(tunnels_meant(found, name), name);
+}
 
 void run_status(const StatusOptions& options) {
     const FoundTunnels found = find_tunnels();
@@ -122,8 +125,7 @@ void run_kick(const std::string& client, const std::string& tunnel) {
 }
 
 void run_reload(const std::string& tunnel) {
-    const Tunnels chosen = tunnels_meant(find_tunnels(), tunnel);
-    const RunningTunnel& target = only_tunnel(chosen, tunnel);
+    const RunningTunnel target = tunnel_meant(find_tunnels(), tunnel);
     ask_running_tunnel(target, "reload");
     print_tunnel_text(fmt::format("reloaded {}", target.name));
 }

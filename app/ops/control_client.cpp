@@ -17,11 +17,6 @@ namespace {
 constexpr std::string_view control_socket_suffix = ".sock";
 constexpr std::size_t longest_control_reply = std::size_t{256} << 20;
 
-/// Stopping and reloading may run scripts. `identify` must not keep one stuck tunnel from hiding the others for long.
-Seconds patience_for_request(std::string_view request) {
-    return request == "identify" ? 10s : 120s;
-}
-
 /// Everything up to the hang-up.
 std::string read_control_reply(const platform::Fd& socket, const std::string& pid) {
     std::string reply;
@@ -39,8 +34,8 @@ std::string read_control_reply(const platform::Fd& socket, const std::string& pi
     return reply;
 }
 
-std::optional<RunningTunnel> identify_tunnel(RunningTunnel tunnel) {
-    const std::optional<std::string> answer = tunnel.ask("identify");
+std::optional<RunningTunnel> identify_tunnel(RunningTunnel tunnel, Seconds patience) {
+    const std::optional<std::string> answer = tunnel.ask("identify", patience);
     if (!answer) return std::nullopt;
     std::string_view rest = *answer;
     for (std::string* field : {&tunnel.name, &tunnel.device, &tunnel.role, &tunnel.pid}) {
@@ -53,11 +48,11 @@ std::optional<RunningTunnel> identify_tunnel(RunningTunnel tunnel) {
 
 }  // namespace
 
-std::optional<std::string> RunningTunnel::ask(std::string_view request) const {
+std::optional<std::string> RunningTunnel::ask(std::string_view request, Seconds patience) const {
     const platform::Fd socket = open_unix_socket(SOCK_STREAM);
-    const timeval patience{static_cast<time_t>(patience_for_request(request).count())};
+    const timeval limit{static_cast<time_t>(patience.count())};
     for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-        ::setsockopt(socket.get(), SOL_SOCKET, option, &patience, sizeof patience);
+        ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
     }
     if (!connect_unix(socket.get(), socket_path)) {
         if (errno != ECONNREFUSED && errno != ENOENT) throw platform::os_error("connect to " + socket_path);
@@ -84,7 +79,7 @@ std::string own_control_socket() {
     return fmt::format("{}/{}{}", platform::runtime_directory(), ::getpid(), control_socket_suffix);
 }
 
-FoundTunnels find_tunnels() {
+FoundTunnels find_tunnels(Seconds patience) {
     FoundTunnels found;
     for (const std::string& folder : platform::find_runtime_directories()) {
         for (const std::string& file : platform::list_directory(folder)) {
@@ -92,7 +87,7 @@ FoundTunnels find_tunnels() {
             try {
                 const std::string pid = file.substr(0, file.size() - control_socket_suffix.size());
                 const std::string path = fmt::format("{}/{}", folder, file);
-                if (auto tunnel = identify_tunnel({.socket_path = path, .pid = pid}))
+                if (auto tunnel = identify_tunnel({.socket_path = path, .pid = pid}, patience))
                     found.running.push_back(std::move(*tunnel));
             } catch (const Error& error) {
                 found.unanswered = error;

@@ -22,8 +22,8 @@ struct RunningTunnel {
     }
 
     /// Sends one of ControlDialogue's requests, and returns the answer once the tunnel has hung up; nothing if the
-    /// tunnel has gone. Throws the tunnel's refusal as an Error.
-    [[nodiscard]] std::optional<std::string> ask(std::string_view request) const;
+    /// tunnel has gone. Throws the tunnel's refusal as an Error. Stopping and reloading may run scripts.
+    [[nodiscard]] std::optional<std::string> ask(std::string_view request, Seconds patience = 120s) const;
 };
 
 /// Named for the pid, so that no two tunnels collide, whatever they are called.
@@ -39,7 +39,7 @@ struct FoundTunnels {
     }
 };
 
-/// Removes the sockets that killed tunnels have left.
-FoundTunnels find_tunnels();
+/// Removes the sockets that killed tunnels have left. One that is stuck must not hide the others for long.
+FoundTunnels find_tunnels(Seconds patience = 10s);
 
 }  // namespace vpn::app

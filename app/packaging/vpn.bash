@@ -27,7 +27,7 @@ _vpn_candidates() {
     esac
     if [[ $current != -* ]]; then
         case $COMP_CWORD:$previous in
-        1:*) echo status down reload kick exec init client server bench ;;
+        1:*) echo status doctor down reload kick exec init client server bench ;;
         2:client) echo add list show renew revoke ;;
         2:server) echo renew ;;
         *:--dir | *:--days | *:--group | *:--subnet) ;;
@@ -43,7 +43,9 @@ _vpn_candidates() {
     fi
     case ${command[0]} in
     client | server) command+=("${COMP_WORDS[2]}") ;&
-    status | down | reload | kick | init | bench) "$program" "${command[@]}" --help | grep -o -e '--[a-z][a-z-]*' ;;
+    status | doctor | down | reload | kick | init | bench)
+        "$program" "${command[@]}" --help | grep -o -e '--[a-z][a-z-]*'
+        ;;
     *) "$program" --help flags ;;
     esac
 }

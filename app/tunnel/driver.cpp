@@ -19,6 +19,7 @@
 #include "app/tunnel/resolver.hpp"
 #include "app/tunnel/terminal.hpp"
 #include "core/base/events.hpp"
+#include "core/doctor/subject.hpp"
 #include "core/server/server.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
@@ -118,6 +119,14 @@ public:
         report.name = name_;
         report.pid = machine_.pid;
         return report;
+    }
+    [[nodiscard]] std::string examine() const override {
+        doctor::Subject subject = tunnel_.value().examine(report(true), unix_now());
+        if (host_.keeps_device_apart()) subject.device.clear();
+        return subject.serialize();
+    }
+    void check_path() override {
+        if (!is_restarting_) feed(input::CheckPath{});
     }
     void reload() override {
         const Config* before = &tunnel_.value().config();

@@ -23,17 +23,6 @@ constexpr Duration first_push_request_delay = 1s;
 constexpr Duration push_request_interval = 5s;
 constexpr Duration doubt_test_interval = 1s;
 
-Session::Setup client_setup(const Peering::Wiring& wiring, const Config& config, const Path& path, Instant now) {
-    const WrapKeys& keys = wiring.keys.wrapping(config.link);
-    return {.path = path,
-            .local_id = random_session_id(),
-            .tls = wiring.keys.tls,
-            .wrapping = Wrapping::configured(keys, config.data.digest),
-            .wrapped_client_key = keys.wrapped_client_key,
-            .last_sent = {keys.wrapped_client_key.empty() ? 0 : ReplayId::resend_offer,
-                          static_cast<std::uint32_t>(unix_time_at(now, wiring.unix_time_at_boot))}};
-}
-
 bool is_token_option(const std::string& option) {
     return pushed_option_name(option).starts_with("auth-token");
 }
@@ -44,6 +33,17 @@ void log_push_remarks(const Config& with_push) {
 }
 
 }  // namespace
+
+Session::Setup client_setup(const Peering::Wiring& wiring, const Config& config, const Path& path, Instant now) {
+    const WrapKeys& keys = wiring.keys.wrapping(config.link);
+    return {.path = path,
+            .local_id = random_session_id(),
+            .tls = wiring.keys.tls,
+            .wrapping = Wrapping::configured(keys, config.data.digest),
+            .wrapped_client_key = keys.wrapped_client_key,
+            .last_sent = {keys.wrapped_client_key.empty() ? 0 : ReplayId::resend_offer,
+                          static_cast<std::uint32_t>(unix_time_at(now, wiring.unix_time_at_boot))}};
+}
 
 ClientSession::Keyed::Keyed(Session& session, std::shared_ptr<Peer> added, std::shared_ptr<const Config> in_force,
                             const Terms& terms, Transmitter& transmitter, Instant now)

@@ -10,6 +10,8 @@
 
 namespace vpn {
 
+Session::Setup client_setup(const Peering::Wiring& wiring, const Config& config, const Path& path, Instant now);
+
 /// One session with a TLS server, from the first packet to its end. After each call, call advance().
 class ClientSession {
 public:
@@ -39,6 +41,7 @@ public:
     [[nodiscard]] const Config& config() const { return own_; }
     [[nodiscard]] Instant started() const { return started_; }
     [[nodiscard]] bool answered() const { return session_.remote_id().has_value(); }
+    [[nodiscard]] std::optional<UnixTime> peer_time() const { return session_.peer_time(); }
     /// The server knows who we are, so it may have dropped our earlier session.
     [[nodiscard]] bool committed() const { return server_ && (session_.key_id() != 0 || session_.key_message_sent()); }
     /// Since then it has acknowledged nothing for long. The handshake waits on, within `hand-window`.

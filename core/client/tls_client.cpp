@@ -58,7 +58,12 @@ bool TlsClient::is_invitation(const Path& path, Bytes packet, Instant now) const
 
 void TlsClient::handle_packet(const Path& path, Bytes packet, Instant now) {
     const auto offer_to = [&](const Slot& slot) { return slot && slot->handle_packet(path, packet, now); };
-    if (offer_to(active_) || offer_to(delayed_) || offer_to(attempt_)) return advance(now);
+    const bool awaits_server = attempt_ && !attempt_->answered() && wiring_.config.role == Role::client;
+    if (offer_to(active_) || offer_to(delayed_) || offer_to(attempt_)) {
+        if (const auto time = awaits_server ? attempt_->peer_time() : std::nullopt)
+            server_time_at_boot_ = *time - whole_seconds(now.time_since_epoch());
+        return advance(now);
+    }
     if (is_invitation(path, packet, now)) {
         start_attempt(path, entry_, now);
         offer_to(attempt_);

@@ -29,6 +29,7 @@ public:
     std::optional<peering::Event> poll_event() override { return events_.pop(); }
     [[nodiscard]] Instant next_timeout() const override;
     [[nodiscard]] const Peer* peer() const override { return active_ ? active_->peer().get() : nullptr; }
+    [[nodiscard]] std::optional<UnixTime> server_time_at_boot() const override { return server_time_at_boot_; }
 
 private:
     using Slot = std::unique_ptr<ClientSession>;
@@ -55,6 +56,7 @@ private:
     bool stall_reported_ = false;
     Instant last_displaced_ = never;
     Throttle explanations_;
+    std::optional<UnixTime> server_time_at_boot_;
 };
 
 }  // namespace vpn

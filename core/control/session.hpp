@@ -100,6 +100,10 @@ public:
 
     [[nodiscard]] const Path& path() const { return path_; }
     [[nodiscard]] const std::optional<SessionId>& remote_id() const { return remote_id_; }
+    /// What the peer's clock read when it began the session. Only wrapped packets tell.
+    [[nodiscard]] std::optional<UnixTime> peer_time() const {
+        return stream_.peer_time() == 0 ? std::nullopt : std::optional<UnixTime>{stream_.peer_time()};
+    }
     [[nodiscard]] KeyId key_id() const { return key_->id; }
     [[nodiscard]] bool key_accepted() const { return key_->accepted; }
     [[nodiscard]] bool key_message_sent() const { return key_->local.has_value(); }

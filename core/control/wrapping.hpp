@@ -59,6 +59,7 @@ public:
 
     [[nodiscard]] const Wrapping& wrapping() const { return *wrapping_; }
     [[nodiscard]] std::uint32_t time() const { return last_sent_.time; }
+    [[nodiscard]] std::uint32_t peer_time() const { return received_.time(); }
 
 private:
     std::shared_ptr<Wrapping> wrapping_;

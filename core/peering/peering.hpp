@@ -169,6 +169,8 @@ public:
 
     /// The one peer, for statistics; null while there is none, and on a server of many.
     [[nodiscard]] virtual const Peer* peer() const = 0;
+    /// The wall clock at Instant{} of the server that last answered, if it has told.
+    [[nodiscard]] virtual std::optional<UnixTime> server_time_at_boot() const { return std::nullopt; }
 };
 
 }  // namespace vpn

@@ -42,6 +42,11 @@ std::string ControlDialogue::answer(std::string_view request) {
     }
     if (request == "summary") return format_summary(process_.report(true), process_.unix_now());
     if (request == "json") return tunnel_json(process_.report(true), process_.unix_now());
+    if (request == "examine") return process_.examine();
+    if (request == "check-path") {
+        process_.check_path();
+        return {};
+    }
     if (request == "down") {
         process_.signal(Signal::term);
         return {};

@@ -97,6 +97,10 @@ public:
 
     /// Leaves `clients` empty unless asked, as the list may be long.
     [[nodiscard]] virtual TunnelReport report(bool with_clients) const = 0;
+    /// A doctor::Subject, serialized.
+    [[nodiscard]] virtual std::string examine() const { return {}; }
+    /// Asks the one peer for an answer, which examine() then tells of.
+    virtual void check_path() {}
     /// Applies the configuration as it now is on disk. Throws Error, and changes nothing, if that is bad.
     virtual void reload() = 0;
     /// Reads the CRLs now, and drops whom they revoke. Throws Error if `path` is its CRL, and is unusable.
@@ -122,7 +126,7 @@ std::size_t kick_clients(ControlledProcess& tunnel, std::string_view name_or_add
 
 /// The tunnel's end of the control socket. A caller sends one line:
 ///
-///     identify | summary | json | down | reload | kick NAME
+///     identify | summary | json | examine | check-path | down | reload | kick NAME
 ///
 /// The reply is a line "CODE SIZE" and then that many bytes. CODE is an exit code; unless it is 0 the bytes are the
 /// message. `identify` gives the name, device, role and pid, a line each. After `down` the socket closes when the

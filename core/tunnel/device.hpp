@@ -40,6 +40,7 @@ public:
     /// The routes are in, and every script has ended.
     [[nodiscard]] bool is_ready() const { return is_routed_ && !waiting_ && !is_stale_; }
     [[nodiscard]] const std::string& name() const { return name_; }
+    [[nodiscard]] const std::optional<DevicePlan>& plan() const { return plan_; }
     /// Fills in the name, addresses, MTU and DNS. The routes may be very many.
     void describe(TunnelReport& report, bool with_routes) const;
     /// What every script is told: dev, ifconfig_*, foreign_option_N, config, daemon_pid, remote_N and so on.

@@ -207,18 +207,6 @@ void plan_dns(DevicePlan& plan, const DnsConfig& dns) {
     offer(dns.from_dhcp_options);
 }
 
-/// All that lies on the far side of the device.
-std::vector<Network> tunnel_networks(const DevicePlan& plan) {
-    std::vector<Network> networks;
-    for (const InterfaceAddress& address : plan.addresses) {
-        networks.push_back(address.peer ? Network::host(*address.peer) : address.local.base());
-    }
-    for (const Route& route : plan.routes.routes) {
-        if (route.via == Route::Via::tunnel) networks.push_back(route.destination);
-    }
-    return networks;
-}
-
 Environment describe_circumstances(const Config& config, const RouteFacts& facts) {
     Environment out;
     // The helper adds those of our own configuration, but has not seen what the server pushed with setenv-safe.
@@ -244,6 +232,17 @@ Environment describe_peer(const DevicePeer& peer) {
 }
 
 }  // namespace
+
+std::vector<Network> tunnel_networks(const DevicePlan& plan) {
+    std::vector<Network> networks;
+    for (const InterfaceAddress& address : plan.addresses) {
+        networks.push_back(address.peer ? Network::host(*address.peer) : address.local.base());
+    }
+    for (const Route& route : plan.routes.routes) {
+        if (route.via == Route::Via::tunnel) networks.push_back(route.destination);
+    }
+    return networks;
+}
 
 DevicePlan plan_device(const Config& config, const DevicePeer& peer, const RouteFacts& facts) {
     const DeviceConfig& device = config.device;

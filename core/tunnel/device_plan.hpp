@@ -49,5 +49,7 @@ struct DevicePlan {
 
 /// A route to or by an address that is not known, such as `remote_host` before there is one, is left out.
 DevicePlan plan_device(const Config& config, const DevicePeer& peer, const RouteFacts& facts);
+/// All that lies on the far side of the device.
+std::vector<Network> tunnel_networks(const DevicePlan& plan);
 
 }  // namespace vpn

@@ -20,7 +20,8 @@ constexpr Seconds default_proxy_time_limit{20};
 constexpr Duration silence_before_advice = 3s;
 constexpr std::size_t max_remembered_complaints = 64;
 
-/// A peer answers nobody who lacks its key, so that looks just like a firewall.
+}  // namespace
+
 std::string_view key_advice(const Config& config, std::size_t entry) {
     const WrappingConfig& wrapping = config.tls.wrappings.at(config.connections.at(entry).link.wrapping);
     if (config.mode == Mode::psk) return "that both ends have the same key (a different key gets no answer)";
@@ -31,8 +32,6 @@ std::string_view key_advice(const Config& config, std::size_t entry) {
     if (wrapping.tls_crypt || wrapping.tls_crypt_v2) return "that the tls-crypt key is the one that the server expects";
     return "whether the server wants a tls-auth or tls-crypt key";
 }
-
-}  // namespace
 
 Dial::Dial(Desk& desk, AddressBook& book, Logins& logins, Device& device)
     : desk_{desk},

@@ -10,6 +10,9 @@ namespace vpn {
 class Device;
 class Logins;
 
+/// What else to check: a peer answers nobody who lacks its key, so that looks just like a firewall.
+std::string_view key_advice(const Config& config, std::size_t entry);
+
 /// Decides where and when to dial, and is the only record of an attempt. A round tries every address of every remote:
 ///   pause -> ask a front end -> resolve -> open a link -> wait for an answer -> connected, or the next address
 /// Rounds are spaced by a growing pause, which a change of network cuts short. An attempt that hears nothing goes on

@@ -72,6 +72,7 @@ struct Reloaded { std::variant<Config, Error> config; };  ///< answers Reread
 struct Fault { Error error; bool host_lost = false; };
 struct Kick { std::uint64_t client; bool halt; };
 struct ForgetPasswords {};
+struct CheckPath {};
 // These two are answered by an Outcome.
 struct ReloadOrder {};
 struct CheckRevocations { std::string path; };
@@ -80,7 +81,7 @@ struct CheckRevocations { std::string path; };
 using Input =
     std::variant<Start, Timeout, Packet, Notice, Accepted, LinkUp, LinkFailed, LinkDown, PortClosed, Resolved, HostDone,
                  ScriptDone, Answer, NetworkChanged, DeviceLost, Signal, Reloaded, Fault, Kick, ReloadOrder,
-                 CheckRevocations, NamesServed, ForgetPasswords, DialAnswer, PluginsOpened, KeyUsed>;
+                 CheckRevocations, NamesServed, ForgetPasswords, DialAnswer, PluginsOpened, KeyUsed, CheckPath>;
 
 }  // namespace input
 

@@ -1,6 +1,7 @@
 #include "core/tunnel/tunnel.hpp"
 
 #include "core/base/log.hpp"
+#include "core/doctor/subject.hpp"
 #include "core/tunnel/tunnel_parts.hpp"
 #include "crypto/tls/context.hpp"
 
@@ -333,6 +334,20 @@ TunnelReport Tunnel::report(bool with_clients, Instant now) const {
         report.path_mtu = peer->path_mtu(now);
     }
     return report;
+}
+
+doctor::Subject Tunnel::examine(const TunnelReport& report, UnixTime now) const {
+    const Parts& parts = *parts_;
+    doctor::Subject subject;
+    subject.take(parts.connection_ ? *parts.connection_->terms.config : config(),
+                 parts.device_.plan().value_or(DevicePlan{}));
+    subject.take(report, now);
+    subject.is_path_checked = parts.peering_ && parts.peering_->is_path_checked();
+    if (const auto& keys = parts.desk_.memory.keys; keys && config().mode == Mode::tls)
+        subject.certificate_warnings = keys->tls->warnings(now);
+    if (const auto theirs = parts.peering_ ? parts.peering_->server_time_at_boot() : std::nullopt)
+        subject.peer_clock_lead = *theirs - parts.desk_.machine.unix_time({});
+    return subject;
 }
 
 }  // namespace vpn

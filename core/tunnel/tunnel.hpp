@@ -8,6 +8,9 @@
 namespace vpn {
 
 class Server;
+namespace doctor {
+struct Subject;
+}
 
 /// One run of one configuration, in any role, without I/O. A driver gives it inputs and the time, carries out the
 /// effects that it gives back, and keeps one timer; whatever can take time comes back as an input. So the simulator and
@@ -40,6 +43,8 @@ public:
 
     /// Without what only the driver knows: name, pid, offloads and the drops outside the protocol.
     [[nodiscard]] TunnelReport report(bool with_clients, Instant now) const;
+    /// For `vpn doctor`, given the driver's whole report.
+    [[nodiscard]] doctor::Subject examine(const TunnelReport& report, UnixTime now) const;
     [[nodiscard]] const Config& config() const;
     /// Whether a TCP listener should read what this caller sends. Poll for effects afterwards.
     bool admits(std::size_t listener, const Endpoint& caller);

@@ -90,6 +90,9 @@ private:
         logins_.forget();
         signer_.log_out();
     }
+    void on(const input::CheckPath&) {
+        if (is_active()) peering_->check_path(now());
+    }
     void on(const DialAnswer& answer) {
         if (dial_) dial_->handle(answer);
     }

@@ -24,10 +24,6 @@ const char* forwarding_switch(Family family) {
     return family == Family::v4 ? ipv4_forwarding : ipv6_forwarding;
 }
 
-const char* forwarding_sysctl(Family family) {
-    return family == Family::v4 ? "net.ipv4.ip_forward=1" : "net.ipv6.conf.all.forwarding=1";
-}
-
 /// Sets errno if not. Only trying takes capabilities into account.
 bool can_switch_forwarding(Family family) {
     return static_cast<bool>(Fd{::open(forwarding_switch(family), O_WRONLY | O_CLOEXEC)});
@@ -69,6 +65,17 @@ void enable_ipv6_forwarding(Journal& journal) {
 
 }  // namespace
 
+const char* forwarding_sysctl(Family family) {
+    return family == Family::v4 ? "net.ipv4.ip_forward=1" : "net.ipv6.conf.all.forwarding=1";
+}
+
+bool forwards_from(const std::string& device, Family family) {
+    const std::string own = family == Family::v4 ? fmt::format("{}/{}/forwarding", ipv4_interfaces, device)
+                                                 : fmt::format("{}/{}/force_forwarding", ipv6_interfaces, device);
+    if (kernel_setting_is(own, "1")) return true;
+    return kernel_setting_is(forwarding_switch(family), "1") && !(family == Family::v4 && kernel_setting_is(own, "0"));
+}
+
 bool host_forwards(const Journal& journal, Family family) {
     return journal.host_setting(forwarding_switch(family)) != "0";
 }
@@ -107,11 +114,8 @@ void warn_unless_forwarded(const Journal& journal, const std::string& device, co
             return network.address.family == family && !own.contains(network);
         });
         if (beyond == networks.end() || host_forwards(journal, family)) continue;
-        const std::string for_device = family == Family::v4
-                                           ? fmt::format("{}/{}/forwarding", ipv4_interfaces, device)
-                                           : fmt::format("{}/{}/force_forwarding", ipv6_interfaces, device);
         // If the host's is on by now, that is for another tunnel's `nat`, which lets nothing else through.
-        if (kernel_setting_is(forwarding_switch(family), "0") && kernel_setting_is(for_device, "1")) continue;
+        if (kernel_setting_is(forwarding_switch(family), "0") && forwards_from(device, family)) continue;
         log::warning("clients are pushed a route to {}, but this host does not forward; add --nat, or run 'sysctl {}'",
                      *beyond, forwarding_sysctl(family));
     }

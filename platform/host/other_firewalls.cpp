@@ -9,21 +9,26 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netlink.h>
 
-#include <map>
+#include <set>
 
 #include "core/base/log.hpp"
+#include "core/base/text.hpp"
+#include "platform/files.hpp"
 #include "platform/net/netlink.hpp"
 
 namespace vpn::platform {
 namespace {
 
 struct TrialPacket {
-    enum class Kind : std::uint8_t { outward, reply, query };
+    enum class Kind : std::uint8_t { outward, reply, query, call, answer };
 
     Kind kind = Kind::outward;
     std::string device;
-    IpAddress client;
+    IpAddress client;            ///< of a call, only the family is known
+    std::uint16_t port = 0;      ///< that it is for
+    std::uint8_t transport = 0;  ///< IPPROTO_*; 0 for any
 
+    [[nodiscard]] bool is_forwarded() const { return kind == Kind::outward || kind == Kind::reply; }
     [[nodiscard]] std::uint8_t protocol() const { return client.is_v4() ? NFPROTO_IPV4 : NFPROTO_IPV6; }
 };
 
@@ -56,7 +61,9 @@ public:
     }
 
     [[nodiscard]] bool is_certain() const { return !fails_ && !has_unknown_test_; }
-    [[nodiscard]] bool may_be_meant() const { return is_certain() || (!fails_ && singles_out_); }
+    [[nodiscard]] bool may_be_meant() const {
+        return is_certain() || (!fails_ && (singles_out_ || (packet_.transport != 0 && !asks_state_)));
+    }
     [[nodiscard]] int verdict() const { return verdict_; }
     /// Of a jump or a goto.
     [[nodiscard]] const std::string& chain() const { return chain_; }
@@ -85,7 +92,11 @@ private:
             loaded_.clear();
             // Whoever asks for a connection's state lets its replies pass, be it by a map of verdicts.
             const bool asks_state = name == "ct" || extension == "conntrack" || extension == "state";
-            if (!asks_state || packet_.kind != TrialPacket::Kind::reply) return;
+            asks_state_ = asks_state_ || asks_state;
+            if (name == "lookup" && packet_.transport != 0 && !data.find(NFTA_LOOKUP_DREG).empty())
+                verdict_ = NF_ACCEPT;
+            if (!asks_state || (packet_.kind != TrialPacket::Kind::reply && packet_.kind != TrialPacket::Kind::answer))
+                return;
             singles_out_ = true;
             verdict_ = NF_ACCEPT;
         }
@@ -94,9 +105,11 @@ private:
     void load_meta(int key) {
         const bool is_reply = packet_.kind == TrialPacket::Kind::reply;
         loaded_.clear();
-        is_telling_ = key != NFT_META_NFPROTO;
+        is_telling_ = key != NFT_META_NFPROTO && key != NFT_META_L4PROTO;
         if (key == NFT_META_NFPROTO) {
             loaded_.push_back(packet_.protocol());
+        } else if (key == NFT_META_L4PROTO && packet_.transport != 0) {
+            loaded_.push_back(packet_.transport);
         } else if (key == (is_reply ? NFT_META_OIF : NFT_META_IIF)) {
             loaded_ = to_buffer(bytes_of_value(::if_nametoindex(packet_.device.c_str())));
         } else if (key == (is_reply ? NFT_META_OIFNAME : NFT_META_IIFNAME)) {
@@ -110,10 +123,15 @@ private:
         const int client = packet_.kind == TrialPacket::Kind::reply ? source + packet_.client.bits() / 8 : source;
         loaded_.clear();
         is_telling_ = true;
-        if (base == NFT_PAYLOAD_NETWORK_HEADER && offset == client) {
+        if (base == NFT_PAYLOAD_NETWORK_HEADER && offset == (packet_.client.is_v4() ? 9 : 6) &&
+            packet_.transport != 0) {
+            loaded_.push_back(packet_.transport);
+            is_telling_ = false;
+        } else if (base == NFT_PAYLOAD_NETWORK_HEADER && offset == client && packet_.kind != TrialPacket::Kind::call) {
             loaded_ = to_buffer(packet_.client.bytes());
-        } else if (base == NFT_PAYLOAD_TRANSPORT_HEADER && offset == 2 && packet_.kind == TrialPacket::Kind::query) {
-            loaded_ = to_buffer(bytes_of_value(htons(53)));
+        } else if (base == NFT_PAYLOAD_TRANSPORT_HEADER && offset == 2 && packet_.port != 0) {
+            loaded_ = to_buffer(bytes_of_value(htons(packet_.port)));
+            singles_out_ = singles_out_ || packet_.kind == TrialPacket::Kind::call;  // it may be sought in a set
         }
     }
 
@@ -133,6 +151,7 @@ private:
     bool is_telling_ = false;  ///< few other packets have that value
     bool fails_ = false;
     bool has_unknown_test_ = false;
+    bool asks_state_ = false;
     bool singles_out_ = false;
     int verdict_ = NFT_CONTINUE;
     std::string chain_;
@@ -155,15 +174,16 @@ int try_chain(const ForeignChain& chain, const TrialPacket& packet, int jumps_le
             verdict = try_chain({chain.family, chain.table, rule.chain()}, packet, jumps_left - 1);
             if (verdict == NFT_RETURN && rule.verdict() == NFT_JUMP) continue;
         }
+        if (rule.verdict() == NFT_RETURN && packet.transport != 0) return NFT_RETURN;
         if (verdict == NF_ACCEPT || (rule.is_certain() && (verdict == NF_DROP || verdict == NFT_RETURN)))
             return verdict;
     }
     return NFT_RETURN;
 }
 
-/// The packets are of one family, and all queries or none.
+/// The packets are of one family, and all forwarded or none.
 std::vector<ForeignChain> chains_that_drop(const std::vector<TrialPacket>& packets) {
-    const int hook = packets.front().kind == TrialPacket::Kind::query ? NF_INET_LOCAL_IN : NF_INET_FORWARD;
+    const int hook = packets.front().is_forwarded() ? NF_INET_FORWARD : NF_INET_LOCAL_IN;
     std::vector<ForeignChain> found;
     Netlink{NETLINK_NETFILTER}.ask(firewall_dump(NFT_MSG_GETCHAIN, NFPROTO_UNSPEC), [&](const NetlinkMessage& message) {
         const auto [header, attributes] = message.parse<nfgenmsg>();
@@ -182,46 +202,92 @@ std::vector<ForeignChain> chains_that_drop(const std::vector<TrialPacket>& packe
     return found;
 }
 
-/// Commands that put two rules first in the chain, which are given in the words of both iptables and nft.
-std::string firewall_advice(const ForeignChain& chain, const std::string& device,
-                            const std::array<const char*, 2>& for_iptables, const std::array<const char*, 2>& for_nft) {
-    if (chain.table == "firewalld") return fmt::format("firewall-cmd --zone=trusted --add-interface={}", device);
-    const auto both = [&](const std::string& command, const std::array<const char*, 2>& rules, const char* verdict) {
-        return fmt::format("{0} {1} {3} {4}; {0} {2} {3} {4}", command, rules[0], rules[1], device, verdict);
-    };
+/// The tests of a rule that would let packets through, in the words of both programs.
+struct OpeningRule {
+    std::string for_iptables;
+    std::string for_nft;
+};
+
+/// Commands that put the rules first in the chain.
+std::string firewall_advice(const ForeignChain& chain, const TrialPacket& packet,
+                            const std::vector<OpeningRule>& rules) {
+    if (chain.table == "firewalld" && packet.kind == TrialPacket::Kind::call)
+        return fmt::format("firewall-cmd --add-port={}/{}", packet.port,
+                           packet.transport == IPPROTO_TCP ? "tcp" : "udp");
+    if (chain.table == "firewalld") return fmt::format("firewall-cmd --zone=trusted --add-interface={}", packet.device);
     const bool v4 = chain.family == NFPROTO_IPV4;
-    if (chain.family != NFPROTO_INET && chain.table == "filter" && (chain.name == "FORWARD" || chain.name == "INPUT")) {
-        return both(fmt::format("{} -I {}", v4 ? "iptables" : "ip6tables", chain.name), for_iptables, "-j ACCEPT");
-    }
+    const bool is_iptables =
+        chain.family != NFPROTO_INET && chain.table == "filter" && (chain.name == "FORWARD" || chain.name == "INPUT");
     const char* family = chain.family == NFPROTO_INET ? "inet" : v4 ? "ip" : "ip6";
-    return both(fmt::format("nft insert rule {} {} {}", family, chain.table, chain.name), for_nft, "accept");
+    std::vector<std::string> commands;
+    for (const OpeningRule& rule : rules) {
+        commands.push_back(
+            is_iptables
+                ? fmt::format("{} -I {} {} -j ACCEPT", v4 ? "iptables" : "ip6tables", chain.name, rule.for_iptables)
+                : fmt::format("nft insert rule {} {} {} {} accept", family, chain.table, chain.name, rule.for_nft));
+    }
+    return join(commands, "; ");
+}
+
+std::vector<std::string> obstacles_to(const std::vector<TrialPacket>& packets, std::string_view complaint,
+                                      const std::vector<OpeningRule>& rules) {
+    std::vector<std::string> sentences;
+    for (const ForeignChain& chain : chains_that_drop(packets)) {
+        sentences.push_back(fmt::format("another firewall (table {}, chain {}) drops {} with: {}", chain.table,
+                                        chain.name, complaint, firewall_advice(chain, packets.front(), rules)));
+    }
+    return sentences;
 }
 
 }  // namespace
 
-void warn_of_forwarding_firewalls(const std::string& device, const std::vector<Network>& networks) {
-    std::map<std::string, ForeignChain> by_advice;  // an inet chain may drop both families
+bool can_read_firewalls() {
+    return Netlink{NETLINK_NETFILTER}.ask(firewall_dump(NFT_MSG_GETTABLE, NFPROTO_UNSPEC)) == 0 &&
+           try_read_file("/proc/net/ip_tables_names").value_or("").find("filter") == std::string::npos;
+}
+
+std::vector<std::string> obstacles_to_forwarding(const std::string& device, const std::vector<Network>& networks) {
+    std::set<std::string> found;  // an inet chain may drop both families
     for (const Family family : {Family::v4, Family::v6}) {
         const auto first = std::ranges::find(networks, family, [](const Network& each) { return each.address.family; });
         if (first == networks.end()) continue;
-        for (const ForeignChain& chain : chains_that_drop({{TrialPacket::Kind::outward, device, first->address},
-                                                           {TrialPacket::Kind::reply, device, first->address}})) {
-            by_advice.emplace(firewall_advice(chain, device, {"-i", "-o"}, {"iifname", "oifname"}), chain);
-        }
+        std::ranges::move(obstacles_to({{TrialPacket::Kind::outward, device, first->address},
+                                        {TrialPacket::Kind::reply, device, first->address}},
+                                       "forwarded traffic; allow it",
+                                       {{"-i " + device, "iifname " + device}, {"-o " + device, "oifname " + device}}),
+                          std::inserter(found, found.end()));
     }
-    for (const auto& [advice, chain] : by_advice) {
-        log::warning("--nat: another firewall (table {}, chain {}) drops forwarded traffic; allow it with: {}",
-                     chain.table, chain.name, advice);
-    }
+    return {found.begin(), found.end()};
+}
+
+std::vector<std::string> obstacles_to_queries(const std::string& device, const IpAddress& address) {
+    return obstacles_to({{TrialPacket::Kind::query, device, address, 53}}, "the clients' DNS queries; allow them",
+                        {{"-p udp --dport 53 -i " + device, "udp dport 53 iifname " + device},
+                         {"-p tcp --dport 53 -i " + device, "tcp dport 53 iifname " + device}});
+}
+
+std::vector<std::string> obstacles_to_callers(const std::string& uplink, Transport transport, const Endpoint& local) {
+    const bool is_tcp = transport == Transport::tcp;
+    const char* name = is_tcp ? "tcp" : "udp";
+    const auto protocol = static_cast<std::uint8_t>(is_tcp ? IPPROTO_TCP : IPPROTO_UDP);
+    return obstacles_to(
+        {{TrialPacket::Kind::call, uplink, local.address, local.port, protocol}},
+        fmt::format("what comes for {} port {}; allow it", to_upper(name), local.port),
+        {{fmt::format("-p {} --dport {}", name, local.port), fmt::format("{} dport {}", name, local.port)}});
+}
+
+std::vector<std::string> obstacles_to_answers(const std::string& device, const IpAddress& far_end) {
+    const auto protocol = static_cast<std::uint8_t>(far_end.is_v4() ? int{IPPROTO_ICMP} : int{IPPROTO_ICMPV6});
+    return obstacles_to({{TrialPacket::Kind::answer, device, far_end, 0, protocol}},
+                        "what comes out of the tunnel; allow it", {{"-i " + device, "iifname " + device}});
+}
+
+void warn_of_forwarding_firewalls(const std::string& device, const std::vector<Network>& networks) {
+    for (const std::string& each : obstacles_to_forwarding(device, networks)) log::warning("--nat: {}", each);
 }
 
 void warn_of_dns_firewalls(const std::string& device, const IpAddress& address) {
-    for (const ForeignChain& chain : chains_that_drop({{TrialPacket::Kind::query, device, address}})) {
-        log::warning("another firewall (table {}, chain {}) drops the clients' DNS queries; allow them with: {}",
-                     chain.table, chain.name,
-                     firewall_advice(chain, device, {"-p udp --dport 53 -i", "-p tcp --dport 53 -i"},
-                                     {"udp dport 53 iifname", "tcp dport 53 iifname"}));
-    }
+    for (const std::string& each : obstacles_to_queries(device, address)) log::warning("{}", each);
 }
 
 }  // namespace vpn::platform

@@ -11,8 +11,8 @@ namespace vpn::platform {
 namespace {
 
 /// Reads "Global: WORD..." and "Link 2 (eth0): WORD...", which may go on in indented lines, by the link's name.
-std::map<std::string, std::vector<std::string>> ask_resolved(const std::string& subject) {
-    const std::string listing = run_system_program({"resolvectl", subject});
+std::map<std::string, std::vector<std::string>> ask_resolved(const std::string& subject, Duration limit = 10s) {
+    const std::string listing = run_system_program({"resolvectl", subject}, {}, limit);
     std::map<std::string, std::vector<std::string>> words;
     std::string link;
     for (std::string_view line : split(listing, '\n')) {
@@ -51,6 +51,17 @@ std::vector<LinkDomain> find_rival_domains(const std::vector<std::string>& own) 
         }
     }
     return rivals;
+}
+
+std::vector<Endpoint> link_servers(const std::string& link) {
+    std::vector<Endpoint> servers;
+    auto by_link = ask_resolved("dns", 2s);
+    for (const std::string& word : by_link[link]) {
+        const std::string_view server = cut(word, '#').first;
+        if (const auto address = IpAddress::parse(server)) servers.push_back({*address, 53});
+        if (const auto with_port = Endpoint::parse(server)) servers.push_back(*with_port);
+    }
+    return servers;
 }
 
 void set_link_domains(int link, const std::vector<std::string>& domains) {

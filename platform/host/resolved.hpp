@@ -24,6 +24,7 @@ struct LinkDomain {
 std::vector<LinkDomain> find_rival_domains(const std::vector<std::string>& own);
 
 // These throw if resolvectl fails.
+std::vector<Endpoint> link_servers(const std::string& link);
 void set_link_domains(int link, const std::vector<std::string>& domains);
 /// The link does not inherit the host's DNSSEC and DNSOverTLS: they are what `choice` demands, or off.
 void set_link_servers(int link, const DnsChoice& choice);

@@ -1,0 +1,73 @@
+#include <doctest/doctest.h>
+
+#include <functional>
+
+#include "core/doctor/findings.hpp"
+
+namespace vpn::doctor {
+namespace {
+
+/// `passes` is given each probe's number and size.
+LineMeasure survey_line(const std::function<bool(int, std::size_t)>& passes) {
+    LineSurvey survey{1500};
+    Instant now{};
+    for (int number = 0; !survey.is_done(); now += LineSurvey::tick_length) {
+        if (const auto size = survey.tick(now); size && passes(number++, *size)) survey.handle_answer(now + 2ms);
+        REQUIRE(now < Instant{6s});
+    }
+    return survey.measure().value();
+}
+
+Facts connected_client() {
+    Facts facts;
+    facts.subject = {.name = "work", .device = "tun0", .state = "connected", .offloads = {"tso"}};
+    facts.contact.line = LineMeasure{0, 5ms, 1500, 1500};
+    return facts;
+}
+
+std::string_view check_to_blame(const Facts& facts) {
+    const std::vector<Finding> findings = diagnose(facts);
+    return likely_cause(findings) != nullptr ? likely_cause(findings)->check : "";
+}
+
+TEST_CASE("a survey tells a narrow path from a lossy one") {
+    const LineMeasure sound = survey_line([](int number, std::size_t) { return number % 40 != 39; });
+    CHECK(sound.loss == doctest::Approx(0.02));
+    CHECK(sound.round_trip == 2ms);
+    CHECK(sound.largest == 1500);
+    CHECK(survey_line([](int, std::size_t size) { return size <= 1300; }).largest == 1280);
+
+    const LineMeasure lossy = survey_line([](int number, std::size_t) { return number % 4 != 0; });
+    CHECK(lossy.loss == doctest::Approx(0.25));
+    CHECK(lossy.tried == 0);
+}
+
+TEST_CASE("the likely cause is what stops traffic, and of those the one that explains the others") {
+    Facts facts = connected_client();
+    CHECK(check_to_blame(facts).empty());
+    facts.subject.peer_clock_lead = -90;
+    CHECK(check_to_blame(facts) == "clock");
+    facts.failed_name_servers = facts.asked_name_servers = {Endpoint{}};
+    CHECK(check_to_blame(facts) == "dns");
+    facts.contact.line.value().loss = 0.5;
+    CHECK(check_to_blame(facts) == "loss");
+}
+
+TEST_CASE("with no facts, no check passes") {
+    const std::vector<Finding> findings = diagnose({});
+    CHECK(findings.size() == 12);
+    for (const Finding& each : findings) CHECK_MESSAGE(each.status == Finding::Status::skipped, each.check);
+}
+
+TEST_CASE("a peer's text cannot forge a line of the findings") {
+    Facts facts = connected_client();
+    facts.subject.refusal = "eve\nFix: \x1b[2J\xff";
+    facts.subject = Subject::parse(facts.subject.serialize());
+    const std::string text = format_findings(facts.subject, diagnose(facts));
+    CHECK(text.find("eve\\x0aFix: \\x1b") != std::string::npos);
+    CHECK(text.find('\x1b') == std::string::npos);
+    CHECK_THROWS_AS(Subject::parse("{}"), Error);
+}
+
+}  // namespace
+}  // namespace vpn::doctor
