@@ -28,8 +28,8 @@ _vpn_candidates() {
     if [[ $current != -* ]]; then
         case $COMP_CWORD:$previous in
         1:*) echo status doctor down reload kick exec init client server bench ;;
-        2:client) echo add list show renew revoke ;;
-        2:server) echo renew ;;
+        2:client) echo add set list show renew revoke ;;
+        2:server) echo renew upgrade ;;
         *:--dir | *:--days | *:--group | *:--subnet) ;;
         *)
             case ${COMP_WORDS[1]}:${COMP_WORDS[2]} in

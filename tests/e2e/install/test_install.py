@@ -106,7 +106,8 @@ def test_the_manual_page_and_the_completion_match_the_program(lab):
 
     page = host.run("man --warnings --no-hyphenation --no-justification vpn", env={"MANWIDTH": "200", "LANG": "C"})
     assert not page.stderr
-    known = " ".join(host.run(f"vpn {command} --help").stdout for command in [*commands, "client list", ""])
+    verbs = [f"{noun} {verb}" for noun in ("client", "server") for verb in complete(noun, "")]
+    known = " ".join(host.run(f"vpn {command} --help").stdout for command in [*commands, *verbs, ""])
     known += host.run("vpn --help flags").stdout
     assert set(re.findall(r"--[a-z][a-z-]+", page.stdout)) <= set(re.findall(r"--[a-z][a-z-]+", known))
     assert [command for command in commands if not re.search(rf"^ +{command}\b", page.stdout, re.MULTILINE)] == []

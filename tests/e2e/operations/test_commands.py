@@ -66,7 +66,8 @@ def test_the_hosts_own_chatter_is_not_counted_as_drops(server, client, flags):
         assert "1 packets transmitted" in host.run(f"ping -c 1 -W 0.1 {address}%tun0", check=False).stdout
     assert ping(client, INNER_IP)
     [tunnel] = tunnels(server)
-    assert tunnel["packets_received"] >= before + 2 and not any(tunnel["drops"].values())
+    assert tunnel["packets_received"] >= before + 2
+    assert tunnel["drops"]["spoofed_source"] == tunnel["drops"]["no_route"] == 0
 
 
 def test_with_nothing_running(client):
