@@ -10,7 +10,7 @@ input::NamesServed NameService::follow(const effect::ServeNames& order) {
         stop();
         if (order.address && order.is_offered) start(*order.address, order.domain);
     }
-    return {order.is_offered ? address_ : std::nullopt};
+    return {address_};
 }
 
 void NameService::stop() {

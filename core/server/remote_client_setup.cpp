@@ -42,12 +42,11 @@ std::optional<InterfaceAddress> other_end(const std::optional<InterfaceAddress>&
     return InterfaceAddress{{*ours->peer, ours->local.prefix}, ours->local.address};
 }
 
-/// Rules never cut a client off from the server's own name service.
+/// Rules never cut a client off from the server's own name service. While we lack the port, it is another program's.
 std::vector<AccessRule> access_rules_for(const ServerState& state, const ClientSettings& settings) {
     std::vector<AccessRule> rules = settings.access;
-    const std::optional<IpAddress> names = own_name_server(*state.config);
-    if (names && !rules.empty()) {
-        rules.push_back({Network::host(*names), AccessRule::Service::tcp_and_udp, dns_port, dns_port});
+    if (state.name_server && !rules.empty()) {
+        rules.push_back({Network::host(*state.name_server), AccessRule::Service::tcp_and_udp, dns_port, dns_port});
     }
     return rules;
 }

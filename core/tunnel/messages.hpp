@@ -58,7 +58,7 @@ struct PortClosed { LinkId link; };  ///< by ICMP, which anyone can forge
 struct Resolved { Ticket ticket; std::vector<IpAddress> addresses; std::string problem; };
 /// Answers ApplyHost. `device` is the name of one that it opened.
 struct HostDone { Ticket ticket; std::optional<Error> error; std::string device; };
-/// Answers ServeNames, before the HostDone: the DNS server that clients may be pushed.
+/// Answers ServeNames, before the HostDone: where we answer DNS queries, if we do.
 struct NamesServed { std::optional<IpAddress> address; };
 struct PluginsOpened { std::vector<HookSet> hooks; };  ///< answers OpenPlugins, before the HostDone
 /// Answers RunScript, or a login of TellManagement.

@@ -78,6 +78,19 @@ def test_rules_hold_between_clients(lab, server, client, flags):
     assert_denied(server, lambda: ping(client, bob, timeout=0))
 
 
+def test_port_53_is_open_only_while_the_server_itself_answers_there(lab, server, client):
+    query, address = bytes(12), (GATEWAY["ipv4"], 53)
+    with socket_for(server, "0.0.0.0") as foreign, socket_for(client, "0.0.0.0") as asker:
+        foreign.bind(("0.0.0.0", 53))
+        start(lab, server, client, "allow 172.16.1.2\n", "--name-server")
+        assert_denied(server, lambda: asker.sendto(query, address))
+        assert_nothing_came(foreign)
+        foreign.close()
+        server.run("vpn reload")
+        asker.sendto(query, address)
+        assert asker.recvfrom(512)[1] == address
+
+
 def test_a_reload_cuts_the_connections_that_lose_their_rule(lab, server, client):
     host = LAN["ipv4"]
     lan = start(lab, server, client, f"allow {host} tcp 443", "--metrics 9176")

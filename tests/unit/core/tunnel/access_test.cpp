@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include "tests/unit/support/packets.hpp"
 #include "tests/unit/support/simulation/nodes.hpp"
 
 using namespace vpn;
@@ -54,6 +55,31 @@ TEST_CASE("a reload gives a free client rules, and frees it again") {
     CHECK(hosts_reached(internet, client, server) == "23");
     REQUIRE(server.reload(tls_server) == "");
     CHECK(hosts_reached(internet, client, server) == "1234");
+}
+
+TEST_CASE("rules leave port 53 of the server open only while the server itself answers there") {
+    const std::string flags = tls_server + "--allow 172.16.1.1 ";
+    const std::string other_pushed = "--nat --push 'dhcp-option DNS 172.16.1.53'";
+    Internet internet;
+    ServerNode server{internet, flags + "--nat", {.has_dns_server = true}};
+    ClientNode client{internet, tls_client()};
+    REQUIRE(internet.run_until([&] { return client.connected(); }, 5s));
+    const auto query_arrives = [&] {
+        const std::size_t before = server.delivered;
+        client.send_inner(PacketSpec{.protocol = udp::protocol, .destination_port = dns_port}.build());
+        internet.run_for(200ms);
+        return server.delivered > before;
+    };
+    const auto arrives_after = [&](const std::string& more) {
+        REQUIRE(server.reload(flags + more) == "");
+        return query_arrives();
+    };
+    CHECK_FALSE(query_arrives());
+    server.circumstances.has_dns_server = false;
+    CHECK_FALSE(arrives_after(other_pushed));
+    CHECK(arrives_after("--nat"));
+    CHECK(arrives_after(other_pushed));
+    CHECK_FALSE(arrives_after("--nat --push 'dhcp-option DNS 10.8.0.1'"));
 }
 
 TEST_CASE("a client with rules in its file is kept off a tap device") {

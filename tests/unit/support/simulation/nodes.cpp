@@ -113,8 +113,9 @@ void TunnelNode::change(const effect::HostChange& change) {
                    [&](const request::SetDns& set) { host.dns = set.settings; },
                    [&](const request::SetNat& set) { host.nat = set.networks; },
                    [&](const effect::ServeNames& serve) {
-                       feed(input::NamesServed{serve.is_offered && !circumstances.has_dns_server ? serve.address
-                                                                                                 : std::nullopt});
+                       const bool binds = serve.is_offered && !circumstances.has_dns_server;
+                       if (serve.address != host.name_server) host.name_server = binds ? serve.address : std::nullopt;
+                       feed(input::NamesServed{host.name_server});
                    },
                    [&](const request::SetPartingScripts& set) { host.parting_scripts = set.scripts; },
                    [&](const request::EngageKillSwitch&) { host.has_kill_switch = true; },

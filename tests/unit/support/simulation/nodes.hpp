@@ -59,6 +59,7 @@ struct HostState {
     bool holds_routes = false;  ///< those of a device that has gone
     DnsSettings dns;
     std::vector<Network> nat;
+    std::optional<IpAddress> name_server;  ///< where it has port 53
     std::vector<Script> parting_scripts;
 };
 
