@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
@@ -9,6 +10,7 @@
 namespace vpn {
 namespace {
 
+constexpr ClientId own_host_id = std::numeric_limits<ClientId>::max();
 constexpr std::size_t longest_dns_label = 63;
 constexpr std::size_t longest_dns_name = 255;
 constexpr std::uint32_t dns_record_seconds = 10;
@@ -104,7 +106,7 @@ std::string reverse_domain(const Network& network) {
 
 Directory::Directory(const Config& config) : networks_{config.server.named_networks} {
     for (const std::string_view label : split(config.server.name_domain, '.')) domain_.emplace(domain_.begin(), label);
-    add(std::make_shared<const ClientInfo>(ClientInfo{.id = std::numeric_limits<ClientId>::max(),
+    add(std::make_shared<const ClientInfo>(ClientInfo{.id = own_host_id,
                                                       .name = std::string{own_host_label},
                                                       .ipv4 = config.device.ipv4,
                                                       .ipv6 = config.device.ipv6}),
@@ -115,6 +117,7 @@ Directory::Rank Directory::rank_of(const ClientInfo& client) {
     std::string label = dns_label(client.shown_name());
     // By way of the search domain, these would draw in what other clients mean for themselves or their web proxy.
     if (label == "localhost" || label == "wpad") label.clear();
+    if (label == own_host_label && client.id != own_host_id) label.clear();
     return {label, label == client.shown_name(), client.id};
 }
 
@@ -138,13 +141,19 @@ void Directory::remove(const ClientInfo& client) {
     }
 }
 
+const ClientInfo* Directory::bearer_of(const std::string& label) const {
+    auto best = by_label_.upper_bound({label, true, own_host_id});
+    if (label.empty() || best == by_label_.begin() || std::get<0>((--best)->first) != label) return nullptr;
+    return best->second.get();
+}
+
 std::optional<Directory::Found> Directory::find_name(const Labels& name) const {
     if (std::ranges::mismatch(domain_, name).in1 != domain_.end()) return std::nullopt;
     if (name.size() != domain_.size() + 1) return Found{name.size() == domain_.size()};
-    auto best = by_label_.upper_bound({name.back(), true, std::numeric_limits<ClientId>::max()});
-    if (best == by_label_.begin() || std::get<0>((--best)->first) != name.back()) return Found{};
+    const ClientInfo* bearer = bearer_of(name.back());
+    if (bearer == nullptr) return Found{};
     Found found{true};
-    for (const auto& own : {best->second->ipv4, best->second->ipv6}) {
+    for (const auto& own : {bearer->ipv4, bearer->ipv6}) {
         if (!own) continue;
         const IpAddress& address = own->local.address;
         found.records.push_back({address.is_v4() ? dns_a : dns_aaaa, to_buffer(address.bytes())});
@@ -166,7 +175,9 @@ std::optional<Directory::Found> Directory::find_reverse(const Labels& name) cons
         return Found{!is_address && spelt->second};
     }
     const std::string label = std::get<0>(rank_of(*holder->second.client));
-    if (label.empty()) return Found{};
+    const ClientInfo* bearer = bearer_of(label);
+    // Or other hosts' logs would put this client down as the one that has the name.
+    if (bearer == nullptr || bearer->shown_name() != holder->second.client->shown_name()) return Found{};
     Buffer target;
     const auto write = [&](const std::string& part) {
         Writer{target}.u8(static_cast<std::uint8_t>(part.size())).text(part);

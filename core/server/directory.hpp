@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -58,6 +59,8 @@ private:
     };
 
     static Rank rank_of(const ClientInfo& client);
+    /// Null if nobody has the label.
+    [[nodiscard]] const ClientInfo* bearer_of(const std::string& label) const;
     [[nodiscard]] std::optional<Found> find_name(const Labels& name) const;
     [[nodiscard]] std::optional<Found> find_reverse(const Labels& name) const;
 

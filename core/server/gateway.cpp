@@ -64,8 +64,8 @@ void add_own_domain(PushedOptions& pushes, const ServerConfig& server, const IpA
     if (demands_protection(theirs)) {
         return log::limited(log::Level::warning,
                             "{}: is not pushed the name-server, since its DNS server must use DNSSEC, DoT or DoH; "
-                            "have that one pass {} on to {}",
-                            client.label(), server.name_domain, address);
+                            "drop that demand if it needs the names in {}",
+                            client.label(), server.name_domain);
     }
     const auto group = std::ranges::find_if(dns.by_priority, [](const auto& of) { return !of.second.servers.empty(); });
     const bool has_group = group != dns.by_priority.end();

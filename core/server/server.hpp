@@ -44,7 +44,7 @@ public:
     void reconfigure(std::shared_ptr<const Config> config, std::shared_ptr<const Keys> keys);
     /// Changes a running client's networks, and its pushed options if it can take an update.
     void update_settings(const std::map<ClientId, ClientSettings>& all, Instant now);
-    /// For clients that need a DNS server and are pushed none. Running ones hear of it with update_settings().
+    /// Where we answer DNS queries now. Running clients' pushes and access rules follow with update_settings().
     void offer_name_server(const std::optional<IpAddress>& address) { state_.name_server = address; }
     /// Not a question of events.hpp, since the answer decides how the login in hand is read.
     void find_totp_with(FindTotp find) { state_.find_totp = std::move(find); }
@@ -88,6 +88,7 @@ private:
         std::optional<std::string> seat;
         PeerHandle peer = 0;
         Instant deadline = never;
+        std::string asked_name;  ///< what it claims, before any number is added
         Instant claiming_since = never;
         Instant probe_at{};  ///< of its namesakes, while it waits for its seat
         Instant seated_at{};

@@ -5,6 +5,9 @@
 // that stays silent. A client that is reconnecting takes nobody's place, so no two can evict each other for ever.
 
 #include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "core/base/format.hpp"
 #include "core/server/server.hpp"
@@ -16,11 +19,14 @@ constexpr int most_namesakes = 99;
 constexpr Duration namesake_patience = 2s;
 constexpr Duration namesake_probe_interval = 100ms;
 
-/// In the order of preference.
-std::vector<std::string> names_for_claim(const Config& config, const ClientInfo& client) {
+std::string name_asked_for(const Config& config, const ClientInfo& client) {
     constexpr std::size_t longest = 60;  // a DNS label, less the number
     if (config.mode != Mode::psk || config.role != Role::server || config.server.username_as_common_name) return {};
-    const std::string name = dns_label(client.peer_info.get(host_name_variable).substr(0, longest));
+    return dns_label(client.peer_info.get(host_name_variable).substr(0, longest));
+}
+
+/// In the order of preference.
+std::vector<std::string> names_for_claim(const std::string& name) {
     if (name.empty()) return {};
     std::vector<std::string> names;
     if (name != own_host_label) names.push_back(name);
@@ -28,11 +34,18 @@ std::vector<std::string> names_for_claim(const Config& config, const ClientInfo&
     return names;
 }
 
+/// Its traffic counts, since a probe may be stuck behind that, and none is sent while a message awaits its ack.
+Instant last_sign_of_life(const RemoteClient& client) {
+    const Peer* peer = client.peer();
+    return std::max(client.session().last_heard(), peer != nullptr ? peer->stats().last_received : Instant{});
+}
+
 }  // namespace
 
 std::optional<std::string> Server::settle_claim(Entry& entry, Instant now) {
     const ClientInfo& newcomer = entry.client->info();
-    const std::vector<std::string> names = names_for_claim(*state_.config, newcomer);
+    entry.asked_name = name_asked_for(*state_.config, newcomer);
+    const std::vector<std::string> names = names_for_claim(entry.asked_name);
     const auto is_free = [&](const std::string& name) { return !state_.claims.contains(name); };
     if (const auto last_address = IpAddress::parse(newcomer.peer_info.get(last_address_variable))) {
         const auto last = std::ranges::find(names, state_.addressing.owner_of(*last_address));
@@ -44,7 +57,8 @@ std::optional<std::string> Server::settle_claim(Entry& entry, Instant now) {
             const auto claim = state_.claims.find(name);
             if (claim == state_.claims.end()) continue;
             const Entry& holder = clients_.at(claim->second);
-            if (std::max(holder.client->session().last_heard(), holder.seated_at) < entry.claiming_since)
+            if (holder.asked_name != entry.asked_name) continue;  // a host that is really called NAME-2
+            if (std::max(last_sign_of_life(*holder.client), holder.seated_at) < entry.claiming_since)
                 silent.push_back(claim->second);
         }
         if (!silent.empty() && now < entry.claiming_since + namesake_patience) {

@@ -122,7 +122,7 @@ void read_name_server(Use use) {
     std::string domain = use.line.has(0) ? to_lower(use.line.text(0)) : "vpn.internal";
     if (IpAddress::parse(domain) || !is_domain_name(domain) || domain.size() > longest) {
         throw use.line.bad_value(0, fmt::format("is not a domain name of at most {} characters", longest),
-                                 "write it like vpn.example.com, or leave it out for vpn.internal");
+                                 "write it like team.example.com, or leave it out for vpn.internal");
     }
     if (domain.ends_with('.')) domain.pop_back();
     use.config.server.name_domain = std::move(domain);

@@ -182,9 +182,12 @@ TEST_CASE("a label goes to the name that is spelt so, and among equals to the ne
     CHECK(outcome_of(directory, query_for("a-b.vpn.internal", Asked::aaaa)) == "no data");
     CHECK(outcome_of(directory, query_for("server.vpn.internal")) == "10.8.0.1");
     CHECK(outcome_of(directory, query_for("wpad.vpn.internal")) == "no such name");
-    CHECK(outcome_of(directory, query_for(reverse_of("10.8.0.7"), Asked::ptr)) == "no such name");
+    const auto name_at = [&](const char* at) { return outcome_of(directory, query_for(reverse_of(at), Asked::ptr)); };
+    for (const char* at : {"10.8.0.2", "10.8.0.3"}) CHECK(name_at(at) == "a-b.vpn.internal");
+    for (const char* at : {"10.8.0.4", "10.8.0.5", "10.8.0.6", "10.8.0.7"}) CHECK(name_at(at) == "no such name");
     CHECK(after_leaving(1) == "10.8.0.2");
     CHECK(after_leaving(0) == "10.8.0.4");
+    CHECK(name_at("10.8.0.4") == "a-b.vpn.internal");
     CHECK(after_leaving(2) == "no such name");
 }
 
@@ -284,6 +287,24 @@ TEST_CASE_FIXTURE(SharedKey, "a host that lost its name while it was cut off tak
     CHECK(roll() == "ubuntu-2=10.8.0.3 ubuntu=10.8.0.2");
     CHECK(hosts[0]->address() == ip("10.8.0.3"));
     CHECK(server->count<server::Left>() == 1);
+}
+
+TEST_CASE_FIXTURE(SharedKey, "a host whose own name ends in a number is nobody's namesake") {
+    const Endpoint asleep = start(0, "web-2").endpoint;
+    internet.tap = [&](const Datagram& datagram) { return datagram.from != asleep; };
+    start(1, "web");
+    CHECK(roll() == "web-2=10.8.0.2 web=10.8.0.3");
+}
+
+TEST_CASE_FIXTURE(SharedKey, "a host that sends traffic keeps its place, though it answers no probe") {
+    ClientNode& busy = start(0, "ubuntu");
+    internet.tap = [&](const Datagram& datagram) { return datagram.from != busy.endpoint || datagram.is_data(); };
+    hosts[1].emplace(internet, key_client, 11, Circumstances{.host_name = "ubuntu"});
+    for (int count = 0; count < 10; ++count) {
+        busy.send_inner(ip("10.8.0.2"), ip("10.8.0.1"));
+        internet.run_for(500ms);
+    }
+    CHECK(roll() == "ubuntu-2=10.8.0.3 ubuntu=10.8.0.2");
 }
 
 TEST_CASE_FIXTURE(SharedKey, "two hosts that wait for one dead namesake do not evict each other") {
