@@ -279,6 +279,11 @@ bool is_plain_file(const std::string& path) {
     return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
+bool is_link(const std::string& path) {
+    struct stat status {};
+    return ::lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
+}
+
 void make_directories(const std::string& path, mode_t mode) {
     if (file_exists(path)) return;
     if (const std::string parent = folder_of(path); parent != path) make_directories(parent, mode);

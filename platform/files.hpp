@@ -79,6 +79,7 @@ void set_mode(const std::string& path, mode_t mode);
 
 bool file_exists(const std::string& path);
 bool is_plain_file(const std::string& path);
+bool is_link(const std::string& path);
 /// Makes the missing parents too.
 void make_directories(const std::string& path, mode_t mode);
 /// The sorted names in a folder; none if it does not exist.

@@ -156,7 +156,9 @@ private:
         add_days(add_verb(server, "renew", "Issue its certificate afresh",
                           [this] { run_server_renew(site_, server_days_); }),
                  server_days_);
-        add_verb(server, "upgrade", "Bring the folder to the newest format", [this] { run_server_upgrade(site_); });
+        add_verb(server, "upgrade", "Bring the folder to the newest format", [this] {
+            run_server_upgrade(site_, force_);
+        })->add_flag("--force", force_, "Even though the server's port is in use");
     }
 
     void add_client_options(CLI::App* command) {
@@ -186,6 +188,7 @@ private:
     std::string site_ = ".";
     ClientOptions client_options_;
     bool only_earlier_ = false;
+    bool force_ = false;
     int client_days_ = default_client_days;
     int server_days_ = default_server_days;
     BenchOptions bench_;

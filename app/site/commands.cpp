@@ -239,12 +239,13 @@ void run_server_renew(const std::string& dir, int days) {
                                   crypto::format_date(end)));
 }
 
-void run_server_upgrade(const std::string& dir) {
+void run_server_upgrade(const std::string& dir, bool force) {
     Site site{dir};
-    if (!site.upgrade()) return print_site_output("The site has the newest format already.\n");
+    if (!site.upgrade(force)) return print_site_output("The site has the newest format already.\n");
     warn_unless_served(site, dir, "crl-verify", site_file::crl);
-    print_site_output(
-        "Upgraded the site. Restart its server now: until then it ignores groups. Profiles do not change.\n");
+    print_site_output("Upgraded the site. Profiles do not change. Restart any server that still runs from before.\n");
+    if (site.server_file().says("name-server"))
+        print_site_output("Names are on; remove `name-server` from server.conf to leave clients' DNS alone.\n");
 }
 
 }  // namespace vpn::app

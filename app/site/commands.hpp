@@ -53,7 +53,7 @@ void run_client_list(const std::string& dir, bool json);
 
 /// vpn server renew [--dir DIR] [--days N]
 void run_server_renew(const std::string& dir, int days);
-/// vpn server upgrade [--dir DIR]
-void run_server_upgrade(const std::string& dir);
+/// vpn server upgrade [--dir DIR] [--force]
+void run_server_upgrade(const std::string& dir, bool force);
 
 }  // namespace vpn::app

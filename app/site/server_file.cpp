@@ -37,12 +37,9 @@ bool ServerFile::has_room_for_names() const {
         const Line* line = last(directive);
         return line != nullptr && std::ranges::count(line->directive.args, word) > 0;
     };
-    const Line* server = last("server");
-    if (server == nullptr || says("name-server") || has_word("dns-updown", "disable") || has_word("dev", "null"))
+    if (!says("server") || says("name-server") || has_word("dns-updown", "disable") || has_word("dev", "null"))
         return false;
-    options::Draft draft;
-    options::apply_directive(draft, server->directive, false);
-    const std::string own = draft.server.network.value_or(Network{}).address.plus(1).to_string();
+    const std::string own = draft_of({"server"}).server.network.value_or(Network{}).address.plus(1).to_string();
     return std::ranges::none_of(lines_, [&](const Line& line) {
         const std::string option = line.directive.name == "push" ? join(line.directive.args, " ") : "";
         return pushes_name_server({option}) && std::ranges::count(split(option, ' '), own) > 0;
@@ -77,11 +74,27 @@ const ServerFile::Line* ServerFile::last(std::string_view directive) const {
     return found == lines_.rend() ? nullptr : &*found;
 }
 
+options::Draft ServerFile::draft_of(std::initializer_list<std::string_view> directives) const {
+    options::Draft draft;
+    draft.config.process.directory = platform::current_directory();
+    for (const Line& line : lines_) {
+        if (std::ranges::count(directives, line.directive.name) > 0)
+            options::apply_directive(draft, line.directive, false);
+    }
+    return draft;
+}
+
+std::string ServerFile::path_of(const Line& line) const {
+    const std::string& given = line.directive.text(0);
+    if (const Line* site = last("site"); site != nullptr && site < &line) return site_path(dir_, given);
+    const options::Draft draft = draft_of({"cd", "chroot"});
+    const bool is_read_later = line.directive.name == "crl-verify" || line.directive.name == "client-config-dir";
+    return is_read_later ? draft.within_chroot(given) : draft.absolute(given);
+}
+
 bool ServerFile::leads_to(const Line& line, std::string_view name) const {
     if (!line.directive.has(0)) return false;
-    const Line* site = last("site");
-    const std::string& given = line.directive.text(0);
-    const std::string path = site != nullptr && site < &line ? site_path(dir_, given) : given;
+    const std::string path = path_of(line);
     const std::string own = site_path(dir_, name);
     return path == own || (platform::file_exists(path) && platform::file_exists(own) &&
                            platform::real_path(path) == platform::real_path(own));
@@ -90,7 +103,7 @@ bool ServerFile::leads_to(const Line& line, std::string_view name) const {
 /// The site has a file of that name, and the line leads to nothing or into the folder that this one was copied from.
 bool ServerFile::once_led_to(const Line& line, std::string_view name) const {
     if (!line.directive.has(0) || !platform::file_exists(site_path(dir_, name))) return false;
-    const std::string& path = line.directive.text(0);
+    const std::string path = path_of(line);
     return path.substr(path.rfind('/') + 1) == name &&
            (!platform::file_exists(path) ||
             platform::file_exists(site_path(platform::folder_of(path), site_file::format)));
@@ -136,6 +149,23 @@ void ServerFile::require_room_for(const Network& subnet) const {
     require_apart(apply_push({}, draft.config.server.pushes).routing, subnet.prefix);
 }
 
+void ServerFile::require_stopped() const {
+    options::LinkDraft link = draft_of({"port", "lport", "proto", "local"}).link;
+    if (link.locals.empty()) link.locals.emplace_back();
+    for (const options::HostLine& local : link.locals) {
+        const std::string proto = local.protocol.value_or(link.protocol).transport == Transport::udp ? "udp" : "tcp";
+        const std::uint16_t port = local.port.value_or(link.local_port);
+        for (const auto& [table, digits] : {std::pair{proto, 8}, std::pair{proto + "6", 32}}) {
+            const std::string listener = fmt::format(":{:04X} {}:0000 ", port, std::string(digits, '0'));
+            if (platform::try_read_file("/proc/net/" + table).value_or("").find(listener) == std::string::npos)
+                continue;
+            throw Error{fmt::format("{} port {} is in use, and a server that runs on would ignore groups and codes",
+                                    to_upper(proto), port),
+                        "stop it first, or add --force if it does not serve this site's clients"};
+        }
+    }
+}
+
 /// site_section() comes last, and would silently override such a line.
 void ServerFile::require_plain_includes(int depth) const {
     constexpr int deepest = 16;
@@ -145,7 +175,7 @@ void ServerFile::require_plain_includes(int depth) const {
         if (depth > 0 && (directive.name == "name-server" || std::ranges::any_of(site_file_lines, sets_it)))
             throw directive.error("the upgrade edits only server.conf", "move this line there");
         if (directive.name != "config" || !directive.has(0)) continue;
-        std::string path = platform::absolute_path(directive.text(0));
+        std::string path = path_of(line);
         if (!platform::file_exists(path)) path = site_path(platform::real_path(dir_), directive.text(0));
         if (depth == deepest || !platform::file_exists(path))
             throw directive.error("the upgrade cannot read this file", "put # before the line until it is done");
@@ -184,7 +214,9 @@ crypto::SecretText ServerFile::upgraded_text() const {
         if (!dropped.contains(number)) text.append(line).push_back('\n');
     }
     for (const Line& line : lines_) {
-        const auto is_in = [&](const std::string& folder) { return line.directive.text(0).starts_with(folder); };
+        const auto is_in = [&](const std::string& folder) {
+            return (line.directive.text(0) + "/").starts_with(folder);
+        };
         if (!dropped.contains(line.number) && line.directive.has(0) && std::ranges::any_of(old_folders, is_in))
             log::warning("server.conf: `{}` still leads into the site's old folder; correct it", line.directive.name);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <set>
 #include <string>
 #include <string_view>
@@ -8,6 +9,10 @@
 #include "app/site/layout.hpp"
 #include "core/base/address.hpp"
 #include "core/config/syntax/directive.hpp"
+
+namespace vpn::options {
+struct Draft;
+}
 
 namespace vpn::app {
 
@@ -22,6 +27,8 @@ public:
     [[nodiscard]] bool names(std::string_view directive, std::string_view name) const;
     /// Throws ConfigError unless the tunnel can carry this network, and the server has no other use for it.
     void require_room_for(const Network& subnet) const;
+    /// Throws if something on this machine listens where the server would. Whoever runs it, and however, that shows.
+    void require_stopped() const;
 
     /// The end of a server.conf, where it names the site's files. `left_out` are directives that it has already.
     [[nodiscard]] std::string site_section(const std::set<std::string_view>& left_out = {}) const;
@@ -36,6 +43,8 @@ private:
     };
 
     [[nodiscard]] const Line* last(std::string_view directive) const;
+    [[nodiscard]] options::Draft draft_of(std::initializer_list<std::string_view> directives) const;
+    [[nodiscard]] std::string path_of(const Line& line) const;
     [[nodiscard]] bool leads_to(const Line& line, std::string_view name) const;
     [[nodiscard]] bool once_led_to(const Line& line, std::string_view name) const;
     [[nodiscard]] bool has_room_for_names() const;

@@ -167,9 +167,18 @@ UnixTime Site::renew_server(int days, UnixTime now) {
     return request.not_after;
 }
 
-bool Site::upgrade() {
+bool Site::upgrade(bool force) {
     if (is_upgraded_) return false;
-    const crypto::SecretText config = server_file().upgraded_text();
+    const ServerFile server = server_file();
+    const crypto::SecretText config = server.upgraded_text();
+    const auto require_unused = [&](std::string_view name, std::string_view ours) {
+        const std::string path = site_path(dir_, name);
+        if (platform::file_exists(path) && platform::read_file(path) != ours)
+            throw ConfigError{path, "format 2 has its own use for this name", "rename your file"};
+    };
+    require_unused(site_file::branches, branches_text({}));
+    if (!server.says("ifconfig-pool-persist")) require_unused(site_file::addresses, "");
+    if (!force) server.require_stopped();
     prepare_folder(site_file::client_files);
     prepare_folder(site_file::groups);
     platform::remove_drafts(dir_);

@@ -60,8 +60,8 @@ public:
     /// A new certificate for the same key. Returns when it ends.
     UnixTime renew_server(int days, UnixTime now);
 
-    /// From format 1 to 2. False if it was there already.
-    bool upgrade();
+    /// From format 1 to 2, and without `force` only while no server runs. False if it was there already.
+    bool upgrade(bool force);
     [[nodiscard]] bool is_upgraded() const { return is_upgraded_; }
     [[nodiscard]] ServerFile server_file() const;
 
@@ -79,6 +79,7 @@ private:
 
     // Groups and branches: site_settings.cpp.
     void write_settings(const std::string& name, const ClientOptions& options) const;
+    void require_safe_to_write(const std::string& name, const ClientFile& file) const;
     void require_group(const std::string& group) const;
     void require_server_line(std::string_view directive, std::string_view name) const;
     /// Of the clients that are not revoked.

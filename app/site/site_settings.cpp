@@ -69,8 +69,7 @@ void Site::write_settings(const std::string& name, const ClientOptions& options)
     }
 
     if (file != before) {
-        if (before == ClientFile{} && platform::file_exists(site_path(dir_, client_file_name("DEFAULT"))))
-            log::warning("{} now has a file of its own, so {} does not apply to it", name, client_file_name("DEFAULT"));
+        require_safe_to_write(name, file);
         prepare_folder(site_file::client_files);
         if (file == ClientFile{}) {
             platform::remove_file(site_path(dir_, client_file_name(name)));
@@ -79,6 +78,24 @@ void Site::write_settings(const std::string& name, const ClientOptions& options)
         }
     }
     if (is_branch) replace(site_file::branches, branches_text(branches), platform::public_file);
+}
+
+/// No client may lose its access rules as a side effect.
+void Site::require_safe_to_write(const std::string& name, const ClientFile& file) const {
+    const std::string path = site_path(dir_, client_file_name(name));
+    if (platform::is_link(path))
+        throw ConfigError{path, "this is a link, so other clients may share the file", "put a copy in its place"};
+    if (file == ClientFile{}) return;
+    if (const ServerFile server = server_file();
+        server.says("username-as-common-name") && !server.says("ccd-exclusive"))
+        log::warning("under username-as-common-name, this holds only for a login as '{}'; add ccd-exclusive", name);
+    const std::string fallback = site_path(dir_, client_file_name("DEFAULT"));
+    if (!platform::file_exists(fallback)) return;
+    if (file.group.empty() && !platform::file_exists(path)) {
+        throw ConfigError{fallback, fmt::format("this would no longer apply to {}", name),
+                          fmt::format("give it a --group, or first copy what it should keep to {}", path)};
+    }
+    log::warning("{} has a file of its own, so {} does not apply to it", name, client_file_name("DEFAULT"));
 }
 
 bool Site::withdraw_subnets(const std::string& name) {

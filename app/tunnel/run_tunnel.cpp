@@ -109,7 +109,7 @@ int run_tunnel(const std::vector<std::string>& arguments, const RunOptions& opti
         const std::unique_ptr<platform::CardProcess> card = start_card_process(config);
         give_up_privilege(config);
         inherit_kill_switch(*host, config, memory);
-        const FileReader files_later = helper_files(*host, files.working_directory);
+        const FileReader files_later = helper_files(*host, files.working_directory, config.process.site);
         drive_tunnel({*host, startup, [&] { return source.load(files_later); }, options.connected, card.get()}, config,
                      std::move(memory));
         host.reset();

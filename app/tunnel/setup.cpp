@@ -182,22 +182,33 @@ void allow_files(platform::Policy& policy, const Config& config) {
     }
 }
 
+/// A link may lead into a site from elsewhere, or out of one to where its server.conf is kept.
+std::string site_behind_link(const std::string& path) {
+    if (!platform::is_link(path) || platform::file_exists(platform::folder_of(path) + "/format")) return {};
+    return platform::folder_of(platform::real_path(path)) + "/";
+}
+
 }  // namespace
 
 FileReader local_files() {
     return {platform::current_directory(),
             [](const std::string& path) { return platform::read_file<crypto::SecretText>(path, max_input_file_size); },
-            platform::list_directory};
+            platform::list_directory,
+            {},
+            site_behind_link};
 }
 
-FileReader helper_files(platform::Host& host, std::string working_directory) {
+FileReader helper_files(platform::Host& host, std::string working_directory, const std::string& site) {
     const auto read = [&host](const std::string& path) {
         const platform::Fd file = host.open(request::OpenFile{path});
         if (!file) throw platform::os_error("read '" + path + "'", ENOENT);
         return platform::read_all<crypto::SecretText>(file.get(), path, max_input_file_size);
     };
-    return {std::move(working_directory), read,
-            [&host](const std::string& path) { return host.call(request::ListFolder{path}); }};
+    return {std::move(working_directory),
+            read,
+            [&host](const std::string& path) { return host.call(request::ListFolder{path}); },
+            {},
+            [site](const std::string&) { return site; }};
 }
 
 Config ConfigSource::load(const FileReader& files) const {

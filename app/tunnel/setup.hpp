@@ -15,8 +15,9 @@ namespace vpn::app {
 
 /// Reads files with this process's own rights.
 FileReader local_files();
-/// Reads the files that the helper's policy names, which still works after privilege is gone.
-FileReader helper_files(platform::Host& host, std::string working_directory);
+/// Reads the files that the helper's policy names, which still works after privilege is gone. Links cannot be followed
+/// by then, so a site stays where it was found at the start.
+FileReader helper_files(platform::Host& host, std::string working_directory, const std::string& site);
 
 /// Where a tunnel's configuration comes from, each time that it is read.
 struct ConfigSource {

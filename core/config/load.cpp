@@ -1,6 +1,7 @@
 #include "core/config/load.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
@@ -18,14 +19,14 @@ constexpr int max_include_depth = 16;
 /// What `site` does to the lines below it. The usage tells a path from a keyword such as the `none` of `dh`.
 void start_path_from(const std::string& folder, Directive& line) {
     const options::Option* option = options::find_option(line.name);
-    if (option == nullptr || !line.has(0) || line.text(0).empty() || line.text(0) == inline_marker) return;
+    if (option == nullptr || !line.has(0)) return;
     std::string_view usage = cut(option->usage, ' ').first;
     if (usage.starts_with('[')) usage = usage.substr(1, usage.find(']') - 1);
     const std::vector<std::string_view> choices = split(usage, '|');
     const auto may_be = [&](std::string_view word) { return std::ranges::count(choices, word) > 0; };
     const auto from_folder = [&](const std::string& path) { return path.starts_with('/') ? path : folder + path; };
     std::string& argument = line.args.front();
-    if (may_be(argument)) return;
+    if (argument.empty() || argument == inline_marker || argument == "stdin" || may_be(argument)) return;
     if (may_be("FILE") || may_be("FOLDER")) argument = from_folder(argument);
     if (!may_be("COMMAND")) return;
     std::vector<std::string> words = options::script_command(line).words;
@@ -37,7 +38,7 @@ void start_path_from(const std::string& folder, Directive& line) {
 /// Feeds directives to the table in order, following `config` lines and <connection> blocks.
 class ConfigLoader {
 public:
-    explicit ConfigLoader(const FileReader& files) : reader_{files, draft_} {
+    explicit ConfigLoader(const FileReader& files) : reader_{files, draft_}, files_{files} {
         draft_.config.process.directory = files.working_directory;
     }
 
@@ -121,7 +122,8 @@ private:
             throw line.error("this is in no folder", "name the site's server.conf with --config");
         std::string& site = draft_.config.process.site;
         if (!site.empty()) throw line.error("there is a site already", "keep one such line");
-        site = file_.path.substr(0, file_.path.rfind('/') + 1);
+        if (files_.find_site) site = files_.find_site(file_.path);
+        if (site.empty()) site = file_.path.substr(0, file_.path.rfind('/') + 1);
         file_.is_site = true;
     }
 
@@ -155,6 +157,7 @@ private:
 
     options::Draft draft_;
     options::InputReader reader_;
+    const FileReader& files_;
     OpenFile file_;
     int depth_ = 0;
     std::set<std::string> after_blocks_;

@@ -12,7 +12,7 @@ namespace vpn {
 /// A reader need not deliver more than one byte past this.
 inline constexpr std::size_t max_input_file_size = std::size_t{16} << 20;
 
-/// How loading reaches files. Both functions take an absolute path and throw Error, naming it, when they fail.
+/// How loading reaches files. The functions take an absolute path and throw Error, naming it, when they fail.
 struct FileReader {
     std::string working_directory;
     /// For `--config stdin` the path is "/dev/stdin".
@@ -21,6 +21,8 @@ struct FileReader {
     std::function<std::vector<std::string>(const std::string& path)> list;
     /// With this, loading may return a Config that is fit only for finding more faults.
     FaultHandler on_fault;
+    /// Where the site is whose server.conf this is, with a final slash. Unset or empty, it is the path's own folder.
+    std::function<std::string(const std::string& path)> find_site;
 };
 
 /// Reads the flags (without the program's name) and every file that they lead to. Throws ConfigError.

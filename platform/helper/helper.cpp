@@ -151,8 +151,7 @@ private:
         if (Fd opened = open_plain_file(path)) return outgoing_.push_back(std::move(opened));
         if (std::ranges::count(policy().readable_folders, folder_of(file.path)) == 0) return;
         // A client without a file is held to nothing, so a link or a folder that has gone must not pass for that.
-        struct stat link {};
-        if (::lstat(path.c_str(), &link) == 0 || !file_exists(folder_of(path))) throw os_error("read " + path, ENOENT);
+        if (is_link(path) || !file_exists(folder_of(path))) throw os_error("read " + path, ENOENT);
     }
     std::vector<std::string> handle(const request::ListFolder& folder) {
         if (!file_exists(locate(folder.path))) throw os_error("list '" + folder.path + "'", ENOENT);

@@ -136,6 +136,10 @@ def test_root_keeps_a_sites_links_and_owner(lab, admin, site):
         assert admin.run(f"{stranger} {attempt}", check=False).status != 0
 
 
+def test_stdin_is_no_file_of_the_site(admin, site):
+    assert "is valid" in admin.run("echo askpass stdin >>site/server.conf && vpn --check site/server.conf").stdout
+
+
 def test_a_client_is_renewed_revoked_and_let_in_again(lab, admin, site):
     admin.run("cd site && vpn client add bob --days 7 >../bob.ovpn && vpn client renew alice >../alice2.ovpn")
     assert admin.run("vpn client show alice --dir site").stdout == (lab.dir / "alice2.ovpn").read_text()
@@ -194,6 +198,21 @@ def test_a_group_is_set_changed_and_removed_around_the_administrators_lines(admi
     (site / "ccd/DEFAULT").touch()
     assert "DEFAULT does not apply" in admin.run("vpn client set alice --group staff --dir site").stderr
     admin.run("vpn client set alice --no-group --dir site && test ! -e site/ccd/alice")
+
+
+def test_no_client_loses_its_rules_as_a_side_effect(admin, site):
+    admin.run("""cd site && touch groups/staff groups/guests && vpn client set alice --group guests &&
+                 ln -s alice ccd/bob && vpn client add bob && echo allow 10.1.0.1 >ccd/DEFAULT""")
+    before = contents(site)
+    for command, reason in {"set bob --group staff": "is a link",
+                            "add paris --subnet 10.2.0.0/16": "DEFAULT: this would no longer apply"}.items():
+        result = admin.run(f"vpn client {command} --dir site", check=False)
+        assert result.status == 2 and reason in result.stderr and contents(site) == before
+    admin.run("cd site && cp ccd/DEFAULT ccd/paris && vpn client add paris --subnet 10.2.0.0/16")
+    assert "allow 10.1.0.1" in (site / "ccd/paris").read_text()
+
+    admin.run("echo username-as-common-name >>site/server.conf")
+    assert "only for a login as 'carol'" in admin.run("vpn client add carol --group guests --dir site").stderr
 
 
 def test_bad_groups_and_subnets_are_refused_and_change_nothing(admin, site):
@@ -319,6 +338,25 @@ def test_the_upgrade_refuses_by_name_what_it_would_override(lab, admin, old_site
         before = contents(old_site)
         result = admin.run("vpn server upgrade --dir site", check=False)
         assert result.status == 2 and reason in result.stderr and contents(old_site) == before, line
+
+
+@pytest.mark.parametrize("name", ["branches.conf", "addresses.txt"])
+def test_the_upgrade_overwrites_no_file_of_the_administrators(admin, old_site, name):
+    (old_site / name).write_text("# mine\n")
+    before = contents(old_site)
+    result = admin.run("vpn server upgrade --dir site", check=False)
+    assert result.status == 2 and name in result.stderr and contents(old_site) == before
+
+
+@pytest.mark.parametrize("directive", ["cd", "chroot"])
+def test_the_upgrade_finds_files_where_the_server_does(lab, admin, old_site, directive):
+    lab.write("jail/ccd/alice", "disable\n")
+    admin.run(f"""mkdir site/ccd && sed -i 's|^crl-verify.*|crl-verify crl.pem|' site/server.conf &&
+                  printf '{directive} {lab.dir}/jail\\nclient-config-dir ccd\\n' >>site/server.conf""")
+    assert "client-config-dir: a site keeps" in admin.run("vpn server upgrade --dir site", check=False).stderr
+    assert not admin.run("sed -i s,/jail,/site, site/server.conf && vpn server upgrade --dir site").stderr
+    assert "crl-verify" not in (old_site / "server.conf").read_text().split("\nsite\n")[0]
+    admin.run("vpn --check site/server.conf")
 
 
 def test_concurrent_commands_lose_nothing(lab, admin):

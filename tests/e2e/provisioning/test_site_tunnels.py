@@ -98,6 +98,32 @@ def test_an_upgraded_site_serves_its_old_profiles_with_steady_addresses_and_name
     assert addresses["alice"] != addresses["bob"]
 
 
+@pytest.mark.parametrize("lines", ["", "port 443\nproto tcp6", "local 127.0.0.1 1195"])
+def test_a_site_is_upgraded_only_once_its_server_has_stopped(lab, server, lines):
+    config = shutil.copytree(Path(__file__).parents[2] / "data/site-format-1", lab.dir / "site") / "server.conf"
+    text = config.read_text().replace("/etc/vpn", str(lab.dir)).replace("explicit-exit-notify 1", lines)
+    config.write_text(text.replace("proto udp\n", ""))
+    daemon = server.start("vpn site/server.conf").wait_ready()
+    server.run("chown -R 4242 site")
+    upgrade = "setpriv --reuid 4242 --regid 4242 --clear-groups vpn server upgrade --dir site"
+    assert "stop it first" in server.run(upgrade, check=False).stderr and not (lab.dir / "site/ccd").exists()
+    server.run("cp -a site copy && vpn server upgrade --dir copy --force")
+    daemon.stop()
+    assert "Names are on" in server.run(upgrade).stdout
+
+
+@pytest.mark.parametrize("links", ["ln -s ../site/server.conf etc/office.conf",
+                                   "mv site/server.conf etc && ln -s ../etc/server.conf site/office.conf"])
+def test_a_site_is_served_and_reloaded_through_a_link(server, client, links):
+    provision(server, f"--host {SERVER_IP}", "alice")
+    server.run("cd site && echo allow 10.8.0.1 >groups/staff && vpn client set alice --group staff")
+    server.run(f"mkdir etc empty && {links}")
+    server.start("vpn --config */office.conf --chroot empty").wait_ready()
+    client.start("vpn alice.ovpn").wait_ready()
+    assert "alice" in server.run("vpn status office").stdout
+    assert "alice" not in server.run("echo disable >site/groups/staff && vpn reload && vpn status").stdout
+
+
 @pytest.mark.parametrize("nat", [True, False])
 def test_a_branch_is_added_to_a_running_server_and_revoked(lab, server, client, nat):
     office, laptop = lab.behind(server, "office", 1), lab.host("laptop")
