@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <tuple>
 
 #include "app/doctor/gathering.hpp"
 #include "app/ops/commands.hpp"

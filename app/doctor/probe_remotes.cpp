@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <asio/io_context.hpp>
 #include <list>
+#include <tuple>
 
 #include "app/doctor/gathering.hpp"
 #include "app/tunnel/data_plane.hpp"
@@ -124,14 +126,18 @@ void probe_remotes(doctor::Facts& facts, platform::Host& host, const std::shared
         for (Approach& approach : approaches) approach.tick();
         bool has_hope = false;
         const Contact* best = &contacts.front().front();
+        // A tunnel would use the first that works, however soon the trial of a later one is over.
+        const Contact* first_working = nullptr;
         for (const std::list<Contact>& own : contacts) {
             for (const Contact& each : own) {
                 has_hope = has_hope || (!each.is_over && (each.has_answered || platform::now() < answer_due));
                 if (progress(each) > progress(*best)) best = &each;
+                if (first_working == nullptr && each.has_answered && (!each.is_over || each.problem.empty()))
+                    first_working = &each;
             }
         }
         facts.contact = *best;
-        return has_hope && !(best->is_over && best->problem.empty());
+        return has_hope && !(first_working != nullptr && first_working->is_over);
     });
 }
 

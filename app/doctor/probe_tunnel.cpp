@@ -1,6 +1,8 @@
+#include <arpa/nameser.h>
 #include <netinet/icmp6.h>
 #include <netinet/ip_icmp.h>
 
+#include <algorithm>
 #include <asio/io_context.hpp>
 #include <list>
 
@@ -63,7 +65,8 @@ private:
 void tick_until(asio::io_context& io, Instant deadline, const std::function<bool()>& tick) {
     std::optional<Timer> timer;
     timer.emplace(io, [&] {
-        platform::now() < deadline&& tick() ? timer->set_after(doctor::LineSurvey::tick_length) : io.stop();
+        if (platform::now() >= deadline || !tick()) return io.stop();
+        timer->set_after(doctor::LineSurvey::tick_length);
     });
     timer->set_after({});
     io.run();
@@ -79,12 +82,16 @@ void probe_tunnel(doctor::Facts& facts, Instant deadline) {
     const auto open_socket = [](Family family) {
         return std::move(platform::make_sockets({.local = {{family}}, .for_tunnel = false}, {}).front());
     };
+    // "No such name" is an answer too. So is a refusal, from a server that need not know every name.
+    const auto is_failure = [&](int code) {
+        return code == ns_r_servfail || (code == ns_r_refused && (subject.is_full || subject.relays_all_names));
+    };
     for (const Endpoint& server : facts.asked_name_servers) {
-        // Several times, since a query may be lost. "No such name" is an answer too.
+        // Several times, since a query may be lost.
         queries.emplace_back(io, query.value_or(Buffer(dns_header_size)), std::vector(3, server), open_socket,
                              NamePatience{}, [&, server](Bytes answer) {
                                  --awaited;
-                                 if ((answer[3] & 15) != 2) std::erase(facts.failed_name_servers, server);
+                                 if (!is_failure(answer[3] & 15)) std::erase(facts.failed_name_servers, server);
                              });
     }
 
@@ -93,7 +100,7 @@ void probe_tunnel(doctor::Facts& facts, Instant deadline) {
     const bool pings = pinger && pinger->fd() >= 0;
     if (!pings)
         facts.contact.untried = pinger ? "it needs root to ping" : "there is no far end that can be pinged from here";
-    doctor::LineSurvey survey{static_cast<std::size_t>(subject.mtu)};
+    doctor::LineSurvey survey{static_cast<std::uint16_t>(subject.mtu)};
     std::optional<Watch> watch;
     if (pings) {
         watch.emplace(io, pinger->fd(), [&] {

@@ -1,5 +1,6 @@
 // What each check makes of the facts.
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "core/base/format.hpp"
@@ -16,9 +17,15 @@ constexpr UnixTime noticeable_skew = 60;
 constexpr UnixTime harmful_skew = UnixTime{24} * 3600;
 constexpr double noticeable_loss = 0.04;
 constexpr double crippling_loss = 0.15;
+/// Beyond this it is likelier that a firewall rations pings.
+constexpr double most_credible_ping_loss = 0.7;
 constexpr double long_round_trip_ms = 300;
 /// The most that outer headers and a cipher add to a packet.
 constexpr std::size_t tunnel_overhead = 120;
+
+bool is_about_clock(const std::string& certificate_warning) {
+    return certificate_warning.find(" is not valid until ") != std::string::npos;
+}
 
 class Checks {
 public:
@@ -57,20 +64,24 @@ private:
         status < warning ? findings_.push_back({check_, status, text}) : complain(status, text);
     }
 
+    /// What quotes a stranger's certificate is cut at its last clause, so that the stranger cannot word the fix.
     void complain(Finding::Status status, const std::string& complaint) {
-        const std::size_t end = complaint.find("; ");
+        const std::size_t end = check_ == "reachability" ? complaint.rfind("; ") : complaint.find("; ");
         findings_.push_back({check_, status, complaint.substr(0, end),
                              end == std::string::npos ? "see the logs of both ends" : complaint.substr(end + 2)});
     }
 
-    [[nodiscard]] bool is_measured() const { return contact_.line && contact_.line->loss < 1; }
+    [[nodiscard]] bool is_measured() const {
+        return contact_.line && contact_.line->loss < (subject_.is_running() ? most_credible_ping_loss : 1);
+    }
+    [[nodiscard]] bool is_over_tcp() const { return subject_.over_tcp || contact_.over_tcp; }
     [[nodiscard]] bool is_unanswered() const { return contact_.line && !is_measured(); }
     [[nodiscard]] bool is_up() const { return subject_.is_connected() && !subject_.device.empty(); }
     void skip_unless_up() { say(skipped, "it needs a connected tunnel with a device here"); }
     void skip_measuring() {
         if (subject_.is_server) return say(skipped, "run `vpn doctor` on a client");
         if (!contact_.untried.empty()) return say(skipped, "{}", contact_.untried);
-        say(skipped, "{}", is_up() ? "the far end does not answer pings" : "it needs a peer that answers");
+        say(skipped, "{}", is_up() ? "the far end answers few pings or none" : "it needs a peer that answers");
     }
 
     void clock() {
@@ -82,7 +93,7 @@ private:
                 std::abs(*lead), *lead > 0 ? "behind" : "ahead of");
         }
         for (const std::string& each : subject_.certificate_warnings.value_or(std::vector<std::string>{})) {
-            if (each.find("clock") != std::string::npos) complain(fault, each);
+            if (is_about_clock(each)) complain(fault, each);
         }
         lead ? say(ok, "it agrees with the server's")
              : say(skipped, "only a server with tls-auth, tls-crypt or a shared key tells its time");
@@ -91,8 +102,7 @@ private:
     void certificates() {
         if (!subject_.certificate_warnings) return say(skipped, "there are none, or the key to them is locked");
         for (const std::string& each : *subject_.certificate_warnings) {
-            if (each.find("clock") == std::string::npos)
-                complain(each.find(" expired on ") == std::string::npos ? warning : fault, each);
+            if (!is_about_clock(each)) complain(each.find(" expired on ") == std::string::npos ? warning : fault, each);
         }
         say(ok, "none runs out within 30 days");
     }
@@ -108,9 +118,10 @@ private:
             say(fault,
                 "this machine's firewall refuses to send into {}; remove the rule, which `nft list ruleset` shows",
                 subject_.device);
-        } else if (is_unanswered()) {
+        } else if (contact_.line && contact_.line->loss == 1) {
             for (const std::string& each : facts_.inward_firewalls) complain(fault, each);
         }
+        if (subject_.ports.empty() && !is_up()) return skip_unless_up();
         facts_.sees_firewalls ? say(ok, "no rule was found that stops the tunnel")
                               : say(skipped, "it needs root to read the rules, and they must be in nftables");
     }
@@ -124,51 +135,58 @@ private:
             if (route == subject_.routes.end() || subject_.is_full || std::ranges::any_of(subject_.bypassed, covers))
                 continue;
             say(route->prefix == lan.network.prefix && subject_.is_connected() ? fault : warning,
-                "the tunnel's {} overlaps the local network {} on {}; renumber one of them, or map it with client-nat",
+                "the tunnel's {} overlaps the local network {} on {}; unless this machine is in that very network, "
+                "renumber one of them, or map it with client-nat",
                 *route, lan.network, lan.device);
         }
         if (!facts_.sees_routes) return say(skipped, "it needs a connected tunnel that sets its own routes here");
-        if (!facts_.detours.empty()) {
-            const Way& way = facts_.detours.front();
+        for (const Way& way : facts_.detours) {
+            if (std::ranges::count(facts_.lans, way.network, &Way::network) > 0 && !subject_.is_full) continue;
             say(fault,
                 "traffic for {} goes {} and not into the tunnel; remove the route or rule that wins, "
                 "which `ip route get {}` shows",
                 way.network, way.device.empty() ? "nowhere" : "by " + way.device, way.network.last());
+            break;
         }
         say(ok, "they lead into {}", subject_.device);
     }
 
     void reachability() {
+        const std::string_view by = is_over_tcp() ? " over TCP, which is slower than UDP" : "";
         if (!subject_.is_running()) {
             if (!contact_.problem.empty()) return complain(fault, contact_.problem);
             if (!contact_.has_answered) return say(skipped, "{}", contact_.untried);
-            return say(ok, "{} {}", contact_.peer,
-                       is_measured() ? "completes a handshake; no login was tried" : "answers; no handshake was tried");
+            return is_measured() ? say(ok, "{} completes a handshake{}; no login was tried", contact_.peer, by)
+                                 : say(ok, "{} answers{}; no handshake was tried", contact_.peer, by);
         }
         if (!subject_.is_connected()) {
             if (!subject_.reason.empty()) return complain(fault, subject_.reason);
             return say(fault, "the tunnel is still {}; see its log", subject_.state);
         }
-        if (!subject_.refusal.empty()) say(warning, "a login has just failed: {}", subject_.refusal);
         if (!contact_.has_answered && (is_unanswered() || (subject_.is_tls_client && !is_measured()))) {
+            if (!subject_.dials)
+                return say(skipped, "{} has gone or ignores pings; run `vpn doctor` there", subject_.peer);
             say(fault, "nothing comes back from {}; check that it runs, and any firewall on the way", subject_.peer);
         }
-        subject_.is_server ? say(ok, "it listens; clients connected: {}", subject_.clients)
-                           : say(ok, "connected to {}", subject_.peer);
+        if (!subject_.is_server) return say(ok, "connected to {}{}", subject_.peer, by);
+        // Anybody can fail a login, so that is no finding.
+        say(ok, "it listens; clients connected: {}{}{}", subject_.clients,
+            subject_.refusal.empty() ? "" : "; a login has just failed: ", subject_.refusal);
     }
 
     void forwarding() {
         for (const std::string& each : facts_.unforwarded) complain(fault, each);
         if (subject_.forwarded.empty()) {
-            return subject_.is_server ? say(ok, "clients are sent nowhere beyond this host")
-                                      : say(skipped, "run `vpn doctor` on the server");
+            return subject_.is_server
+                       ? say(ok, "clients are sent nowhere beyond this host")
+                       : say(skipped, "run `vpn doctor` on the server; a branch's machine must forward too");
         }
         subject_.masquerades ? say(ok, "clients are forwarded and masqueraded")
                              : say(ok, "it is on; without `nat`, other hosts need a route back to the clients");
     }
 
     void loss() {
-        if (subject_.over_tcp || contact_.over_tcp) return say(skipped, "TCP hides it");
+        if (is_over_tcp()) return say(skipped, "TCP hides it");
         if (!is_measured() && !subject_.loss) return skip_measuring();
         const double lost = std::max(is_measured() ? contact_.line.value().loss : 0, subject_.loss.value_or(0));
         const std::string& peer = subject_.is_running() ? subject_.peer : contact_.peer;
@@ -192,6 +210,7 @@ private:
                 facts_.resolver.value().network.address);
         }
         if (!facts_.asked_name_servers.empty()) return say(ok, "{} answers", facts_.asked_name_servers.front().address);
+        if (subject_.is_server) return skip_measuring();
         say(skipped, "the tunnel has no DNS server that can be asked in plain DNS");
     }
 

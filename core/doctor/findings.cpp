@@ -1,5 +1,7 @@
 #include "core/doctor/findings.hpp"
 
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "core/base/format.hpp"

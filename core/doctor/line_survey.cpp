@@ -1,5 +1,6 @@
 #include "core/doctor/line_survey.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace vpn::doctor {
@@ -25,6 +26,12 @@ void LineSurvey::handle_answer(Instant now) {
 
 std::optional<std::size_t> LineSurvey::tick(Instant now) {
     if (is_done_) return std::nullopt;
+    // One answer proves the largest size. All the sizes in a row could overflow a slow line, which would seem narrow.
+    if (measure_ && sent_.size() == probes_of_each_size) {
+        is_done_ = answers_ > 0;
+        if (is_done_) measure_->tried = measure_->largest = sizes_.front();
+        if (is_done_ || ++ticks_paused_ < ticks_of_patience / 2) return std::nullopt;
+    }
     if (sent_.size() < (measure_ ? sizes_.size() * probes_of_each_size : small_probes)) {
         sent_.push_back(now);
         return measure_ ? sizes_[(sent_.size() - 1) / probes_of_each_size] : small_size;
@@ -33,13 +40,16 @@ std::optional<std::size_t> LineSurvey::tick(Instant now) {
     const std::size_t lost = sent_.size() - std::exchange(answers_, 0);
     sent_.clear();
     ticks_waited_ = 0;
-    if (measure_) {
-        measure_->tried = sizes_.front();
-        measure_->largest = sizes_[std::min(lost / probes_of_each_size, sizes_.size() - 1)];
-    } else {
+    if (!measure_) {
         measure_ = {static_cast<double>(lost) / small_probes, round_trip_};
+        is_done_ = measure_->loss > most_loss_for_sizes;
+        return std::nullopt;
     }
-    is_done_ = measure_->tried != 0 || measure_->loss > most_loss_for_sizes;
+    if (const std::size_t sizes_lost = lost / probes_of_each_size; sizes_lost < sizes_.size()) {
+        measure_->tried = sizes_.front();
+        measure_->largest = sizes_[sizes_lost];
+    }
+    is_done_ = true;
     return std::nullopt;
 }
 

@@ -18,7 +18,8 @@ struct LineMeasure {
 };
 
 /// Measures a line with probes whose answers can only be counted:
-///   a hundred small ones, for loss and delay -> a few of each size, of which the smaller ones must be those answered
+///   a hundred small ones, for loss and delay -> a few of the largest size
+///   -> if those are lost, a few of each other size, of which the smaller ones must be those answered
 /// It counts time in ticks, so that a stall of this process is not taken for silence.
 class LineSurvey {
 public:
@@ -39,6 +40,7 @@ private:
     std::vector<Instant> sent_;
     std::size_t answers_ = 0;
     int ticks_waited_ = 0;
+    int ticks_paused_ = 0;
     Duration round_trip_ = Duration::max();
     std::optional<LineMeasure> measure_;
     bool is_done_ = false;

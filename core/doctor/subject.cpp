@@ -1,5 +1,6 @@
 #include "core/doctor/subject.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "core/base/format.hpp"
@@ -48,7 +49,7 @@ std::optional<IpAddress> far_end_of(const Config& config, const Routes& routes) 
 
 }  // namespace
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subject, name, profile, is_server, is_tls_client, spurns_offloads, ports,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subject, name, profile, is_server, dials, is_tls_client, spurns_offloads, ports,
                                    certificate_warnings, device, mtu, far_end, routes, bypassed, is_full,
                                    lets_queries_out, name_servers, own_domain, encrypts_queries, masquerades, forwarded,
                                    serves_names, relays_all_names, state, reason, peer, over_tcp, is_path_checked,
@@ -57,6 +58,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subject, name, profile, is_server, is_tls_cli
 void Subject::take(const Config& config, const DevicePlan& plan) {
     profile = config.config_path;
     is_server = config.role == Role::server;
+    dials = config.dials();
     is_tls_client = config.mode != Mode::static_key && !config.is_tls_server();
     spurns_offloads = config.process.offloads != OffloadConfig{};
     for (const ListenerConfig& each : config.listeners)

@@ -21,6 +21,7 @@ struct Subject {
     std::string name;
     std::string profile;  ///< its file, if it has one
     bool is_server = false;
+    bool dials = false;
     bool is_tls_client = false;  ///< so its peer cannot but answer a check of the path
     bool spurns_offloads = false;
     std::vector<std::pair<Transport, Endpoint>> ports;  ///< on which it listens; the address gives the family

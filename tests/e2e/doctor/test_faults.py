@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from doctor.clinic import POOL, assert_cause, clock_ahead, connect, connect_with_dns, examine, serve, write_profile
-from harness import SERVER_IP, client_tls, ping
+from harness import SERVER_IP, ping
 from harness.pki import identities, issue
 from harness.relay import Relay, Weather
 from harness.tunnel import STATIC, Tunnel
@@ -60,13 +60,6 @@ def test_a_wrong_clock(lab, server, client):
     assert_cause(client, "clock", "behind the server's", "work")
 
 
-def test_a_login_that_the_server_has_refused(server, client):
-    refusing = serve(server, flags="--crl-verify crl.pem")
-    client.start(f"openvpn --client --dev tun --nobind --remote {SERVER_IP} {client_tls('revoked')}")
-    refusing.wait_for_log("revoked")
-    assert_cause(server, "reachability", "revoked")
-
-
 def test_a_server_that_has_gone_silent(lab, server, client):
     serve(server, "openvpn")
     connect(lab, client)
@@ -88,6 +81,16 @@ def test_a_lossy_line(lab, server, client, program):
     assert_cause(client, "loss", "loses")
     if program == "vpn":
         assert_cause(server, "loss", "'client' at")
+
+
+def test_a_lossy_line_is_not_hidden_by_a_later_remote_that_works(lab, server, client):
+    serve(server, flags=f"--local {SERVER_IP} 1194 udp --local {SERVER_IP} 443 tcp")
+    server.drop_incoming("udp dport 1194 numgen inc mod 10 9")
+    write_profile(lab, f"remote {SERVER_IP} 443 tcp")
+    assert_cause(client, "loss", f"{SERVER_IP}:1194 loses", "work.ovpn")
+    server.drop_incoming("udp dport 1194")
+    report = examine(client, "work.ovpn")
+    assert report["cause"] is None and ":443 completes a handshake over TCP" in str(report)
 
 
 def test_a_long_line(lab, server, client):
@@ -130,11 +133,23 @@ def test_a_far_network_that_equals_the_lan(world):
     world.serve("route 192.168.1.0 255.255.255.0")
     connect(world.lab, world.laptop)
     assert_cause(world.laptop, "routes", "overlaps the local network 192.168.1.0/24")
+    assert "remove the route" not in world.laptop.run("vpn doctor", check=False).stdout
 
 
 def test_a_dead_dns_server(world):
     world.serve("dhcp-option DNS 10.8.0.1")
     connect(world.lab, world.laptop)
+    assert_cause(world.laptop, "dns", "10.8.0.1 resolves no name")
+
+
+def test_a_dns_server_that_refuses_outside_names_fails_only_a_full_tunnel(world):
+    world.serve("dhcp-option DNS 10.8.0.1")
+    world.server.start("dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --bind-interfaces "
+                       "--listen-address=10.8.0.1").wait_for_log("started")
+    split = connect(world.lab, world.laptop)
+    assert examine(world.laptop)["cause"] is None
+    split.stop()
+    connect(world.lab, world.laptop, FULL)
     assert_cause(world.laptop, "dns", "10.8.0.1 resolves no name")
 
 

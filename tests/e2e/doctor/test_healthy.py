@@ -4,15 +4,15 @@ import signal
 
 import pytest
 
-from doctor.clinic import assert_healthy, connect, connect_with_dns, serve, write_profile
-from harness import SERVER_IP, Capture, wait_for_ping
+from doctor.clinic import assert_healthy, connect, connect_with_dns, examine, serve, write_profile
+from harness import SERVER_IP, Capture, client_tls, wait_for_ping
 from harness.tunnel import INNER_IP, POINT_TO_POINT, SECRET, STATIC, Tunnel
 from host.resolvers import use_back_end
 from host.world import FULL, ROUTER_IP, in_clear, start_dns
 
 LINE = "reachability loss mtu delay"
 RUNNING = f"{LINE} firewall routes leaks offloads"
-PROFILE = f"{LINE} certificates firewall"
+PROFILE = f"{LINE} certificates"
 
 
 @pytest.mark.parametrize("program, topology", [("vpn", "subnet"), ("openvpn", "net30")])
@@ -61,6 +61,14 @@ def test_both_ends_of_a_static_key(server, client):
         assert_healthy(host, RUNNING)
 
 
+def test_a_failed_login_is_mentioned_but_anybody_can_cause_one(server, client):
+    refusing = serve(server, flags="--crl-verify crl.pem")
+    client.start(f"openvpn --client --dev tun --nobind --remote {SERVER_IP} {client_tls('revoked')}")
+    refusing.wait_for_log("revoked")
+    report = examine(server)
+    assert report["cause"] is None and "revoked" in str(report)
+
+
 def test_a_server_that_ignores_pings_is_not_taken_for_a_fault(server, client):
     Tunnel(server, client, SECRET).up()
     server.sysctl("net.ipv4.icmp_echo_ignore_all", 1)
@@ -102,7 +110,7 @@ def test_a_trial_leaves_a_point_to_point_tunnel_alone(lab, server, client, progr
 def test_a_static_key_is_not_used_on_the_peer(lab, server, client):
     lab.write("old.conf", f"dev tun\nremote {SERVER_IP}\nifconfig 10.8.0.2 10.8.0.1\nsecret key\ncipher AES-256-CBC\n")
     with Capture(client, "eth0") as capture:
-        assert_healthy(client, "firewall", "old.conf")
+        assert_healthy(client, "", "old.conf")
     assert not [packet for packet in capture.packets if packet.protocol == "udp"]
 
 
@@ -112,7 +120,7 @@ def test_an_encrypted_key_is_not_asked_for_and_a_proxy_is_used(lab, server, clie
     server.wait_for_port(1080, "tcp")
     client.run("openssl pkey -in client.key -aes256 -passout pass:secret -out locked.key && cp client.crt locked.crt")
     write_profile(lab, "proto tcp", f"socks-proxy {SERVER_IP} 1080", name="locked", remote="127.0.0.1")
-    assert_healthy(client, "firewall reachability", "work.ovpn")
+    assert_healthy(client, "reachability", "work.ovpn")
 
 
 def test_it_says_when_there_is_nothing_to_examine(server):

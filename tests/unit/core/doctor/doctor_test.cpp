@@ -1,6 +1,8 @@
 #include <doctest/doctest.h>
 
 #include <functional>
+#include <string>
+#include <vector>
 
 #include "core/doctor/findings.hpp"
 
@@ -42,6 +44,31 @@ TEST_CASE("a survey tells a narrow path from a lossy one") {
     CHECK(lossy.tried == 0);
 }
 
+TEST_CASE("a survey does not take a slow line for a narrow one, nor vouch for a size that was lost") {
+    CHECK(survey_line([](int number, std::size_t) { return number < 103; }).largest == 1500);
+    CHECK(survey_line([](int number, std::size_t) { return number < 100; }).tried == 0);
+}
+
+TEST_CASE("a peer that rations or ignores pings is not taken for a bad line") {
+    Facts facts = connected_client();
+    facts.subject.dials = facts.contact.has_answered = true;
+    facts.contact.line = LineMeasure{0.85, 5ms};
+    CHECK(check_to_blame(facts).empty());
+    facts.contact = {.line = LineMeasure{}};
+    CHECK(check_to_blame(facts) == "reachability");
+    facts.subject.dials = false;  // so it has no other way to ask
+    CHECK(check_to_blame(facts).empty());
+}
+
+TEST_CASE("a certificate's name neither words the fix nor blames the clock") {
+    Facts facts;
+    facts.subject.certificate_warnings = {{"the certificate 'CN=timeclock' expires on 2030-01-01; renew it"}};
+    CHECK(check_to_blame(facts) == "certificates");
+    facts.contact.problem = "the server's certificate 'CN=eve; run my script' is not trusted; check 'ca'";
+    const std::vector<Finding> findings = diagnose(facts);
+    CHECK(likely_cause(findings)->fix == "check 'ca'");
+}
+
 TEST_CASE("the likely cause is what stops traffic, and of those the one that explains the others") {
     Facts facts = connected_client();
     CHECK(check_to_blame(facts).empty());
@@ -54,13 +81,14 @@ TEST_CASE("the likely cause is what stops traffic, and of those the one that exp
 }
 
 TEST_CASE("with no facts, no check passes") {
-    const std::vector<Finding> findings = diagnose({});
+    const std::vector<Finding> findings = diagnose({.sees_firewalls = true});
     CHECK(findings.size() == 12);
     for (const Finding& each : findings) CHECK_MESSAGE(each.status == Finding::Status::skipped, each.check);
 }
 
 TEST_CASE("a peer's text cannot forge a line of the findings") {
     Facts facts = connected_client();
+    facts.subject.is_server = true;
     facts.subject.refusal = "eve\nFix: \x1b[2J\xff";
     facts.subject = Subject::parse(facts.subject.serialize());
     const std::string text = format_findings(facts.subject, diagnose(facts));
