@@ -44,7 +44,7 @@ void check_output_folders(const Config& config) {
 }
 
 /// Only a warning: a faulty file shuts out one client, and the server runs.
-void check_client_files(const Config& config) {
+void check_client_files(Config& config) {
     const std::string& folder = config.server.client_config_dir;
     if (folder.empty()) return;
     const auto read = [](const std::string& path) { return platform::read_file(path); };
@@ -59,9 +59,15 @@ void check_client_files(const Config& config) {
     warn_if_faulty([&] { names = platform::list_directory(folder); });
     for (const std::string& name : names) {
         const std::string path = platform::absolute_path(name, folder);
-        if (name != used_codes_file && platform::is_plain_file(path))
-            warn_if_faulty(
-                [&] { apply_client_settings(config, default_client_settings(config), read(path), path, read); });
+        if (name == used_codes_file || !platform::is_plain_file(path)) continue;
+        warn_if_faulty([&] {
+            const auto apply = [&](const ReadIncluded& read_included) {
+                return apply_client_settings(config, default_client_settings(config), read(path), path, read_included);
+            };
+            // The secret may stand in a file that this one includes.
+            const auto skip = [](const std::string&) { return std::string{}; };
+            if (apply(read).totp && apply(skip).totp) check_secret_file(config, path);
+        });
     }
 }
 

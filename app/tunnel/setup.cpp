@@ -110,19 +110,13 @@ void check_folder(const std::string& where, const std::string& path) {
     if (mode && !S_ISDIR(*mode)) throw ConfigError{where, fmt::format("'{}' is not a folder", path), "check the path"};
 }
 
-bool is_open_to_others(const std::string& path) {
-    struct stat status {};
-    return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & (S_IRGRP | S_IROTH)) != 0;
-}
-
 void check_paths(Config& config, const FaultHandler& on_fault) {
     for (const auto& entry : config.scripts.commands) attempt(on_fault, [&] { check_script(entry.second); });
     for (const PluginConfig& plugin : config.scripts.plugins) attempt(on_fault, [&] { check_plugin(plugin); });
     for (const auto& folder : config.folders) attempt(on_fault, [&] { check_folder(folder.first, folder.second); });
     attempt(on_fault, [&] { check_card_modules(config); });
     for (const std::string& path : std::set(config.secret_files.begin(), config.secret_files.end())) {
-        if (is_open_to_others(path))
-            config.warnings.push_back(fmt::format("other users can read '{}'; run chmod 600 on it", path));
+        check_secret_file(config, path);
     }
 }
 
@@ -189,6 +183,12 @@ std::string site_behind_link(const std::string& path) {
 }
 
 }  // namespace
+
+void check_secret_file(Config& config, const std::string& path) {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & (S_IRGRP | S_IROTH)) != 0)
+        config.warnings.push_back(fmt::format("other users can read '{}'; run chmod 600 on it", path));
+}
 
 FileReader local_files() {
     return {platform::current_directory(),

@@ -13,6 +13,9 @@ class Host;
 
 namespace vpn::app {
 
+/// Adds a warning if other users can read it.
+void check_secret_file(Config& config, const std::string& path);
+
 /// Reads files with this process's own rights.
 FileReader local_files();
 /// Reads the files that the helper's policy names, which still works after privilege is gone. Links cannot be followed

@@ -88,6 +88,11 @@ std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
     if (question.token->state == Tokens::State::expired) {
         return Refusal{"its token has expired", "SESSION: token expired"};
     }
+    // A session begun with a token would lack the directives that came with management's verdict.
+    if (first && config.scripts.management_judges && !config.server.tokens) {
+        return Refusal{"management must judge each new session; add auth-gen-token external-auth to spare it a code",
+                       "SESSION: log in again"};
+    }
     question.password.reset();
     return question;
 }

@@ -1,6 +1,7 @@
 #include "core/server/one_time_codes.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
@@ -16,6 +17,8 @@ constexpr std::int64_t steps_of_drift = 1;
 constexpr int wrong_codes_before_pause = 5;
 constexpr Seconds first_code_pause = 30s;
 constexpr Seconds longest_code_pause = 1h;
+/// Far longer than a code lasts, since the next run may find the clock set back.
+constexpr Seconds used_code_memory = 24h;
 
 /// Apps show it as "123 456".
 std::optional<SecretText> as_code(SecretText text) {
@@ -87,11 +90,10 @@ std::optional<Refusal> OneTimeCodes::check(const TotpSecret& secret, std::string
 std::string OneTimeCodes::save(UnixTime now) const {
     std::string text;
     for (const auto& [fingerprint, history] : by_fingerprint_) {
-        if (history.used_step < now / TotpSecret::seconds_per_step - steps_of_drift) continue;
+        if (history.used_step < (now - used_code_memory.count()) / TotpSecret::seconds_per_step) continue;
         text += fmt::format("{} {}\n", fingerprint, history.used_step);
     }
-    // Not a comment: a client of this file's name must be refused, and not find it empty of rules.
-    return text + "(the one-time codes that were used last)\n";
+    return text;
 }
 
 void OneTimeCodes::load(std::string_view text) {

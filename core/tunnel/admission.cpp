@@ -45,7 +45,8 @@ std::optional<ClientSettings> read_client_settings(Machine& machine, const Confi
     };
     const auto apply_file = [&](std::string file_name) {
         constexpr std::size_t longest = 255;
-        if (file_name.empty() || file_name == "." || file_name == ".." || file_name.size() > longest) return false;
+        const bool is_reserved = file_name == "." || file_name == ".." || file_name == used_codes_file;
+        if (file_name.empty() || is_reserved || file_name.size() > longest) return false;
         std::ranges::replace(file_name, '/', '_');  // as in OpenVPN
         const auto file = machine.read(folder + "/" + file_name, std::nullopt);
         if (file) apply(file->content, folder + "/" + file_name);

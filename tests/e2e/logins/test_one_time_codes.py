@@ -110,6 +110,14 @@ def test_a_client_stays_enrolled_until_that_is_undone(lab, server, secret):
     assert refused.status == 2 and "line of your own" in refused.stderr and file.read_text() == f"totp {secret}\n"
 
 
+def test_check_warns_of_a_secret_that_others_can_read(lab, server, secret):
+    lab.write("site/ccd/bob", "config ccd/alice\n", 0o644)
+    assert "warning" not in server.run("cd site && vpn --check server.conf").output
+    (lab.dir / "site/ccd/alice").chmod(0o644)
+    shown = server.run("cd site && vpn --check server.conf").output
+    assert re.findall(r"other users can read '.*/(\w+)'", shown) == ["alice"] and secret not in shown
+
+
 def test_a_terminal_gets_a_qr_code(server):
     server.run("vpn init site --host 2001:db8::1")
     with contextlib.closing(Console(server, "vpn client add alice --totp --dir site >alice.ovpn")) as console:

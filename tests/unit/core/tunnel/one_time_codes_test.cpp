@@ -127,6 +127,14 @@ TEST_CASE("a code works once, and a refused caller does not displace the client"
         CHECK(office.log_in(office.code(0, second_phone), "bob") == admitted);
         CHECK(office.log_in(office.code(1)) == admitted);
     }
+    SUBCASE("even after a restart with the clock set back") {
+        office.file("bob") = "totp " + second_phone;
+        office.internet.run_for(1h);
+        REQUIRE(office.log_in(office.code(0, second_phone), "bob") == admitted);
+        office.server->circumstances.boot_time -= 3600;
+        office.server.emplace(office.internet, server_with_files, Circumstances{office.server->circumstances});
+        CHECK(office.refuses(code, "used up"));
+    }
     SUBCASE("and a server that cannot note that says so") {
         office.server->circumstances.refuses = [](const effect::HostChange&) { return true; };
         CHECK(office.log_in(office.code(1)) == admitted);
@@ -234,6 +242,34 @@ TEST_CASE("auth-gen-token limits how long a code lasts, and a token stands for n
         REQUIRE(office.server->reload(server_with_files + with_password_script + "--auth-user-pass-optional") == "");
         CHECK(office.log_in(office.token) == "AUTH_FAILED\n");
     }
+}
+
+TEST_CASE("without auth-gen-token, a token gets no new session past management and the rules that it gives") {
+    Office office{"--management /m unix --management-client-auth"};
+    ScriptedNode& caller = office.call();
+    caller.introduce({"me", crypto::SecretText{"hunter2"}.append(office.code())});
+    office.internet.run_for(1s);
+    const Ticket login = office.server->effects.last<effect::TellManagement>().ticket;
+    office.server->feed(input::ScriptDone{login, {.success = true, .output = "allow 172.16.1.10"}});
+    REQUIRE(office.verdict_on(caller) == admitted);
+    const std::string token = office.token;
+
+    caller.session->accept_key();
+    caller.session->wrap_renegotiations();
+    caller.session->renegotiate(office.internet.now());
+    REQUIRE(caller.shake_hands());
+    caller.introduce({"me", crypto::SecretText{std::string_view{token}}});
+    office.internet.run_for(1s);
+    CHECK(office.server->count<server::CheckIdentity>() == 2);
+    CHECK(office.server->server().client_count() == 1);
+
+    CHECK(office.refuses(token, "SESSION:"));
+}
+
+TEST_CASE("the file of used codes is no client's, whatever the unprivileged process has written there") {
+    Office office{with_password_script + "--username-as-common-name --ccd-exclusive"};
+    office.file(".totp-used") = "push 'route 10.3.0.0 255.255.0.0'";
+    CHECK(office.log_in("hunter2", "bob", ".totp-used") == "AUTH_FAILED\n");
 }
 
 TEST_CASE("a new secret sends its client away at a reload, or in the middle of its login") {
