@@ -65,7 +65,7 @@ public:
     /// Clamps and cuts TCP to outer IP packets of this size, if that is less than `mssfix` allows and that is not off;
     /// zero lifts it. An MTU that the Transmitter reports does the same by itself, for ten minutes.
     void set_path_mtu(std::size_t mtu);
-    /// That size, or the reported one if it is less; 0 if the path is not known to be narrow.
+    /// That size, or the reported one if it is less; 0 if there is neither.
     [[nodiscard]] std::size_t path_mtu(Instant now) const;
     /// Asks the transmitter for such a report. Returns the MTU taken from it, or 0.
     std::size_t learn_route_mtu(Transmitter& transmitter, Instant now);

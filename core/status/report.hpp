@@ -86,7 +86,7 @@ struct TunnelReport {
     std::vector<ClientReport> clients;
 
     int mtu = 0;                  ///< of the device
-    std::size_t path_mtu = 0;     ///< of outer packets, where the path to the one peer is known to be narrow
+    std::size_t path_mtu = 0;     ///< of outer packets to the one peer, if a limit has been met
     std::vector<Network> routes;  ///< that lead into the tunnel; left out when `clients` is
     std::vector<Endpoint> dns_servers;
     std::vector<std::string> dns_domains;  ///< if any, only these are sent to those servers
