@@ -138,7 +138,7 @@ constexpr Option dns_table[] = {
      read_dns},
     {"dns-updown", "force|disable|COMMAND", in_main,
      "Apply DNS settings even beside a script that does so, or never, or leave them to this command. With `disable`, a "
-     "full tunnel lets queries out and a server with `nat` answers none.",
+     "full tunnel lets queries out and a server answers none without `name-server`.",
      read_dns_updown},
     {"name-server", "[DOMAIN]", in_main | needs_server | is_extension,
      "Answer DNS queries for `NAME.DOMAIN` (default `vpn.internal`), and the reverse, for the connected clients and "
