@@ -57,11 +57,12 @@ void AccessFilter::set_rules(std::span<const AccessRule> rules) {
 }
 
 bool AccessFilter::passes_from_client(Bytes packet, Instant now) {
-    const std::optional<PacketFacts> facts = PacketFacts::read(packet, Heading::out_of_tunnel);
+    PacketFacts facts;
+    if (!facts.read(packet, Heading::out_of_tunnel)) return false;
     const std::lock_guard lock{mutex_};
-    if (!facts || !passes(*facts, now)) return false;
-    if (facts->fragment_id && facts->kind != PacketFacts::Kind::later_fragment) {
-        fragmented_[next_fragmented_++ % fragmented_.size()] = datagram_of(facts->flow, *facts->fragment_id);
+    if (!passes(facts, now)) return false;
+    if (facts.fragment_id && facts.kind != PacketFacts::Kind::later_fragment) {
+        fragmented_[next_fragmented_++ % fragmented_.size()] = datagram_of(facts.flow, *facts.fragment_id);
     }
     return true;
 }
@@ -86,22 +87,23 @@ bool AccessFilter::passes(const PacketFacts& packet, Instant now) {
 }
 
 bool AccessFilter::is_about_open_flow(const PacketFacts& error, Instant now) {
-    const std::optional<PacketFacts> quoted = PacketFacts::read(error.quoted, Heading::into_tunnel);
-    if (!quoted || quoted->flow.far != error.flow.far || quoted->flow.version != error.flow.version) return false;
-    Flow* flow = find(quoted->flow, now);
-    return flow != nullptr && (flow->is_invited || is_allowed(quoted->flow, *flow));
+    PacketFacts quoted;
+    if (!quoted.read(error.quoted, Heading::into_tunnel)) return false;
+    if (quoted.flow.far != error.flow.far || quoted.flow.version != error.flow.version) return false;
+    Flow* flow = find(quoted.flow, now);
+    return flow != nullptr && (flow->is_invited || is_allowed(quoted.flow, *flow));
 }
 
 void AccessFilter::note_to_client(Bytes packet, Instant now) {
     using enum PacketFacts::Kind;
-    const std::optional<PacketFacts> facts = PacketFacts::read(packet, Heading::into_tunnel);
-    if (!facts || facts->kind == error || facts->kind == later_fragment) return;
-    const FlowKey& key = facts->flow;
+    PacketFacts facts;
+    if (!facts.read(packet, Heading::into_tunnel) || facts.kind == error || facts.kind == later_fragment) return;
+    const FlowKey& key = facts.flow;
     if (is_for_a_group(key)) return;  // nobody answers from such an address, and every client's table would fill
     const std::lock_guard lock{mutex_};
     Flow* flow = find(key, now);
-    if (flow == nullptr) flow = &remember(key, {.is_invited = facts->kind == plain || seems_dialled_from_afar(key)});
-    flow->is_invited = flow->is_invited || facts->kind == opener;
+    if (flow == nullptr) flow = &remember(key, {.is_invited = facts.kind == plain || seems_dialled_from_afar(key)});
+    flow->is_invited = flow->is_invited || facts.kind == opener;
     flow->last_seen = now;
 }
 

@@ -47,10 +47,10 @@ struct PacketFacts {
     std::optional<std::uint32_t> fragment_id;
     Bytes quoted;
 
-    /// A packet may be cut short after 8 bytes of its payload, as ICMP quotes it. Nothing if it hides where it is
-    /// going: with a source route or any other IP option, an extension header, or a transport header split between
-    /// fragments.
-    static std::optional<PacketFacts> read(Bytes packet, Heading heading);
+    /// Fills in a fresh one, since copying a result made of narrow stores costs more than all the rest. The packet may
+    /// end after 8 bytes of its payload, as ICMP quotes it. False if it hides where it is going: with a source route or
+    /// any other IP option, an extension header, or a transport header split between fragments.
+    [[nodiscard]] bool read(Bytes packet, Heading heading);
 };
 
 }  // namespace vpn

@@ -141,6 +141,6 @@ def test_measure_the_cost_of_rules(lab, server, client, options):
         return json.loads(report)["end"]["sum_received"]["bits_per_second"]
 
     # Each goes first in turn.
-    ratios = [rate(rules) / rate([]) if turn % 2 else 1 / (rate([]) / rate(rules)) for turn in range(30)]
+    ratios = [rate(rules) / rate([]) if turn % 2 else 1 / (rate([]) / rate(rules)) for turn in range(80)]
     print(f"\n{options or 'up'}: median {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
     assert statistics.median(ratios) >= 0.95
