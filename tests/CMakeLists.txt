@@ -24,10 +24,10 @@ endforeach()
 add_test(NAME life_cycle COMMAND test_core --source-file=*/core/tunnel/*)
 set_tests_properties(core life_cycle PROPERTIES COST 100)
 
-add_executable(load_generator load/load_generator.cpp)
+add_executable(load_generator benchmarks/load_generator.cpp)
 target_link_libraries(load_generator PRIVATE vpn_core vpn_platform)
 
-add_executable(slow_line load/slow_line.cpp)
+add_executable(slow_line benchmarks/slow_line.cpp)
 target_link_libraries(slow_line PRIVATE vpn_platform)
 
 # The namespace tests compile this themselves, in each version of the interface. Here it is only for the linters.

@@ -28,7 +28,7 @@ build() {
 }
 
 carry_tunnels() {
-    VPN=$work/$1/vpn /usr/bin/python3 -B -m pytest --quiet tests/e2e/provisioning/test_site_tunnels.py
+    VPN=$work/$1/vpn /usr/bin/python3 -B -m pytest --quiet tests/e2e/commands/test_site_tunnels.py
 }
 
 # from_conda PREFIX PACKAGE...
@@ -42,7 +42,7 @@ from_debian() {
     local root=$1 done=$1/.has-$4 status=/dev/null link
     [[ -e $done ]] && return
     [[ $2 == "$release" && $3 == "$native" ]] && status=/var/lib/dpkg/status
-    STATUS=$status tests/unpack_root.sh "$@"
+    STATUS=$status tests/setup/unpack_root.sh "$@"
     while read -r link; do ln -sfn "$root$(readlink "$link")" "$link"; done < <(find "$root" -type l -lname '/*' ! -lname "$root/*")
     touch "$done"
 }
@@ -74,8 +74,8 @@ check_latest() {
 # cross_build NAME ARCHITECTURE TRIPLET [CMAKE_ARGUMENT...]
 cross_build() {
     local root=$work/$1-root libraries
-    # The libraries of tests/packages.txt that are not limited to one architecture.
-    mapfile -t libraries < <(grep -E '^(lib.*|nlohmann.*|doctest)-dev$' tests/packages.txt)
+    # The libraries of tests/setup/packages.txt that are not limited to one architecture.
+    mapfile -t libraries < <(grep -E '^(lib.*|nlohmann.*|doctest)-dev$' tests/setup/packages.txt)
     from_debian "$root" "$release" "$2" libc6-dev libstdc++-12-dev "${libraries[@]}"
     PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$root/usr/lib/$3/pkgconfig \
         build "$1" dev -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="${3%%-*}" -DCMAKE_SYSROOT="$root" \
@@ -138,7 +138,7 @@ check_tsan() {
     build tsan tsan
     ctest --test-dir "$work/tsan" --output-on-failure --tests-regex '^(core|app)$'
     VPN=$work/tsan/vpn /usr/bin/python3 -B -m pytest --quiet -n 4 tests/e2e/server \
-        tests/e2e/tls/test_server.py tests/e2e/tunnel/test_secret.py tests/e2e/interop/test_rekeying.py
+        tests/e2e/tunnel/test_secret.py tests/e2e/interop/test_rekeying.py
 }
 
 checks=(oldest latest aarch64 arm32 musl portable tsan)

@@ -46,7 +46,7 @@ stage_unit() {
 
 stage_e2e() {
     ((EUID == 0)) || { echo "The namespace tests need root: use sudo." >&2; tally 1; return; }
-    tests/unpack.sh || { tally 1; return; }
+    tests/setup/unpack.sh || { tally 1; return; }
     # The README's first command builds the binary that all these tests run, and that they install.
     env -u VPN CXXFLAGS=-Werror examples/quickstart.sh | grep -v '^\[[0-9]*/[0-9]*\] ' || { tally 1; return; }
     local report=build/release/e2e.xml

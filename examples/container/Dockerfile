@@ -4,8 +4,8 @@
 FROM debian:12 AS build
 WORKDIR /src
 # These two come first, so that a change to the source does not install the tools again.
-COPY tests/install.sh tests/packages.txt tests/
-RUN tests/install.sh build && apt-get install -y --no-install-recommends dpkg-dev file
+COPY tests/setup/install.sh tests/setup/packages.txt tests/setup/
+RUN tests/setup/install.sh build && apt-get install -y --no-install-recommends dpkg-dev file
 COPY . .
 RUN cmake --preset release && cmake --build build/release && cpack --config build/release/CPackConfig.cmake
 

@@ -1,10 +1,11 @@
-"""Fixtures for the namespace tests: `lab`, and in it the linked hosts `server` and `client`."""
+"""Fixtures for the namespace tests: `lab`, and in it either the linked hosts `server` and `client`, or a `world`."""
 
 import signal
 
 import pytest
 
 from harness import Lab
+from harness.world import World
 
 LAB = pytest.StashKey[Lab]()
 
@@ -54,3 +55,8 @@ def server(pair):
 def client(pair):
     """A host at CLIENT_IP and CLIENT_IP6, whose eth0 leads to `server`."""
     return pair[1]
+
+
+@pytest.fixture
+def world(lab):
+    return World(lab)

@@ -1,4 +1,4 @@
-"""A long, slow line between two hosts, made by tests/load/slow_line.cpp, which must be built beside the binary."""
+"""A long, slow line between two hosts, made by tests/benchmarks/slow_line.cpp, built beside the binary."""
 
 import os
 import sys

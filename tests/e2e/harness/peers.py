@@ -1,4 +1,4 @@
-"""OpenVPN 2.7 and OpenVPN 3, which run from the unpacked Debian 13 that tests/unpack.sh makes."""
+"""OpenVPN 2.7 and OpenVPN 3, which run from the unpacked Debian 13 that tests/setup/unpack.sh makes."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ def launcher(program: str) -> str:
     """A shell command that runs one of that release's programs with its own loader and libraries."""
     loader = next(TRIXIE.glob("usr/lib/*/ld-linux*.so.*"), None)
     if not loader:
-        return "echo 'run tests/unpack.sh first' >&2; exit 127"
+        return "echo 'run tests/setup/unpack.sh first' >&2; exit 127"
     return (f"OPENSSL_MODULES={loader.parent}/ossl-modules "
             f'exec {loader} --library-path {loader.parent} {TRIXIE}{program} "$@"')
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from host.world import ROUTER_IP, start_dns
+from harness.world import ROUTER_IP, start_dns
 
 UNPACKED = Path(__file__).parents[3] / "build/unpacked"
 HOME_ANSWER, TUNNEL_ANSWER = "203.0.113.1", "203.0.113.2"
@@ -19,7 +19,7 @@ BACK_ENDS = {"file": "resolv.conf", "resolvconf": "resolvconf", "openresolv": "r
 
 def lay_over(host, package):
     if not (UNPACKED / package).is_dir():
-        pytest.skip(f"{package} has not been unpacked: run tests/unpack.sh")
+        pytest.skip(f"{package} has not been unpacked: run tests/setup/unpack.sh")
     host.run(f"""set -e
         mkdir /run/.usr /run/.usr-work
         mount -t overlay -o lowerdir=/usr,upperdir=/run/.usr,workdir=/run/.usr-work overlay /usr

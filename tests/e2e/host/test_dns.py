@@ -7,8 +7,8 @@ import time
 import pytest
 
 from harness import SERVER_IP, Capture, wait_until
+from harness.world import CLIENT, FULL, ROUTER_IP, in_clear, kill_and_await_helper, kill_with_helper, look_up, start_dns
 from host.resolvers import BACK_ENDS, DNS, HOME, HOME_ANSWER, TUNNEL_ANSWER, serve_with_dns, use_back_end, use_resolved
-from host.world import CLIENT, FULL, ROUTER_IP, in_clear, kill_and_await_helper, kill_with_helper, look_up, start_dns
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness import SERVER_IP, ping
-from host.world import WEB_IP
+from harness.world import WEB_IP
 
 GATEWAY = "vpn --secret key --nat --server-ipv6 fd00:8::/64"
 FORWARD = "type filter hook forward priority 0"

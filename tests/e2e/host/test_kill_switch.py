@@ -4,8 +4,8 @@ import signal
 import socket
 
 from harness import CLIENT_TLS, READY, SERVER_IP, Capture, ping, wait_for_ping, wait_until
-from host.world import (CLIENT, FULL, LAPTOP_IP, ROUTER_IP, WEB_IP, WEB_IP6, in_clear, kill_and_await_helper,
-                        kill_with_helper, start_dns)
+from harness.world import (CLIENT, FULL, LAPTOP_IP, ROUTER_IP, WEB_IP, WEB_IP6, in_clear, kill_and_await_helper,
+                           kill_with_helper, start_dns)
 
 
 def try_to_leak(world):

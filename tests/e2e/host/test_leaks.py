@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from harness import SERVER_IP, Capture, ping, wait_until
+from harness.world import CLIENT, FULL, LAPTOP_IP, ROUTER_IP, WEB_IP, in_clear, look_up, start_dns
 from host.resolvers import BACK_ENDS, DNS, HOME_ANSWER, TUNNEL_ANSWER, use_back_end
-from host.world import CLIENT, FULL, LAPTOP_IP, ROUTER_IP, WEB_IP, in_clear, look_up, start_dns
 
 NEW_SERVER_IP = "192.0.2.77"
 

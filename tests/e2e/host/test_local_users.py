@@ -3,7 +3,7 @@
 import pytest
 
 from harness import SERVER_IP
-from host.world import kill_with_helper
+from harness.world import kill_with_helper
 
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness import SERVER_IP, SERVER_TLS, wait_until
 from harness.tunnel import INNER_IP, POOL
-from host.world import CLIENT, FULL, ROUTER_IP, WEB_IP, look_up, start_dns
+from harness.world import CLIENT, FULL, ROUTER_IP, WEB_IP, look_up, start_dns
 
 ANSWER = "203.0.113.2"
 QUERY = bytes.fromhex("0001 0100 0001 0000 0000 0000") + b"\x04site\x07example\x00\x00\x01\x00\x01"

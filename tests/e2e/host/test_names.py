@@ -7,8 +7,8 @@ import pytest
 from harness import SERVER_IP, SERVER_TLS, ping, wait_until
 from harness.peers import start_openvpn3
 from harness.tunnel import INNER_IP, POOL
+from harness.world import CLIENT, ROUTER_IP, WEB_IP, look_up, start_dns
 from host.resolvers import HOME_ANSWER, TUNNEL_ANSWER, use_resolved
-from host.world import CLIENT, ROUTER_IP, WEB_IP, look_up, start_dns
 from interop.test_newer_peers import phone_profile
 
 SERVER = f"vpn {POOL.server} {SERVER_TLS} --name-server"

@@ -1,7 +1,7 @@
 """--nat makes a server a gateway."""
 
 from harness import SERVER_IP, ping, wait_for_ping, wait_until
-from host.world import SERVER_IP6, WEB_IP, WEB_IP6, kill_and_await_helper
+from harness.world import SERVER_IP6, WEB_IP, WEB_IP6, kill_and_await_helper
 
 
 def test_two_commands_make_a_whole_vpn(world):

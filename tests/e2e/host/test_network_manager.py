@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import SERVER_IP, Capture, wait_until
+from harness.world import FULL, LAPTOP_IP, ROUTER_IP, in_clear, look_up, start_dns
 from host.resolvers import DNS, HOME_ANSWER, TUNNEL_ANSWER, UNPACKED, lay_over
-from host.world import FULL, LAPTOP_IP, ROUTER_IP, in_clear, look_up, start_dns
 
 MANUAL = Path(__file__).parents[3] / "docs/containers.md"
 PROFILE = f"client\ndev tun\nremote {SERVER_IP}\nnobind\nremote-cert-tls server\nca ca.crt\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import CLIENT_TLS, SERVER_IP, SERVER_TLS, Capture, ping, transfer, wait_for_ping, wait_until
-from host.world import AS_USER, CLIENT, FULL, LAPTOP_IP, ROUTER_IP, SERVER_IP6, WEB_IP, WEB_IP6, in_clear
+from harness.world import AS_USER, CLIENT, FULL, LAPTOP_IP, ROUTER_IP, SERVER_IP6, WEB_IP, WEB_IP6, in_clear
 
 CLIENT6 = CLIENT.replace(SERVER_IP, SERVER_IP6)
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from harness import SERVER_IP, ping
-from host.world import AS_USER, CLIENT, FULL
+from harness.world import AS_USER, CLIENT, FULL
 
 USER_ENVIRONMENT = {"VPN_RUNTIME_DIR": "", "XDG_RUNTIME_DIR": "/run/user"}
 

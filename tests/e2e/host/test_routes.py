@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from harness import READY, SERVER_IP, SERVER_TLS, Capture, ping, transfer, wait_for_ping, wait_until
-from host.world import (CLIENT, FULL, LAPTOP_IP, LAPTOP_IP6, ROUTER_IP, SERVER_IP6, WEB_IP, WEB_IP6, in_clear,
-                        kill_and_await_helper, kill_with_helper)
+from harness.world import (CLIENT, FULL, LAPTOP_IP, LAPTOP_IP6, ROUTER_IP, SERVER_IP6, WEB_IP, WEB_IP6, in_clear,
+                           kill_and_await_helper, kill_with_helper)
 
 DNS = "dhcp-option DNS 10.8.0.1"
 

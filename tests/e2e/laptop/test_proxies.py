@@ -3,7 +3,7 @@
 import pytest
 
 from harness import SERVER_IP, transfer, wait_for_ping
-from laptop.stock import CLIENT, INNER, connect, start_stock
+from harness.stock import CLIENT, INNER, connect, start_stock
 
 HIDDEN = "172.16.1.2"
 

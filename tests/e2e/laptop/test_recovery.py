@@ -7,8 +7,8 @@ import time
 import pytest
 
 from harness import READY, SERVER_IP, SERVER_IP6, Pinger, ping, transfer, wait_for_ping, wait_until
+from harness.stock import CLIENT, INNER, Roaming, connect, start_dns, start_stock
 from harness.tunnel import SECRET, Tunnel
-from laptop.stock import CLIENT, INNER, Roaming, connect, start_dns, start_stock
 
 PROTO = {"udp": "", "tcp": "--proto tcp"}
 FULL_TUNNEL = '--push "redirect-gateway def1"'

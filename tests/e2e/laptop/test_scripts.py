@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from harness import CLIENT_TLS, SERVER_IP, wait_for_ping, wait_until
-from laptop.stock import CLIENT, INNER, connect, start_stock
+from harness.stock import CLIENT, INNER, connect, start_stock
 
 HOOKS = "--script-security 2 --up record --down record --route-up record --route-pre-down record".replace(
     "record", "./record")

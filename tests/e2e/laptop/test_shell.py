@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from harness import CLIENT_TLS, READY, SERVER_IP, ping, wait_for_ping, wait_until
+from harness.stock import CLIENT, INNER, connect, start_stock
 from harness.tunnel import SECRET, Flags, Tunnel
-from laptop.stock import CLIENT, INNER, connect, start_stock
 
 
 def device_index(host):

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
+from harness.operating import clients_of
 from harness.tunnel import TLS, TRANSPORTS, Flags, Tunnel
-from operations.tools import clients_of
 
 
 def test_tls_verify_gets_each_certificate_as_a_file(lab, server, client):

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from harness import READY, SERVER_IP, Capture, Pinger, peers, wait_for_ping, wait_until
+from harness.operating import tunnels
 from harness.tunnel import key_changes
-from laptop.test_prompts import Console
-from operations.tools import tunnels
+from logins.test_prompts import Console
 
 OPENVPN3 = f"{Path(peers.__file__).with_name('openvpn3.sh')} {peers.TRIXIE}"
 

@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from harness import SERVER_IP, Pinger, client_tls, wait_for_ping, wait_until
+from harness.operating import clients_of, write_config
 from harness.tunnel import INNER_IP, TLS, Flags, Tunnel
-from operations.tools import clients_of, write_config
 
 NOBODY = "--user nobody --group nogroup"
 LOGS_IN = "--auth-user-pass login"

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from harness import SERVER_IP, ping, wait_for_ping
+from harness.operating import Management, clients_of
 from harness.peers import start_openvpn3
 from harness.tunnel import INNER_IP, TLS, Flags, Tunnel
-from operations.tools import Management, clients_of
 
 CLIENTS = ["openvpn", "openvpn-2.7", "vpn"]
 JUDGED = Flags("--management m unix --management-client-auth --auth-user-pass-optional",

@@ -7,7 +7,7 @@ import statistics
 import pytest
 
 from harness import ping, transfer, wait_for_ping, wait_until
-from operations.tools import SERVER, client_flags, clients_of, connect
+from harness.operating import SERVER, client_flags, clients_of, connect
 
 LAN = {"ipv4": "172.16.1.2", "ipv6": "fd00:16:1::2"}
 GATEWAY = {"ipv4": "10.8.0.1", "ipv6": "fd00:8::1"}

@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from harness import READY, ping, transfer, wait_for_ping, wait_until
+from harness.operating import SERVER, client_flags, clients_of, connect
 from harness.tunnel import INNER_IP
-from operations.tools import SERVER, client_flags, clients_of, connect
 
 
 def test_per_client_files_set_addresses_and_pushes(lab, server, client):

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from harness import CLIENT_IP, READY, Pinger, ping, pki, transfer, wait_until
+from harness.operating import SERVER, client_flags, clients_of, connect
 from harness.tunnel import INNER_IP
-from operations.tools import SERVER, client_flags, clients_of, connect
 
 HOOKS = ("--tls-verify record --auth-user-pass-verify record via-env --client-connect record"
          " --client-disconnect record --learn-address record --script-security 3")

@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from harness import READY, Pinger, ping, pki, transfer, wait_for_ping, wait_until
+from harness.operating import SERVER, client_flags, clients_of, connect, write_config
 from harness.tunnel import INNER_IP
-from operations.tools import SERVER, client_flags, clients_of, connect, write_config
 
 GATE = "touch waiting; read -r _ <gate"  # a script that the test lets go on
 CHECK_PASSWORD = "auth-user-pass-verify /bin/true via-file"

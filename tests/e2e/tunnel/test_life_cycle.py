@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from harness import READY, SERVER_IP, ping, wait_for_ping, wait_until
+from harness.operating import SERVER, client_flags, connect, tunnels, write_config
 from harness.tunnel import ADDRESSES, INNER_IP, SECRET, Tunnel, both
-from operations.tools import SERVER, client_flags, connect, tunnels, write_config
 
 GATE = "echo $script_type >>waiting; read -r _ <gate"  # a script that the test lets go on
 

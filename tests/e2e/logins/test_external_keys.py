@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
 
 from harness import SERVER_IP, SERVER_TLS, Capture, Pinger, ping, wait_until
+from harness.operating import Management
 from harness.pki import identities, issue
 from harness.tunnel import INNER_IP, POOL, Flags, Tunnel, key_changes
-from operations.tools import Management
 
 MODULE = "/usr/lib/softhsm/libsofthsm2.so"
 CARD = f"--pkcs11-providers {MODULE}"

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Unpacks Debian packages, with all that they need, into a folder. It installs nothing, and runs none of their scripts.
-#   tests/unpack_root.sh ROOT 'SUITE...' ARCHITECTURE PACKAGE...
+#   tests/setup/unpack_root.sh ROOT 'SUITE...' ARCHITECTURE PACKAGE...
 # The mirror is this machine's. STATUS may name a dpkg status file, whose packages are then left out.
 set -euo pipefail
 root=$(realpath --canonicalize-missing "$1") suites=$2 architecture=$3

@@ -62,7 +62,7 @@ def test_nothing_outlives_a_killed_run():
         host.run("setsid -f sleep 600")
         print(lab.dir, *(f"/proc/{pid}/ns/net" for pid in [host.pid, *host.pids()]), flush=True)
         os.kill(os.getpid(), 9)"""
-    run = subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[1], stdout=subprocess.PIPE)
+    run = subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parent, stdout=subprocess.PIPE)
     traces = [Path(word) for word in run.stdout.decode().split()]
     assert len(traces) == 3
     wait_until(lambda: not any(trace.exists() for trace in traces), "the folder and the processes to go")

@@ -4,11 +4,11 @@ import signal
 
 import pytest
 
-from doctor.clinic import assert_healthy, connect, connect_with_dns, examine, serve, write_profile
+from commands.clinic import assert_healthy, connect, connect_with_dns, examine, serve, write_profile
 from harness import SERVER_IP, Capture, client_tls, wait_for_ping
 from harness.tunnel import INNER_IP, POINT_TO_POINT, SECRET, STATIC, Tunnel
+from harness.world import FULL, ROUTER_IP, in_clear, start_dns
 from host.resolvers import use_back_end
-from host.world import FULL, ROUTER_IP, in_clear, start_dns
 
 LINE = "reachability loss mtu delay"
 RUNNING = f"{LINE} firewall routes leaks offloads"

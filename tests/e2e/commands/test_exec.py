@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 from harness import SERVER_IP, Capture, wait_until
-from host.world import AS_USER, CLIENT, LAPTOP_IP, ROUTER_IP, WEB_IP, WEB_IP6, in_clear, start_dns
+from harness.world import AS_USER, CLIENT, LAPTOP_IP, ROUTER_IP, WEB_IP, WEB_IP6, in_clear, start_dns
 
 ASK_THE_WEB = "socat -u TCP4:www.example:80 -"
 

@@ -22,7 +22,7 @@ import pytest
 def test_layers(tmp_path, path, line, allowed):
     (tmp_path / path).parent.mkdir(parents=True)
     (tmp_path / path).write_text(line)
-    check = subprocess.run([sys.executable, Path(__file__).parents[2] / "check_layers.py", tmp_path],
+    check = subprocess.run([sys.executable, Path(__file__).parents[1] / "check_layers.py", tmp_path],
                            capture_output=True, text=True)
     assert (check.returncode == 0) == allowed
     assert allowed or check.stderr.startswith(f"{path}:1: ")

@@ -1,11 +1,11 @@
 #!/bin/bash
-# Unpacks into build/unpacked the packages of tests/packages.txt that tests need but must not be installed.
+# Unpacks into build/unpacked the packages of tests/setup/packages.txt that tests need but must not be installed.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 command -v apt-get >/dev/null || exit 0
 
 section() {
-    awk -v name="[$1]" '/^\[/ { chosen = $1 == name; next } chosen && /^[a-z0-9]/' tests/packages.txt
+    awk -v name="[$1]" '/^\[/ { chosen = $1 == name; next } chosen && /^[a-z0-9]/' tests/setup/packages.txt
 }
 mapfile -t overlays < <(section unpack)
 mapfile -t newer < <(section trixie)
@@ -13,7 +13,7 @@ mapfile -t newer < <(section trixie)
 root=build/unpacked/trixie
 if [[ $(cat $root/packages 2>/dev/null) != "${newer[*]}" ]]; then
     rm -rf $root
-    tests/unpack_root.sh $root 'trixie trixie-backports' "$(dpkg --print-architecture)" "${newer[@]}"
+    tests/setup/unpack_root.sh $root 'trixie trixie-backports' "$(dpkg --print-architecture)" "${newer[@]}"
     echo "${newer[*]}" >$root/packages
 fi
 

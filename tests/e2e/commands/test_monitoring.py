@@ -8,8 +8,8 @@ import socket
 import pytest
 
 from harness import CLIENT_IP, pki, transfer, wait_until
+from harness.operating import SERVER, Management, clients_of, connect
 from harness.tunnel import INNER_IP
-from operations.tools import SERVER, Management, clients_of, connect
 
 
 def status_naming(path, name):

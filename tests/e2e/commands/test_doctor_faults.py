@@ -4,13 +4,13 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from doctor.clinic import POOL, assert_cause, clock_ahead, connect, connect_with_dns, examine, serve, write_profile
+from commands.clinic import POOL, assert_cause, clock_ahead, connect, connect_with_dns, examine, serve, write_profile
 from harness import SERVER_IP, ping
 from harness.pki import identities, issue
 from harness.relay import Relay, Weather
 from harness.tunnel import STATIC, Tunnel
+from harness.world import FULL, ROUTER_IP, kill_and_await_helper
 from host.resolvers import use_back_end
-from host.world import FULL, ROUTER_IP, kill_and_await_helper
 
 LAN = "route 172.16.1.0 255.255.255.0"
 

@@ -5,8 +5,8 @@ import socket
 from pathlib import Path
 
 from harness import SERVER_IP, ping, transfer, wait_until
-from host.world import look_up
-from operations.tools import clients_of, tunnels
+from harness.operating import clients_of, tunnels
+from harness.world import look_up
 
 EXAMPLE = Path(__file__).parents[3] / "examples/company.sh"
 WIKI, PAYROLL, SHOP = "172.16.1.10", "172.16.1.2", "172.16.2.2"

@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from harness import PATIENCE, READY, SERVER_IP, ping, wait_for_ping
+from harness.operating import SERVER, Management, client_flags, connect, tunnels, write_config
 from harness.tunnel import INNER_IP
-from operations.tools import SERVER, Management, client_flags, connect, tunnels, write_config
 
 CLIENT_CAPABILITIES = "+ipc_lock,+net_admin,+net_raw,+setgid,+setuid,+setpcap,+sys_chroot,+dac_override"
 SERVER_CAPABILITIES = f"{CLIENT_CAPABILITIES},+net_bind_service,+audit_write"

@@ -10,8 +10,8 @@ import termios
 import pytest
 
 from harness import PATIENCE, READY, SERVER_IP, Capture, ping, wait_for_ping, wait_until
-from laptop.stock import CLIENT, INNER, start_stock
-from operations.tools import Management, tunnels
+from harness.operating import Management, tunnels
+from harness.stock import CLIENT, INNER, start_stock
 
 ASKING = f"{CLIENT} --remote {SERVER_IP} --auth-user-pass"
 

@@ -1,4 +1,4 @@
-"""Profiles as people save them, from tests/profiles, through `vpn --check`.
+"""Profiles as people save them, from tests/data/profiles, through `vpn --check`.
 
 ok-*.ovpn must pass. bad-*.ovpn must be refused with the word that its first line expects. A line `@@NAME@@` stands for
 that key file, and takes on the line's indentation, line end and encoding.
@@ -16,7 +16,7 @@ import pytest
 from harness import VPN
 from harness.pki import standard_files
 
-PROFILES = Path(__file__).parents[2] / "profiles"
+PROFILES = Path(__file__).parents[2] / "data/profiles"
 PLACEHOLDER = re.compile(r"(?<![^\r\n])([ \t]*)@@([\w.-]+)@@([ \t]*)(\r\n|\r|\n)")
 
 

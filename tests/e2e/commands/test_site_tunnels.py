@@ -7,7 +7,7 @@ import pytest
 
 from harness import SERVER_IP, SERVER_IP6, Pinger, transfer, wait_for_ping
 from harness.peers import start_openvpn3
-from host.world import look_up
+from harness.world import look_up
 
 
 def provision(server, flags, *names):

@@ -5,8 +5,8 @@ import socket
 import pytest
 
 from harness import PATIENCE, READY, SERVER_IP, ping
+from harness.operating import SERVER, Management, client_flags, write_config
 from harness.tunnel import INNER_IP
-from operations.tools import SERVER, Management, client_flags, write_config
 
 BOTH = pytest.mark.parametrize("program", ["vpn", "openvpn"])
 NEED = ">PASSWORD:Need 'Auth'"

@@ -11,8 +11,8 @@ import subprocess
 import pytest
 
 from harness import PATIENCE, READY, SERVER_IP, ping, wait_until
+from harness.operating import SERVER, Management, client_flags, tunnels
 from harness.tunnel import INNER_IP, STATIC
-from operations.tools import SERVER, Management, client_flags, tunnels
 
 DIAL = f"vpn --remote {SERVER_IP} --secret key"
 

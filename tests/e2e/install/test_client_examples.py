@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harness import SERVER_IP, transfer
-from laptop.stock import INNER, start_dns, start_stock
+from harness.stock import INNER, start_dns, start_stock
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 

@@ -5,7 +5,7 @@ import subprocess
 import time
 
 from harness import SERVER_IP, SERVER_TLS
-from host.world import start_dns
+from harness.world import start_dns
 
 POOL = f"--dev tun --server 10.8.0.0 255.255.255.0 {SERVER_TLS}"
 EXIT_CODES = {"configuration": 2, "reachability": 4}

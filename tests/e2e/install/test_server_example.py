@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harness import SERVER_IP, ping, transfer, wait_until
-from operations.tools import clients_of
+from harness.operating import clients_of
 
 EXAMPLE = Path(__file__).parents[3] / "examples/server.sh"
 

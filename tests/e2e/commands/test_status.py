@@ -10,8 +10,8 @@ import stat
 import pytest
 
 from harness import CLIENT_IP, SERVER_IP, ping, transfer, wait_until
+from harness.operating import SERVER, client_flags, clients_of, connect, tunnels, write_config
 from harness.tunnel import INNER_IP
-from operations.tools import SERVER, client_flags, clients_of, connect, tunnels, write_config
 
 
 def test_status_shows_both_ends(lab, server, client):

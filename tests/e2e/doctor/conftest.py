@@ -1,8 +1,0 @@
-import pytest
-
-from host.world import World
-
-
-@pytest.fixture
-def world(lab):
-    return World(lab)
