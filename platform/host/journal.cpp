@@ -18,15 +18,6 @@
 
 namespace vpn::platform {
 
-/// A journal on disk.
-struct JournalFile {
-    static constexpr std::uint8_t current_version = 2;
-
-    std::uint8_t version = current_version;
-    std::uint32_t mark = 0;
-    std::vector<Change> changes;
-};
-
 namespace codec {
 // clang-format off
 constexpr KernelRoute::Kind last_value(Tag, KernelRoute::Kind) { return KernelRoute::Kind::next_rule; }
@@ -64,9 +55,7 @@ std::map<std::uint32_t, JournalFile> read_journals(const std::string& folder) {
         const auto [number, extension] = cut(name, '.');
         const std::optional<std::uint32_t> id = parse_number<std::uint32_t>(number);
         if (!id || extension != "lock") continue;
-        const std::string content = try_read_file(journal_path(folder, *id, "undo")).value_or("");
-        std::optional<JournalFile> file = codec::decode<JournalFile>(bytes_of(content));
-        journals[*id] = file && file->version == JournalFile::current_version ? std::move(*file) : JournalFile{};
+        journals[*id] = JournalFile::decode(bytes_of(try_read_file(journal_path(folder, *id, "undo")).value_or("")));
     }
     return journals;
 }
@@ -103,25 +92,6 @@ void undo_change(const Change& change, const std::string& folder, std::uint32_t 
 bool is_tunnel_device(int index) {
     const std::optional<LinkReport> link = find_link(index);
     return link && has_tunnel_group(*link);
-}
-
-/// Whether a tunnel can have made the change. The kernel deletes only routes with our tag.
-bool is_tunnel_change(const Change& change, const std::string& folder) {
-    return std::visit(Overloaded{
-                          [](const LinkState& before) { return is_tunnel_device(before.index); },
-                          [](const LinkAddress& address) { return is_tunnel_device(address.device); },
-                          [](const KernelRoute&) { return true; },
-                          [&](const DnsEntry& entry) {
-                              return (entry.file == system_resolv_conf || entry.file == folder + "/resolv.conf") &&
-                                     entry.device.find('/') == std::string::npos;
-                          },
-                          [](const HeldSetting& setting) {
-                              return setting.path.starts_with("/proc/sys/net/") &&
-                                     setting.path.find("/..") == std::string::npos &&
-                                     parse_number<int>(setting.original).has_value();
-                          },
-                      },
-                      change);
 }
 
 std::string firewall_table_of(std::uint32_t id, FirewallJob job) {
@@ -198,6 +168,34 @@ std::uint32_t choose_tunnel_id(const std::map<std::uint32_t, JournalFile>& runni
 }
 
 }  // namespace
+
+JournalFile JournalFile::decode(Bytes content) {
+    std::optional<JournalFile> file = codec::decode<JournalFile>(content);
+    return file && file->version == current_version ? std::move(*file) : JournalFile{};
+}
+
+Buffer JournalFile::encode() const {
+    return codec::encode(*this);
+}
+
+// The kernel deletes only routes with our tag.
+bool is_tunnel_change(const Change& change, const std::string& folder) {
+    return std::visit(Overloaded{
+                          [](const LinkState& before) { return is_tunnel_device(before.index); },
+                          [](const LinkAddress& address) { return is_tunnel_device(address.device); },
+                          [](const KernelRoute&) { return true; },
+                          [&](const DnsEntry& entry) {
+                              return (entry.file == system_resolv_conf || entry.file == folder + "/resolv.conf") &&
+                                     entry.device.find('/') == std::string::npos;
+                          },
+                          [](const HeldSetting& setting) {
+                              return setting.path.starts_with("/proc/sys/net/") &&
+                                     setting.path.find("/..") == std::string::npos &&
+                                     parse_number<int>(setting.original).has_value();
+                          },
+                      },
+                      change);
+}
 
 Journal::Journal(std::string folder) : folder_{std::move(folder)} {
     const Fd alone = exclude_others();
@@ -304,7 +302,7 @@ std::string Journal::host_setting(const std::string& path) const {
 }
 
 void Journal::save() const {
-    const Buffer content = codec::encode(JournalFile{.mark = mark_, .changes = changes_});
+    const Buffer content = JournalFile{.mark = mark_, .changes = changes_}.encode();
     replace_file(journal_path(folder_, id_, "undo"), text_of(content), private_file, Durability::cached);
 }
 

@@ -31,6 +31,22 @@ bool is_change_of(const Change& change) {
     return (std::holds_alternative<Kinds>(change) || ...);
 }
 
+/// Whether a tunnel whose journal is in `folder` can have made it. No other change that is found there is undone.
+bool is_tunnel_change(const Change& change, const std::string& folder);
+
+/// A journal on disk.
+struct JournalFile {
+    static constexpr std::uint8_t current_version = 2;
+
+    std::uint8_t version = current_version;
+    std::uint32_t mark = 0;
+    std::vector<Change> changes;
+
+    /// An empty one if it is damaged or of another version.
+    static JournalFile decode(Bytes content);
+    [[nodiscard]] Buffer encode() const;
+};
+
 /// A tunnel's place among those of its network namespace, and the list of what it has changed. Each change is on disk
 /// before it is made, in a file whose lock the kernel releases when this process dies, so whoever finds an unlocked
 /// list can undo it.

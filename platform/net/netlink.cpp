@@ -145,7 +145,8 @@ int Netlink::receive_answers(const NetlinkHandler& handler) {
         split_netlink_messages(Bytes{datagram}.first(static_cast<std::size_t>(size)),
                                [&](const NetlinkMessage& answer) {
                                    if (answer.type == NLMSG_ERROR || answer.type == NLMSG_DONE) {
-                                       if (refusal == 0) refusal = -value_of_bytes<int>(answer.payload);
+                                       if (refusal == 0)
+                                           refusal = static_cast<int>(-value_of_bytes<unsigned>(answer.payload));
                                    } else if (handler) {
                                        handler(answer);
                                    }
