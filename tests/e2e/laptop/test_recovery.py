@@ -224,7 +224,7 @@ def test_a_secret_tunnel_survives_its_servers_restart(server, client):
 @pytest.mark.slow
 @pytest.mark.parametrize("proto", PROTO)
 def test_measure_recovery_times(lab, proto):
-    """Prints the figures of docs/laptop.md; run it with -s."""
+    """Prints the figures of docs/performance.md; run it with -s."""
     world = Roaming(lab)
     flags = f"{PROTO[proto]} {FULL_TUNNEL}"
     stock = start_stock(world.server, flags)
