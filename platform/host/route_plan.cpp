@@ -207,8 +207,10 @@ private:
     }
 
     [[nodiscard]] bool is_trusted(const ListedRoute& route) const {
-        return route.origin == RouteOrigin::administrator || route.kind != RouteKind::unicast ||
-               route.device == facts_.device || facts_.other_tunnels.contains(route.device);
+        // DHCPv6 makes a delegated prefix unreachable, and advertisements can then put routes inside it.
+        if (route.kind != RouteKind::unicast) return route.origin != RouteOrigin::network;
+        return route.origin == RouteOrigin::administrator || route.device == facts_.device ||
+               facts_.other_tunnels.contains(route.device);
     }
 
     [[nodiscard]] bool is_lan(const KernelRoute& route) const {

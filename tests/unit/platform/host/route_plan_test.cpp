@@ -169,6 +169,16 @@ TEST_CASE("the administrator's routes and other VPNs' win, unless they are defau
     CHECK(host.said == "");
 }
 
+TEST_CASE("the unreachable route of a delegated prefix opens no way for the routes inside it") {
+    RoutingFacts facts = laptop_facts(
+        {{{.destination = net("2001:db8:5::/48"), .kind = KernelRoute::Kind::unreachable}, RouteOrigin::network},
+         {{.destination = net("2001:db8:5::/49"), .device = planned_lan}, RouteOrigin::network}});
+    for (const int device : {planned_tunnel, 0}) {
+        facts.device = device;
+        CHECK(PlannedHost{{.redirect_ipv4 = true}, facts}.device_for("2001:db8:5::1") == 0);
+    }
+}
+
 TEST_CASE("a full tunnel's DNS server is left to a static route only if that names it alone") {
     RoutingFacts facts = laptop_facts(
         {by_router("172.16.0.0/12", RouteOrigin::administrator), by_router("10.9.9.9/32", RouteOrigin::administrator)});
