@@ -58,7 +58,8 @@ public:
     }
 
 private:
-    enum class Owner : std::uint8_t { tunnel, own_subnet, nobody, bypass, administrator, lan };
+    /// `refined` is the tunnel's too, but by a route of the administrator's, which may say more than a copy would.
+    enum class Owner : std::uint8_t { tunnel, own_subnet, nobody, refined, bypass, administrator, lan };
 
     struct Share {
         Owner owner = Owner::tunnel;
@@ -237,18 +238,23 @@ private:
         const Network& network = route.destination;
         const auto [claimed, share] = *find_covering(shares_, network);
         const bool is_administrators = route.origin == RouteOrigin::administrator;
-        if (route.kind == RouteKind::unicast && route.device == facts_.device && !is_administrators &&
-            !(facts_.tap && route.gateway))
-            return;
+        const bool is_inward = route.kind == RouteKind::unicast && route.device == facts_.device;
+        // The main table is asked there, so it is not enough to leave a loser out.
+        if (share.owner == Owner::refined) shares_[network] = {Owner::tunnel, share.gateway};
+        if (is_inward && !is_administrators && !(facts_.tap && route.gateway)) return;
         if (is_trusted(route)) {
             const std::uint32_t ours = is_v4() || share.metric != 0 ? share.metric : usual_ipv6_metric;
-            const bool wins = claimed != network || (share.owner != Owner::own_subnet && route.metric <= ours);
-            if (wins) keep(network, Owner::administrator);
-            if (wins && is_administrators && network == Network::host(network.address)) plan_.bypassed.insert(network);
+            if (claimed == network && (share.owner == Owner::own_subnet || route.metric > ours)) return;
+            if (is_inward) {
+                const bool refines = is_administrators && !is_contested(route);
+                return keep(network, {refines ? Owner::refined : Owner::tunnel, route.gateway});
+            }
+            keep(network, {Owner::administrator});
+            if (is_administrators && network == Network::host(network.address)) plan_.bypassed.insert(network);
         } else if (is_catch_all(claimed) && is_private(network) && !wanted_.block_local) {
-            keep(network, Owner::lan);
+            keep(network, {Owner::lan});
         } else if (is_lan(route) && !is_full_) {
-            keep(network, Owner::lan);
+            keep(network, {Owner::lan});
             name(
                 fmt::format("{} is both a route through the tunnel ({}) and a local network, and stays local; "
                             "renumber one, or map it with client-nat",
@@ -259,8 +265,16 @@ private:
         }
     }
 
-    void keep(const Network& network, Owner owner) {
-        if (++kept_ <= most_kept_routes) shares_[network] = {owner};
+    /// Whether the kernel might prefer a route of the local network's with the same destination.
+    [[nodiscard]] bool is_contested(const ListedRoute& route) const {
+        const auto [first, last] = host_routes_.equal_range(route.destination);
+        return std::any_of(first, last, [&](const auto& rival) {
+            return !is_trusted(rival.second) && rival.second.metric <= route.metric;
+        });
+    }
+
+    void keep(const Network& network, const Share& share) {
+        if (++kept_ <= most_kept_routes) shares_[network] = share;
         if (kept_ == most_kept_routes + 1) {
             plan_.problems.push_back(
                 fmt::format("the tunnel overrules all but {} of the host's routes", most_kept_routes));
@@ -349,7 +363,8 @@ private:
             return add(carries_routes() ? into_tunnel(destination, main_table, share)
                                         : KernelRoute{destination, main_table, RouteKind::unreachable});
         }
-        if (share.is_outside()) return add({destination, facts_.table, RouteKind::next_rule});
+        if (share.is_outside() || share.owner == Owner::refined)
+            return add({destination, facts_.table, RouteKind::next_rule});
         if (share.owner == Owner::own_subnet && facts_.device != 0) {
             add({destination, facts_.table, RouteKind::unicast, facts_.device});
         } else if (share.owner == Owner::tunnel && carries_routes()) {
@@ -365,7 +380,7 @@ private:
             const Network destination = route.destination.base();
             const Owner owner = shares_.at(destination).owner;
             const auto is_caught = [&](const IpAddress& server) { return destination.contains(server); };
-            if (owner != Owner::tunnel && owner != Owner::administrator) continue;
+            if (owner != Owner::tunnel && owner != Owner::refined && owner != Owner::administrator) continue;
             if (is_catch_all(destination) || std::ranges::any_of(facts_.servers, is_caught)) continue;
             add(into_tunnel(destination, main_table, {owner, route.gateway, route.metric}));
         }

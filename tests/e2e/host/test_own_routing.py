@@ -98,6 +98,8 @@ def test_a_script_may_refine_a_route_into_the_tunnel(world):
     world.serve("route 10.1.0.0 255.255.0.0")
     world.connect(f"--script-security 2 --route-up {script}")
     assert f"dev tun0 src {LAPTOP_IP}" in way(world.laptop, "10.1.0.1")
+    world.laptop.run(f"ip route add 10.1.2.0/24 via {ROUTER_IP} proto dhcp")
+    await_way(world.laptop, "10.1.2.1", "tun0")
 
 
 def test_the_line_that_the_log_gives_keeps_a_lan(world):

@@ -179,6 +179,26 @@ TEST_CASE("the unreachable route of a delegated prefix opens no way for the rout
     }
 }
 
+TEST_CASE("a route into the tunnel, from a script or a tap device's DHCP, opens no way for the local network's") {
+    for (const RouteOrigin origin : {RouteOrigin::administrator, RouteOrigin::network}) {
+        const auto inward = [&](std::string_view destination) {
+            return ListedRoute{
+                {.destination = net(destination), .device = planned_tunnel, .gateway = ip("10.8.0.9"), .metric = 200},
+                origin};
+        };
+        RoutingFacts facts = laptop_facts({inward("172.20.0.0/16"), by_router("172.20.3.0/24"), inward("172.21.0.0/16"),
+                                           by_router("172.21.0.0/16"), inward("10.4.0.1/32")});
+        facts.tap = true;
+        const PlannedHost host{{.redirect_ipv4 = true}, facts};
+        for (const char* address : {"172.20.0.1", "172.20.3.1", "172.21.0.1", "10.4.0.1"})
+            CHECK_MESSAGE(host.device_for(address) == planned_tunnel, address);
+        CHECK(host.look_up(planned_table, "172.20.3.1").gateway == ip("10.8.0.9"));
+        CHECK(host.plan.bypassed.empty());
+        // What a server gives, it can take back, or let expire without a word.
+        CHECK(host.plan.takes(ip("172.20.0.1")) == (origin == RouteOrigin::network));
+    }
+}
+
 TEST_CASE("a full tunnel's DNS server is left to a static route only if that names it alone") {
     RoutingFacts facts = laptop_facts(
         {by_router("172.16.0.0/12", RouteOrigin::administrator), by_router("10.9.9.9/32", RouteOrigin::administrator)});
