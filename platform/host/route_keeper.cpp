@@ -118,11 +118,11 @@ RoutingFacts RouteKeeper::survey(const RoutingWishes& wishes, std::set<KernelRou
             std::erase_if(facts.addresses, [&](const LinkAddress& each) { return each.device == facts.device; });
     }
     facts.is_held = wishes.is_held || facts.device != wishes.device;
-    for (const LinkAddress& link : facts.addresses) {
-        if (link.device == facts.device) facts.own_subnets.insert(link.subnet());
-    }
-    if (facts.is_held && facts.own_subnets.empty()) facts.own_subnets = own_subnets_;
-    interests_ = own_subnets_ = facts.own_subnets;
+    std::vector<LinkAddress> own = facts.addresses;
+    std::erase_if(own, [&](const LinkAddress& link) { return link.device != facts.device; });
+    if (!facts.is_held || !own.empty()) own_addresses_ = std::move(own);
+    for (const LinkAddress& link : own_addresses_) facts.own_subnets.insert(link.subnet());
+    interests_ = facts.own_subnets;
 
     bool is_wide = wishes.routes.redirect_ipv4 || wishes.routes.redirect_ipv6;
     for (const Route& route : wishes.routes.routes) {
@@ -162,7 +162,10 @@ std::vector<OuterWay> RouteKeeper::outer_ways(const RoutingWishes& wishes, const
         const int device = find_way_out(far.address, journal_.mark());
         for (const LinkAddress& link : facts.addresses) {
             const IpAddress& source = link.address.local.address;
-            const bool suits = link.device == device && device != facts.device && source.family == far.address.family;
+            // The local network may lease the tunnel's very address, which every program sends from.
+            const bool is_own = std::ranges::any_of(
+                own_addresses_, [&](const LinkAddress& own) { return own.address.local.address == source; });
+            const bool suits = link.device == device && !is_own && source.family == far.address.family;
             if (suits && sources.size() < most_sources) sources.push_back(source);
         }
     }

@@ -54,9 +54,9 @@ private:
     Journal& journal_;
     bool isolated_;
     Fd news_;
-    std::set<Network> interests_;  ///< no route outside these can clash with ours
-    std::set<Network> own_subnets_;
-    std::set<KernelRoute> in_host_tables_;  ///< ours, outside our own
+    std::set<Network> interests_;             ///< no route outside these can clash with ours
+    std::vector<LinkAddress> own_addresses_;  ///< the device's, or while the routes are held, the former one's
+    std::set<KernelRoute> in_host_tables_;    ///< ours, outside our own
     std::set<KernelRoute> from_scripts_;
     std::map<Family, std::size_t> copies_made_;
     Remarks remarks_;

@@ -121,6 +121,15 @@ def test_a_split_tunnels_address_and_subnet_are_guarded(world):
     assert not ping(world.router, "10.8.0.2", timeout=0.3)
 
 
+def test_a_lease_of_the_tunnels_own_address_draws_nothing_out(world):
+    laptop = world.laptop
+    world.serve(FULL)
+    world.connect()
+    laptop.run("ip address add 10.8.0.2 dev eth0 && ip address add 192.168.1.3 dev eth0")
+    await_way(laptop, f"{SERVER_IP} from 192.168.1.3", "eth0")
+    assert "dev tun0" in way(laptop, f"{SERVER_IP} from 10.8.0.2")
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_split_tunnel_beside_a_full_one_gets_its_traffic(world, order):
     world.laptop.sysctl("net.ipv4.conf.all.rp_filter", 1)
