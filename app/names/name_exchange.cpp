@@ -16,15 +16,15 @@ bool name_server_declined(Bytes answer) {
     return code == ns_r_servfail || code == ns_r_notimpl || code == ns_r_refused;
 }
 
-/// The body stays, because resolvers ignore an answer that does not repeat their question.
-Buffer turn_into_servfail(Buffer query) {
+}  // namespace
+
+// The body stays, because resolvers ignore an answer that does not repeat their question.
+Buffer turn_into_failure(Buffer query, int code) {
     constexpr int response = 0x80, opcode_and_recursion_desired = 0x79, recursion_available = 0x80;
     query[2] = response | (query[2] & opcode_and_recursion_desired);
-    query[3] = recursion_available | ns_r_servfail;
+    query[3] = recursion_available | code;
     return query;
 }
-
-}  // namespace
 
 std::size_t FramedMessage::missing() const {
     return 2 + (bytes_.size() < 2 ? 0 : load16(bytes_.data())) - bytes_.size();
@@ -72,7 +72,7 @@ void NameExchange::ask_next() {
         const bool is_last = asked_ == servers_.size();
         return timer_.set(is_last ? deadline_ : std::min(deadline_, platform::now() + patience_for_each_));
     }
-    Buffer failure = turn_into_servfail(std::move(query_));
+    Buffer failure = turn_into_failure(std::move(query_), ns_r_servfail);
     finish(failure);
 }
 

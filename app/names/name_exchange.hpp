@@ -23,6 +23,9 @@ inline bool is_dns_query(Bytes message) {
     return message.size() >= dns_header_size && message.size() <= largest_name_query && !is_dns_response(message);
 }
 
+/// The response to `query` that has only this code to say.
+Buffer turn_into_failure(Buffer query, int code);
+
 /// Gathers one message from a TCP socket, where its length goes before it.
 class FramedMessage {
 public:

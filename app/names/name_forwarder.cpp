@@ -1,11 +1,29 @@
 #include "app/names/name_forwarder.hpp"
 
+#include <arpa/nameser.h>
+
+#include "app/engine/tcp_relay.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
 #include "platform/clock.hpp"
 #include "platform/process/child.hpp"
 
 namespace vpn::app {
+namespace {
+
+/// Not an update or a zone transfer. Those would come from this host, which its name servers may trust with them.
+bool is_name_lookup(Bytes query) {
+    constexpr int opcode = 0x78;
+    Reader question{query.subspan(dns_header_size)};
+    while (const std::size_t size = question.u8()) {
+        if (size > NS_MAXLABEL) return false;  // a pointer, behind which the server would find another type than we do
+        question.take(size);
+    }
+    const std::uint16_t type = question.u16();
+    return (query[2] & opcode) == 0 && load16(&query[4]) <= 1 && type != ns_t_axfr && type != ns_t_ixfr;
+}
+
+}  // namespace
 
 NameForwarder::NameForwarder(asio::io_context& io, platform::Fd udp, platform::Fd tcp,
                              std::function<std::vector<Endpoint>()> upstream, NameLimits limits, Consult consult)
@@ -34,9 +52,15 @@ Watch::Next NameForwarder::read_query() {
     return Watch::Next::again;
 }
 
+Directory::Outcome NameForwarder::judge(Bytes query, const IpAddress& asker) const {
+    Directory::Outcome outcome = consult_ ? consult_(query, asker) : Directory::Upstream{};
+    if (std::holds_alternative<Buffer>(outcome) || is_name_lookup(query)) return outcome;
+    return turn_into_failure(to_buffer(query), ns_r_refused);
+}
+
 void NameForwarder::handle_query(Bytes query, const platform::SocketAddress& client) {
     const IpAddress address = client.endpoint().address;
-    const Directory::Outcome outcome = consult_ ? consult_(query, address) : Directory::Upstream{};
+    const Directory::Outcome outcome = judge(query, address);
     if (const auto* answer = std::get_if<Buffer>(&outcome)) return reply(*answer, client);
     if (queries_.size() >= limits_.queries || queries_.count(address) >= limits_.queries_per_client) {
         return log::limited(log::Level::detail, "dropped a DNS query from {}: too many are waiting", address);
@@ -70,20 +94,13 @@ void NameForwarder::handle_connection(platform::Fd socket) {
     if (connections_.size() >= limits_.connections || connections_.count(address) >= limits_.connections_per_client) {
         return log::limited(log::Level::detail, "closed a DNS connection from {}: too many are open", address);
     }
-    const auto place = connections_.emplace(address, std::monostate{});
-    const auto done = [this, place] { connections_.erase(place); };
-    if (!consult_) {
-        place->second.emplace<TcpRelay>(
-            io_, std::move(socket), servers(), [this](Family family) { return open_socket(family, SOCK_STREAM); },
-            limits_.patience.each, limits_.idle, done);
-        return;
-    }
     const auto resolve = [this, address](Bytes query, auto& exchange, const NameConnection::Reply& give) {
-        const Directory::Outcome outcome = consult_(query, address);
+        const Directory::Outcome outcome = judge(query, address);
         if (const auto* answer = std::get_if<Buffer>(&outcome)) return give(*answer);
         pass_on(exchange, query, std::get<Directory::Upstream>(outcome), Transport::tcp, give);
     };
-    place->second.emplace<NameConnection>(io_, std::move(socket), limits_.idle, resolve, done);
+    const auto place = connections_.emplace(address, std::nullopt);
+    place->second.emplace(io_, std::move(socket), limits_.idle, resolve, [this, place] { connections_.erase(place); });
 }
 
 const std::vector<Endpoint>& NameForwarder::servers() {

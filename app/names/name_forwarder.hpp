@@ -1,10 +1,8 @@
 #pragma once
 
 #include <map>
-#include <variant>
 
 #include "app/engine/listener.hpp"
-#include "app/engine/tcp_relay.hpp"
 #include "app/names/name_connection.hpp"
 #include "core/server/directory.hpp"
 #include "platform/socket_address.hpp"
@@ -21,10 +19,9 @@ struct NameLimits {
     Duration refresh = 5s;  ///< of the list of servers
 };
 
-/// Answers a server's clients by passing their DNS queries to the host's own name servers: each datagram through a
-/// NameExchange, each connection through a TcpRelay. It reads only headers and keeps no answers. Beyond a limit, a
-/// query is dropped, so that the client asks again, and a connection is closed.
-/// Under `name-server` the Directory sees each query first, so a connection is a NameConnection instead.
+/// Answers a server's clients by passing their DNS queries to the host's own name servers, each through a NameExchange.
+/// Under `name-server` the Directory sees each query first. Only lookups are passed on, and no answer is kept. Beyond a
+/// limit, a query is dropped, so that the client asks again, and a connection is closed.
 class NameForwarder {
 public:
     using Consult = std::function<Directory::Outcome(Bytes query, const IpAddress& asker)>;
@@ -37,6 +34,7 @@ public:
 
 private:
     Watch::Next read_query();
+    [[nodiscard]] Directory::Outcome judge(Bytes query, const IpAddress& asker) const;
     void handle_query(Bytes query, const platform::SocketAddress& client);
     void reply(Bytes answer, const platform::SocketAddress& client);
     void handle_connection(platform::Fd socket);
@@ -54,7 +52,7 @@ private:
     std::vector<Endpoint> servers_;
     // By client. Empty at first, because each is told its own place when it is made.
     std::multimap<IpAddress, std::optional<NameExchange>> queries_;
-    std::multimap<IpAddress, std::variant<std::monostate, TcpRelay, NameConnection>> connections_;
+    std::multimap<IpAddress, std::optional<NameConnection>> connections_;
     Watch watch_;
     std::optional<Listener> listener_;
 };

@@ -53,10 +53,19 @@ struct ForwardedNames : NameServers {
         await(listener);
         return Fd{::accept(listener.get(), nullptr, nullptr)};
     }
-    void check_passes(const Fd& from, const Fd& to) {
-        REQUIRE(::send(from.get(), "bytes", 5, MSG_NOSIGNAL) == 5);
-        await(to);
-        CHECK(text_of(receive(to.get())) == "bytes");
+    Buffer take_framed(const Fd& socket) {
+        FramedMessage partial;
+        std::optional<Buffer> whole;
+        ::fcntl(socket.get(), F_SETFL, O_NONBLOCK);
+        run_until([&] { return !partial.read_from(socket) || (whole = partial.take()); });
+        return whole.value_or(Buffer{});
+    }
+    /// Asks on the connection, and answers as the first server.
+    void check_served(const Fd& line) {
+        REQUIRE(send_framed(line, dns_query()));
+        const Fd upstream = accept(first_tcp);
+        REQUIRE(send_framed(upstream, dns_response(take_framed(upstream))));
+        CHECK(take_framed(line) == dns_response(dns_query()));
     }
     void check_ends(const Fd& socket) {
         await(socket);
@@ -71,13 +80,6 @@ struct DirectedNames : ForwardedNames {
             if (load16(query.data()) == 1) return dns_response(to_buffer(query), 3);
             return load16(query.data()) == 2 ? Directory::Upstream{servers[1]} : Directory::Upstream{};
         };
-    }
-    Buffer take_framed(const Fd& socket) {
-        FramedMessage partial;
-        std::optional<Buffer> whole;
-        ::fcntl(socket.get(), F_SETFL, O_NONBLOCK);
-        run_until([&] { return !partial.read_from(socket) || (whole = partial.take()); });
-        return whole.value_or(Buffer{});
     }
 };
 
@@ -235,100 +237,40 @@ TEST_SUITE("forwarding names" * doctest::skip(lacks_network_privilege())) {
             CHECK(run_for(50ms) < 10);
             CHECK(stays_quiet(first_tcp));
         }
-        check_passes(caller, accept(first_tcp));
+        check_served(caller);
         ask(client);
         check_answered_by(first);
     }
 
-    TEST_CASE_FIXTURE(ForwardedNames, "a connection is relayed both ways, and either end may finish first") {
-        limits.connections = 1;
-        start();
-        Fd early = dial();
-        Fd late = accept(first_tcp);
-        SUBCASE("the client") {}
-        SUBCASE("the server") {
-            std::swap(early, late);
-        }
-        check_passes(early, late);
-        ::shutdown(early.get(), SHUT_WR);
-        check_ends(late);
-        CHECK(run_for(20ms) < 10);
-        check_passes(late, early);
-        late = {};
-        check_ends(early);
-        const Fd next = dial();
-        check_passes(next, accept(first_tcp));
-    }
-
-    TEST_CASE_FIXTURE(ForwardedNames, "a reset at one end of a relay closes the other") {
-        start();
-        Fd caller = dial();
-        const Fd server = accept(first_tcp);
-        const linger reset{1, 0};
-        ::setsockopt(caller.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-        caller = {};
-        check_ends(server);
-    }
-
-    TEST_CASE_FIXTURE(ForwardedNames, "a client that does not read holds the server back, and loses nothing") {
-        start();
-        const Fd caller = dial();
-        const Fd server = accept(first_tcp);
-        shrink_relay_buffers(server.get());
-        const Buffer data = numbered_bytes(1 << 20);
-        Bytes rest{data};
-        const auto send_more = [&] {
-            const ssize_t sent = ::send(server.get(), rest.data(), rest.size(), MSG_DONTWAIT);
-            if (sent > 0) rest = rest.subspan(static_cast<std::size_t>(sent));
-            return sent > 0;
+    TEST_CASE_FIXTURE(ForwardedNames, "updates and zone transfers are refused, however they are written") {
+        const auto altered = [](std::size_t at, std::uint8_t value) {
+            Buffer query = dns_query();
+            query.at(at) = value;
+            return query;
         };
-        while (send_more()) run_for(20ms);
-        CHECK_FALSE(rest.empty());
-        CHECK(run_for(20ms) < 50);
-        Buffer received;
-        run_until([&] {
-            send_more();
-            while (readable(caller.get(), 0)) Writer{received}.bytes(receive(caller.get()));
-            return received.size() >= data.size();
-        });
-        CHECK((received == data));
+        constexpr std::size_t opcode = 2, questions = 5, label = 12, type = 29;
+        start();
+        const Fd line = dial();
+        for (const Buffer& query : {altered(opcode, 5 << 3), altered(opcode, 4 << 3), altered(type, 252),
+                                    altered(type, 251), altered(questions, 2), altered(label, 0xc0)}) {
+            ask(client, query);
+            CHECK(take(client).data == dns_response(query, 5));
+            REQUIRE(send_framed(line, query));
+            CHECK(take_framed(line) == dns_response(query, 5));
+        }
+        CHECK(stays_quiet(first));
+        CHECK(stays_quiet(first_tcp));
     }
 
-    TEST_CASE_FIXTURE(ForwardedNames, "a connection passes over a server that it cannot reach") {
-        Fd backlog;
-        SUBCASE("a closed port") {
-            servers[0] = closed_port;
-        }
-        SUBCASE("no route") {
-            servers[0] = no_route;
-        }
-        SUBCASE("silence") {
-            ::listen(first_tcp.get(), 0);
-            backlog = connected_socket("127.0.1.1:53");
-            limits.patience.each = 20ms;
-        }
+    TEST_CASE_FIXTURE(ForwardedNames, "a connection's query passes over a server that does not accept") {
+        ::listen(first_tcp.get(), 0);
+        const Fd backlog = connected_socket("127.0.1.1:53");
+        servers.insert(servers.begin(), no_route);
+        limits.patience.each = 20ms;
         start();
-        const Fd caller = dial();
-        check_passes(caller, accept(second_tcp));
-    }
-
-    TEST_CASE_FIXTURE(ForwardedNames, "a connection that no server accepts is closed") {
-        servers = {closed_port};
-        start();
-        check_ends(dial());
-    }
-
-    TEST_CASE_FIXTURE(ForwardedNames, "a relay lasts while bytes move, and is closed when idle") {
-        limits.idle = 300ms;
-        start();
-        const Fd caller = dial();
-        const Fd server = accept(first_tcp);
-        for (int count = 0; count < 10; ++count) {
-            check_passes(caller, server);
-            run_for(40ms);
-        }
-        check_ends(caller);
-        check_ends(server);
+        const Fd line = dial();
+        REQUIRE(send_framed(line, dns_query()));
+        CHECK(take_framed(accept(second_tcp)).size() == dns_query().size());
     }
 
     TEST_CASE_FIXTURE(ForwardedNames, "connections are limited for each client and in all") {
@@ -336,19 +278,20 @@ TEST_SUITE("forwarding names" * doctest::skip(lacks_network_privilege())) {
         limits.connections_per_client = 1;
         start();
         const Fd one = dial();
-        const Fd one_served = accept(first_tcp);
+        check_served(one);
         check_ends(dial());
         const Fd two = dial("127.0.2.2:0");
-        const Fd two_served = accept(first_tcp);
+        check_served(two);
         check_ends(dial("127.0.2.3:0"));
         CHECK(stays_quiet(first_tcp));
-        check_passes(one, one_served);
-        check_passes(two, two_served);
+        check_served(one);
+        check_served(two);
     }
 
     TEST_CASE_FIXTURE(ForwardedNames, "a forwarder may go while it has work in hand") {
         start();
         const Fd caller = dial();
+        REQUIRE(send_framed(caller, dns_query()));
         const Fd server = accept(first_tcp);
         ask(client);
         answer(first, take(first));
