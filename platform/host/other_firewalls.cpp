@@ -46,7 +46,7 @@ Bytes firewall_value(const NetlinkAttributes& attributes, int type) {
     return NetlinkAttributes{attributes.find(type)}.find(NFTA_DATA_VALUE);
 }
 
-NetlinkRequest firewall_dump(nf_tables_msg_types type, std::uint8_t family) {
+NetlinkRequest firewall_dump(nf_tables_msg_types type, std::uint8_t family = NFPROTO_UNSPEC) {
     return {NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_DUMP, nfgenmsg{family, NFNETLINK_V0, 0}};
 }
 
@@ -160,14 +160,12 @@ private:
 /// NF_ACCEPT, NF_DROP, or NFT_RETURN if the chain does not decide.
 int try_chain(const ForeignChain& chain, const TrialPacket& packet, int jumps_left = 16) {  // NOLINT(misc-no-recursion)
     std::vector<RuleTrial> rules;
-    Netlink{NETLINK_NETFILTER}.ask(
-        firewall_dump(NFT_MSG_GETRULE, chain.family)
-            .text(NFTA_RULE_TABLE, chain.table)
-            .text(NFTA_RULE_CHAIN, chain.name),
-        [&](const NetlinkMessage& message) {
-            const RuleTrial rule{packet, message.parse<nfgenmsg>().second.find(NFTA_RULE_EXPRESSIONS)};
-            if (rule.may_be_meant()) rules.push_back(rule);
-        });
+    NetlinkRequest dump = firewall_dump(NFT_MSG_GETRULE, chain.family);
+    dump.text(NFTA_RULE_TABLE, chain.table).text(NFTA_RULE_CHAIN, chain.name);
+    ask_netlink(NETLINK_NETFILTER, {dump}, [&](const NetlinkMessage& message) {
+        const RuleTrial rule{packet, message.parse<nfgenmsg>().second.find(NFTA_RULE_EXPRESSIONS)};
+        if (rule.may_be_meant()) rules.push_back(rule);
+    });
     for (const RuleTrial& rule : rules) {
         int verdict = rule.verdict();
         if (!rule.chain().empty() && jumps_left > 0) {
@@ -185,7 +183,7 @@ int try_chain(const ForeignChain& chain, const TrialPacket& packet, int jumps_le
 std::vector<ForeignChain> chains_that_drop(const std::vector<TrialPacket>& packets) {
     const int hook = packets.front().is_forwarded() ? NF_INET_FORWARD : NF_INET_LOCAL_IN;
     std::vector<ForeignChain> found;
-    Netlink{NETLINK_NETFILTER}.ask(firewall_dump(NFT_MSG_GETCHAIN, NFPROTO_UNSPEC), [&](const NetlinkMessage& message) {
+    ask_netlink(NETLINK_NETFILTER, {firewall_dump(NFT_MSG_GETCHAIN)}, [&](const NetlinkMessage& message) {
         const auto [header, attributes] = message.parse<nfgenmsg>();
         const ForeignChain chain{header.nfgen_family, attributes.text(NFTA_CHAIN_TABLE),
                                  attributes.text(NFTA_CHAIN_NAME)};
@@ -242,7 +240,7 @@ std::vector<std::string> obstacles_to(const std::vector<TrialPacket>& packets, s
 }  // namespace
 
 bool can_read_firewalls() {
-    return Netlink{NETLINK_NETFILTER}.ask(firewall_dump(NFT_MSG_GETTABLE, NFPROTO_UNSPEC)) == 0 &&
+    return ask_netlink(NETLINK_NETFILTER, {firewall_dump(NFT_MSG_GETTABLE)}) == 0 &&
            try_read_file("/proc/net/ip_tables_names").value_or("").find("filter") == std::string::npos;
 }
 

@@ -28,9 +28,9 @@ LinkReport parse_link(const NetlinkMessage& message) {
             attributes.u32(IFLA_MASTER) != 0};
 }
 
-std::optional<LinkReport> query_link(NetlinkRequest request) {
+std::optional<LinkReport> query_link(const NetlinkRequest& request) {
     std::optional<LinkReport> link;
-    ask_kernel(std::move(request), [&](const NetlinkMessage& message) { link = parse_link(message); });
+    ask_kernel(request, [&](const NetlinkMessage& message) { link = parse_link(message); });
     return link;
 }
 
@@ -76,7 +76,7 @@ int set_link_state(const LinkState& state) {
     put(IFLA_GSO_MAX_SEGS, state.settings.gso_max_segments);
     if (state.settings.mac) request.bytes(IFLA_ADDRESS, *state.settings.mac);
     request.u32(IFLA_GROUP, state.group);
-    return ask_kernel(std::move(request));
+    return ask_kernel(request);
 }
 
 Network LinkAddress::subnet() const {
@@ -87,7 +87,7 @@ int add_address(const LinkAddress& address) {
     NetlinkRequest request = address_request(RTM_NEWADDR, NLM_F_CREATE | NLM_F_EXCL, address);
     const Network& local = address.address.local;
     if (local.address.is_v4() && local.prefix < 31) request.bytes(IFA_BROADCAST, local.last().bytes());
-    return ask_kernel(std::move(request));
+    return ask_kernel(request);
 }
 
 int delete_address(const LinkAddress& address) {

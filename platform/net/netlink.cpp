@@ -15,6 +15,15 @@ constexpr std::size_t netlink_aligned(std::size_t size) {
     return (size + 3) & ~std::size_t{3};
 }
 
+void split_netlink_messages(Bytes datagram, const NetlinkHandler& handler) {
+    while (datagram.size() >= sizeof(nlmsghdr)) {
+        const auto header = value_of_bytes<nlmsghdr>(datagram);
+        if (header.nlmsg_len < sizeof header || header.nlmsg_len > datagram.size()) return;
+        handler({header.nlmsg_type, datagram.first(header.nlmsg_len).subspan(sizeof header)});
+        datagram = datagram.subspan(std::min(netlink_aligned(header.nlmsg_len), datagram.size()));
+    }
+}
+
 }  // namespace
 
 NetlinkRequest::NetlinkRequest(int type, int flags) {
@@ -87,15 +96,6 @@ std::optional<IpAddress> NetlinkAttributes::address(int type) const {
     return IpAddress::from_bytes(value);
 }
 
-void split_netlink_messages(Bytes datagram, const NetlinkHandler& handler) {
-    while (datagram.size() >= sizeof(nlmsghdr)) {
-        const auto header = value_of_bytes<nlmsghdr>(datagram);
-        if (header.nlmsg_len < sizeof header || header.nlmsg_len > datagram.size()) return;
-        handler({header.nlmsg_type, datagram.first(header.nlmsg_len).subspan(sizeof header)});
-        datagram = datagram.subspan(std::min(netlink_aligned(header.nlmsg_len), datagram.size()));
-    }
-}
-
 Fd subscribe_to_netlink(int protocol, std::initializer_list<unsigned> groups) {
     Fd socket{::socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol)};
     sockaddr_nl address{.nl_family = AF_NETLINK};
@@ -118,44 +118,32 @@ bool drain_netlink(const Fd& subscription, const NetlinkHandler& handler) {
     }
 }
 
-Netlink::Netlink(int protocol) : socket_{::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol)} {
-    if (!socket_) open_error_ = errno;
-}
-
-int Netlink::ask(NetlinkRequest request, const NetlinkHandler& handler) {
-    return send_together({&request, 1}, handler);
-}
-
-int Netlink::send_together(std::span<NetlinkRequest> requests, const NetlinkHandler& handler) {
-    if (!socket_) return open_error_;
+int ask_netlink(int protocol, const std::vector<NetlinkRequest>& requests, const NetlinkHandler& handler) {
     Buffer datagram;
-    for (const NetlinkRequest& request : requests) Writer{datagram}.bytes(request.message_);
-    if (::send(socket_.get(), datagram.data(), datagram.size(), 0) < 0) return errno;
-    return receive_answers(handler);
-}
+    for (const NetlinkRequest& request : requests) Writer{datagram}.bytes(request.message());
+    const Fd socket{::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol)};
+    if (!socket || ::send(socket.get(), datagram.data(), datagram.size(), 0) < 0) return errno;
 
-// The kernel handles a request inside send(), and queues the next part of a dump inside recv(). So an empty queue
-// means that all has been said, and no refusal means success.
-int Netlink::receive_answers(const NetlinkHandler& handler) {
-    Buffer datagram(largest_netlink_datagram);
     int refusal = 0;
+    const auto take = [&](const NetlinkMessage& answer) {
+        if (answer.type == NLMSG_ERROR || answer.type == NLMSG_DONE) {
+            if (refusal == 0) refusal = static_cast<int>(-value_of_bytes<unsigned>(answer.payload));
+        } else if (handler) {
+            handler(answer);
+        }
+    };
+    // The kernel handles a request inside send(), and queues the next part of a dump inside recv(). So an empty queue
+    // means that all has been said, and no refusal means success.
+    datagram.resize(largest_netlink_datagram);
     for (;;) {
-        const ssize_t size = ::recv(socket_.get(), datagram.data(), datagram.size(), MSG_DONTWAIT);
+        const ssize_t size = ::recv(socket.get(), datagram.data(), datagram.size(), MSG_DONTWAIT);
         if (size < 0) return refusal != 0 || errno == EAGAIN ? refusal : errno;
-        split_netlink_messages(Bytes{datagram}.first(static_cast<std::size_t>(size)),
-                               [&](const NetlinkMessage& answer) {
-                                   if (answer.type == NLMSG_ERROR || answer.type == NLMSG_DONE) {
-                                       if (refusal == 0)
-                                           refusal = static_cast<int>(-value_of_bytes<unsigned>(answer.payload));
-                                   } else if (handler) {
-                                       handler(answer);
-                                   }
-                               });
+        split_netlink_messages(Bytes{datagram}.first(static_cast<std::size_t>(size)), take);
     }
 }
 
-int ask_kernel(NetlinkRequest request, const NetlinkHandler& handler) {
-    return Netlink{NETLINK_ROUTE}.ask(std::move(request), handler);
+int ask_kernel(const NetlinkRequest& request, const NetlinkHandler& handler) {
+    return ask_netlink(NETLINK_ROUTE, {request}, handler);
 }
 
 }  // namespace vpn::platform

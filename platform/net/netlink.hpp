@@ -3,7 +3,6 @@
 #include <cstring>
 #include <functional>
 #include <optional>
-#include <span>
 #include <string>
 
 #include "core/base/address.hpp"
@@ -42,8 +41,9 @@ public:
     NetlinkRequest& end();
     NetlinkRequest& append(Bytes raw);
 
+    [[nodiscard]] Bytes message() const { return message_; }
+
 private:
-    friend class Netlink;
     NetlinkRequest(int type, int flags);
 
     Buffer message_;
@@ -79,32 +79,16 @@ struct NetlinkMessage {
 
 using NetlinkHandler = std::function<void(const NetlinkMessage&)>;
 
-/// Calls `handler` for each message of one datagram.
-void split_netlink_messages(Bytes datagram, const NetlinkHandler& handler);
-
 /// A socket that the kernel sends the news of these groups to. Empty, with errno set, if it refuses.
 Fd subscribe_to_netlink(int protocol, std::initializer_list<unsigned> groups);
 /// Passes on all that such a socket holds. False if messages were lost, which might have said anything.
 bool drain_netlink(const Fd& subscription, const NetlinkHandler& handler);
 
-/// A conversation with the kernel of the current network namespace. Calls return 0 or an errno.
-class Netlink {
-public:
-    explicit Netlink(int protocol);
-
-    /// Passes whatever comes back, be it one answer or a whole dump, to `handler`.
-    int ask(NetlinkRequest request, const NetlinkHandler& handler = {});
-    /// Sends them as one datagram, which is how nftables takes a transaction, and returns the first refusal.
-    int send_together(std::span<NetlinkRequest> requests, const NetlinkHandler& handler = {});
-
-private:
-    int receive_answers(const NetlinkHandler& handler);
-
-    Fd socket_;
-    int open_error_ = 0;
-};
-
+/// Asks the kernel of the current network namespace. The requests go as one datagram, which is how nftables takes a
+/// transaction, and whatever comes back, be it one answer or a whole dump, goes to `handler`. Returns 0, or the errno
+/// of the first refusal.
+int ask_netlink(int protocol, const std::vector<NetlinkRequest>& requests, const NetlinkHandler& handler = {});
 /// One request to rtnetlink.
-int ask_kernel(NetlinkRequest request, const NetlinkHandler& handler = {});
+int ask_kernel(const NetlinkRequest& request, const NetlinkHandler& handler = {});
 
 }  // namespace vpn::platform

@@ -134,7 +134,7 @@ int commit(std::vector<NetlinkRequest> requests) {
     const nfgenmsg subsystem{AF_UNSPEC, NFNETLINK_V0, htons(NFNL_SUBSYS_NFTABLES)};
     requests.insert(requests.begin(), {NFNL_MSG_BATCH_BEGIN, 0, subsystem});
     requests.emplace_back(NFNL_MSG_BATCH_END, 0, subsystem);
-    return Netlink{NETLINK_NETFILTER}.send_together(requests);
+    return ask_netlink(NETLINK_NETFILTER, requests);
 }
 
 }  // namespace
@@ -220,7 +220,7 @@ int delete_table(const std::string& name) {
 
 std::vector<std::string> list_tables() {
     std::vector<std::string> names;
-    Netlink{NETLINK_NETFILTER}.ask(request_for(NFT_MSG_GETTABLE, NLM_F_DUMP), [&](const NetlinkMessage& message) {
+    ask_netlink(NETLINK_NETFILTER, {request_for(NFT_MSG_GETTABLE, NLM_F_DUMP)}, [&](const NetlinkMessage& message) {
         names.push_back(message.parse<nfgenmsg>().second.text(NFTA_TABLE_NAME));
     });
     return names;
