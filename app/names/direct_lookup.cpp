@@ -54,8 +54,6 @@ DirectLookup::DirectLookup(asio::io_context& io, const std::string& name, std::v
     }
 }
 
-DirectLookup::~DirectLookup() = default;
-
 void DirectLookup::handle_answer(Family family, Bytes answer) {
     const std::vector<IpAddress> addresses = addresses_in_answer(answer, family);
     found_.insert(family == Family::v4 ? found_.begin() : found_.end(), addresses.begin(), addresses.end());

@@ -20,7 +20,6 @@ public:
     DirectLookup(asio::io_context& io, const std::string& name, std::vector<Endpoint> servers,
                  std::function<platform::Fd(Family)> open_socket, std::function<void(std::vector<IpAddress>)> done,
                  NamePatience patience = {});
-    ~DirectLookup();
 
 private:
     void handle_answer(Family family, Bytes answer);

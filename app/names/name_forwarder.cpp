@@ -39,8 +39,6 @@ NameForwarder::NameForwarder(asio::io_context& io, platform::Fd udp, platform::F
                       [this](platform::Fd socket) { handle_connection(std::move(socket)); });
 }
 
-NameForwarder::~NameForwarder() = default;
-
 Watch::Next NameForwarder::read_query() {
     std::array<std::uint8_t, largest_name_query + 1> room;
     platform::SocketAddress client;

@@ -30,7 +30,6 @@ public:
     /// (with ports). While it throws Error, the last list stays in use.
     NameForwarder(asio::io_context& io, platform::Fd udp, platform::Fd tcp,
                   std::function<std::vector<Endpoint>()> upstream, NameLimits limits = {}, Consult consult = {});
-    ~NameForwarder();
 
 private:
     Watch::Next read_query();

@@ -6,7 +6,6 @@
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
 #include "platform/helper/protocol.hpp"
-#include "platform/host/firewall.hpp"
 #include "platform/host/leftovers.hpp"
 #include "platform/host/route_keeper.hpp"
 #include "platform/runtime_directory.hpp"

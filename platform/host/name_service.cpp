@@ -1,6 +1,7 @@
 #include "platform/host/name_service.hpp"
 
 #include "core/base/error.hpp"
+#include "core/base/log.hpp"
 #include "platform/host/other_firewalls.hpp"
 #include "platform/host/resolv_conf.hpp"
 #include "platform/net/sockets.hpp"
@@ -18,7 +19,7 @@ std::vector<Fd> open_name_sockets(const std::string& device, const IpAddress& ad
     for (const Transport transport : {Transport::udp, Transport::tcp}) {
         sockets.push_back(make_device_listener(transport, {address, name_service_port}, device));
     }
-    warn_of_dns_firewalls(device, address);
+    for (const std::string& each : obstacles_to_queries(device, address)) log::warning("{}", each);
     return sockets;
 }
 

@@ -1,10 +1,7 @@
 #include "platform/host/network_setup.hpp"
 
-#include "core/base/format.hpp"
-#include "core/base/log.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
-#include "platform/host/firewall.hpp"
 #include "platform/host/kernel_settings.hpp"
 #include "platform/host/leftovers.hpp"
 #include "platform/host/other_firewalls.hpp"
@@ -152,10 +149,9 @@ void NetworkSetup::spare_port(Transport transport, std::uint16_t port) {
 
 std::vector<Endpoint> NetworkSetup::spare_name_servers() {
     const std::vector<Endpoint> all = host_name_servers();
-    wishes_.name_servers.clear();
-    std::ranges::copy_if(all, std::back_inserter(wishes_.name_servers), [&](const Endpoint& server) {
-        return std::ranges::count(wishes_.dns_servers, server.address) == 0;
-    });
+    wishes_.name_servers = all;
+    std::erase_if(wishes_.name_servers,
+                  [&](const Endpoint& server) { return std::ranges::count(wishes_.dns_servers, server.address) > 0; });
     if (wishes_.name_servers.empty()) wishes_.name_servers = all;
     match_routing();
     return wishes_.name_servers;
@@ -304,7 +300,7 @@ void NetworkSetup::set_nat(const std::vector<Network>& networks) {
         for (const Network& network : networks) enable_forwarding(journal_, network.address.family);
         if (!guarded.empty())
             log::info("--nat: only the tunnel's traffic is forwarded; to route more, turn forwarding on beforehand");
-        warn_of_forwarding_firewalls(device_name_, networks);
+        for (const std::string& each : obstacles_to_forwarding(device_name_, networks)) log::warning("--nat: {}", each);
     }
     nat_ = networks;
     if (wishes_.device != 0) set_link({});  // for its group

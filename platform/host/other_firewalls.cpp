@@ -11,7 +11,7 @@
 
 #include <set>
 
-#include "core/base/log.hpp"
+#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"
 #include "platform/net/netlink.hpp"
@@ -278,14 +278,6 @@ std::vector<std::string> obstacles_to_answers(const std::string& device, const I
     const auto protocol = static_cast<std::uint8_t>(far_end.is_v4() ? int{IPPROTO_ICMP} : int{IPPROTO_ICMPV6});
     return obstacles_to({{TrialPacket::Kind::answer, device, far_end, 0, protocol}},
                         "what comes out of the tunnel; allow it", {{"-i " + device, "iifname " + device}});
-}
-
-void warn_of_forwarding_firewalls(const std::string& device, const std::vector<Network>& networks) {
-    for (const std::string& each : obstacles_to_forwarding(device, networks)) log::warning("--nat: {}", each);
-}
-
-void warn_of_dns_firewalls(const std::string& device, const IpAddress& address) {
-    for (const std::string& each : obstacles_to_queries(device, address)) log::warning("{}", each);
 }
 
 }  // namespace vpn::platform

@@ -26,8 +26,4 @@ std::vector<std::string> obstacles_to_callers(const std::string& uplink, Transpo
 /// The answers to our pings through the tunnel.
 std::vector<std::string> obstacles_to_answers(const std::string& device, const IpAddress& far_end);
 
-// These log the first two.
-void warn_of_forwarding_firewalls(const std::string& device, const std::vector<Network>& networks);
-void warn_of_dns_firewalls(const std::string& device, const IpAddress& address);
-
 }  // namespace vpn::platform

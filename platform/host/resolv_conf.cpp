@@ -4,6 +4,7 @@
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
+#include "platform/host/route_plan.hpp"
 
 namespace vpn::platform {
 namespace {
@@ -100,7 +101,7 @@ std::vector<Endpoint> name_servers_in(std::string_view text) {
 }
 
 bool is_local_stub(const Endpoint& server) {
-    return server.address.is_v4() ? server.address.octets[0] == 127 : server.address == IpAddress{Family::v6}.plus(1);
+    return is_loopback(server.address);
 }
 
 bool names_remote_server(std::string_view text) {

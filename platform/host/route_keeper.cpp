@@ -23,7 +23,7 @@ bool is_vpn_device(const LinkReport& link) {
 }
 
 std::optional<LinkReport> translator_among(const std::vector<ListedRoute>& routes) {
-    const auto way = best_default_route(routes, Family::v4, [](int) { return true; });
+    const auto way = best_default_route(routes, Family::v4);
     std::optional<LinkReport> link = way ? find_link(way->device) : std::nullopt;
     return link && link->kind == "tun" && !has_tunnel_group(*link) ? link : std::nullopt;
 }
@@ -41,7 +41,7 @@ bool means_no_ipv6(Family family, int error) {
 }
 
 std::optional<Gateway> find_default_gateway(Family family) {
-    const auto route = best_default_route(list_default_routes(), family, [](int) { return true; });
+    const auto route = best_default_route(list_default_routes(), family);
     const std::optional<LinkReport> link = route ? find_link(route->device) : std::nullopt;
     if (!route || !link) return std::nullopt;
     return Gateway{route->gateway, link->name, route->device};

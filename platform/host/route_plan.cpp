@@ -306,7 +306,7 @@ private:
 
     /// A DHCP client on a tap device may have made it the host's way out.
     void plan_way_to_servers() {
-        const auto best = best_default_route(facts_.host_routes, family_, [](int) { return true; });
+        const auto best = best_default_route(facts_.host_routes, family_);
         const std::optional<KernelRoute> way = host_default();
         if (!way || !best || best->device != facts_.device) return;
         for (const IpAddress& server : facts_.servers) {

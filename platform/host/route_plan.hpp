@@ -47,8 +47,9 @@ struct RoutePlan {
 RoutePlan plan_routes(const Routes& wanted, const RoutingFacts& facts);
 
 /// The one that the kernel would prefer, of those whose device is `suitable`.
-std::optional<KernelRoute> best_default_route(const std::vector<ListedRoute>& routes, Family family,
-                                              const std::function<bool(int device)>& suitable);
+std::optional<KernelRoute> best_default_route(
+    const std::vector<ListedRoute>& routes, Family family,
+    const std::function<bool(int device)>& suitable = [](int) { return true; });
 
 /// Whether all of it is private or link-local.
 bool is_private(const Network& network);

@@ -22,17 +22,12 @@ RoutingRule closing_rule(Family family, std::uint32_t id) {
 
 RulePlan plan_rules(Family family, const RuleFacts& facts) {
     RulePlan plan{.rules = {closing_rule(family, facts.id)}};
-    const auto spare = [&](RuleStep step, const RoutingRule& rule) {
-        plan.rules.push_back({family,
-                              facts.id + step,
-                              RoutingRule::Action::jump,
-                              facts.id + end_step,
-                              rule.mark,
-                              rule.from,
-                              rule.to,
-                              {},
-                              rule.input_device,
-                              rule.from_port});
+    const auto spare = [&](RuleStep step, const RoutingRule& packets) {
+        RoutingRule& rule = plan.rules.emplace_back(packets);
+        rule.family = family;
+        rule.priority = facts.id + step;
+        rule.action = RoutingRule::Action::jump;
+        rule.target = facts.id + end_step;
     };
     const auto take = [&](RuleStep step, const std::optional<IpAddress>& to, int first_port, int last_port) {
         if (first_port > last_port) return;

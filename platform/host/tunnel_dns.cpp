@@ -57,10 +57,9 @@ bool names_other_server(const std::string& file, const std::vector<Endpoint>& ou
 TunnelDns::TunnelDns(Journal& journal, std::string device, int device_index,
                      const std::optional<std::string>& private_folder)
     : journal_{journal},
-      device_{std::move(device)},
-      device_index_{device_index},
       isolated_{private_folder.has_value()},
-      resolv_conf_{private_folder ? *private_folder + "/resolv.conf" : system_resolv_conf} {}
+      file_entry_{DnsBackEnd::file, std::move(device), device_index,
+                  private_folder ? *private_folder + "/resolv.conf" : system_resolv_conf, journal.lock_path()} {}
 
 void TunnelDns::set(DnsSettings settings) {
     drop_bad_domains(settings.search_domains);
@@ -81,10 +80,10 @@ void TunnelDns::set(DnsSettings settings) {
     const bool bypassed = back_end == DnsBackEnd::resolved && bypasses_resolved();
     const bool in_force = try_back_end(back_end, back_end != DnsBackEnd::resolved || bypassed);
     const bool leaks = back_end == DnsBackEnd::resolvconf && chosen_.routed_domains.empty() &&
-                       names_other_server(resolv_conf_, chosen_.servers);
+                       names_other_server(file_entry_.file, chosen_.servers);
     if (back_end != DnsBackEnd::file) {
         if (!in_force || bypassed || leaks) try_back_end(DnsBackEnd::file, true);
-        if (!edits_file_) journal_.undo_if([&](const Change& old) { return old == Change{entry(DnsBackEnd::file)}; });
+        if (!edits_file_) journal_.undo_if([&](const Change& old) { return old == Change{file_entry_}; });
     }
 
     if (bypassed && in_force && !chosen_.routed_domains.empty()) {
@@ -92,15 +91,11 @@ void TunnelDns::set(DnsSettings settings) {
             "/etc/resolv.conf bypasses systemd-resolved, so names cannot be split between DNS servers; "
             "link it to /run/systemd/resolve/stub-resolv.conf");
     }
-    if (edits_file_ && !isolated_ && names_dockers_server(resolv_conf_)) {
+    if (edits_file_ && !isolated_ && names_dockers_server(file_entry_.file)) {
         remarks_.say_once(
             "the tunnel's DNS servers displace Docker's 127.0.0.11, so the names of other containers may "
             "not resolve; to keep it, add --dns-updown disable");
     }
-}
-
-DnsEntry TunnelDns::entry(DnsBackEnd back_end) const {
-    return {back_end, device_, device_index_, resolv_conf_, journal_.lock_path()};
 }
 
 DnsChoice TunnelDns::choose(bool plain_only) {
@@ -134,16 +129,18 @@ DnsSettings TunnelDns::chosen_settings() const {
 }
 
 bool TunnelDns::try_back_end(DnsBackEnd back_end, bool plain_only) {
-    journal_.record({entry(back_end)});
+    DnsEntry entry = file_entry_;
+    entry.back_end = back_end;
+    journal_.record({entry});
     try {
         const Fd alone = journal_.exclude_others();
         chosen_ = choose(plain_only);
-        if (back_end != DnsBackEnd::resolvconf && !isolated_) watch_dns(watch_, entry(back_end));
+        if (back_end != DnsBackEnd::resolvconf && !isolated_) watch_dns(watch_, entry);
         if (back_end == DnsBackEnd::resolved) {
             claim_domains();
-            set_link_servers(device_index_, chosen_);
+            set_link_servers(file_entry_.device_index, chosen_);
         } else {
-            apply_dns(entry(back_end), chosen_settings());
+            apply_dns(entry, chosen_settings());
             edits_file_ = back_end == DnsBackEnd::file;
         }
     } catch (const Error& error) {
@@ -170,7 +167,7 @@ void TunnelDns::claim_domains() {
         // A search domain is copied as one: names without a dot go only to links that have any.
         if (std::ranges::count(domains, domain) == 0 && domains.size() < most_link_domains) domains.push_back(domain);
     }
-    if (std::exchange(link_domains_, domains) != domains) set_link_domains(device_index_, domains);
+    if (std::exchange(link_domains_, domains) != domains) set_link_domains(file_entry_.device_index, domains);
 
     if (chosen_.routed_domains.empty()) return;
     for (const auto& [link, its] : shared) {
@@ -193,7 +190,7 @@ void TunnelDns::keep() {
     while (::read(watch_.get(), events.data(), events.size()) > 0) continue;
     try {
         const Fd alone = journal_.exclude_others();
-        if (edits_file_) restore_dns(entry(DnsBackEnd::file), chosen_settings());
+        if (edits_file_) restore_dns(file_entry_, chosen_settings());
     } catch (const Error& error) {
         edits_file_ = false;  // a failed write would wake us for another
         remarks_.say_once(fmt::format("the tunnel's DNS settings have been overwritten: {}", error.what()));

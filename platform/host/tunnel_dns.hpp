@@ -28,13 +28,10 @@ private:
     DnsChoice choose(bool plain_only);
     void claim_domains();
     [[nodiscard]] DnsSettings chosen_settings() const;
-    [[nodiscard]] DnsEntry entry(DnsBackEnd back_end) const;
 
     Journal& journal_;
-    std::string device_;
-    int device_index_;
     bool isolated_;
-    std::string resolv_conf_;
+    DnsEntry file_entry_;  ///< those of the other back ends differ only in that
     DnsSettings settings_;
     DnsChoice chosen_;
     bool edits_file_ = false;

@@ -70,13 +70,6 @@ Fd make_one_socket(SocketRequest request, const SocketRouting& routing, bool sha
     return socket;
 }
 
-std::uint16_t bound_port(const Fd& socket) {
-    SocketAddress address;
-    socklen_t size = address.size();
-    if (::getsockname(socket.get(), address.get(), &size) != 0) throw os_error("find the socket's port");
-    return address.endpoint().port;
-}
-
 Fd make_unix_socket() {
     Fd socket{::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
     if (!socket) throw os_error("open a socket");
@@ -103,7 +96,7 @@ std::vector<Fd> make_sockets(const SocketRequest& request, const SocketRouting& 
     if (request.count == 1) return sockets;
 
     SocketRequest member = request;
-    member.local.port = bound_port(sockets.front());
+    member.local.port = local_endpoint(sockets.front().get()).port;
     sockets.clear();
     for (int i = 0; i < request.count; ++i) sockets.push_back(make_one_socket(member, routing, true));
     return sockets;
