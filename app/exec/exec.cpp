@@ -19,6 +19,7 @@
 #include "platform/host/resolv_conf.hpp"
 #include "platform/net/namespaces.hpp"
 #include "platform/process/child.hpp"
+#include "platform/process/pipe.hpp"
 
 namespace vpn::app {
 namespace {
@@ -85,23 +86,117 @@ int status_as_a_shell_gives_it(int status) {
     return WIFSIGNALED(status) ? signal_status_base + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-/// Nothing once the tunnel is up; otherwise the status to exit with.
-std::optional<int> await_private_tunnel(PrivateTunnel& tunnel, SignalQueue& signals) {
-    while (!tunnel.connected()) {
-        if (const std::optional<int> status = tunnel.exit_status()) {
-            // A tunnel that was told to stop has done well, but the command has not run.
-            return std::max(status_as_a_shell_gives_it(*status), static_cast<int>(ExitCode::failure));
+struct ReceivedSignal {
+    int number = 0;
+    bool went_to_whole_group = false;  ///< typed at the terminal, so the command has had it too
+};
+
+/// Takes SIGCHLD and the signals that are meant for the command one by one, instead of being interrupted by them.
+class SignalQueue {
+public:
+    SignalQueue() {
+        sigset_t taken{};
+        sigemptyset(&taken);
+        for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
+            // What nohup or a shell has set to be ignored stays so, for the command too.
+            struct sigaction action {};
+            if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) sigaddset(&taken, number);
         }
-        if (platform::now() >= tunnel.deadline()) {
-            throw Error{"the tunnel did not come up within the time that --wait allows",
-                        "its log says why, unless --verb is 0", ExitCode::unreachable};
-        }
-        const std::optional<ReceivedSignal> signal = signals.wait(tunnel.news_fd(), tunnel.deadline());
-        if (signal && signal->number != SIGCHLD) return signal_status_base + signal->number;
-        tunnel.read_news();
+        ::signal(SIGCHLD, SIG_DFL);
+        sigaddset(&taken, SIGCHLD);
+        ::sigprocmask(SIG_BLOCK, &taken, &usual_mask_);
+        signals_ = platform::Fd{::signalfd(-1, &taken, SFD_NONBLOCK | SFD_CLOEXEC)};
+        if (!signals_) throw platform::os_error("wait for signals");
     }
-    return std::nullopt;
-}
+
+    /// Nothing if a child ends, `other_fd` becomes readable or the deadline passes first.
+    std::optional<ReceivedSignal> wait(int other_fd = -1, Instant deadline = never) {
+        std::array<pollfd, 2> watched{{{signals_.get(), POLLIN, 0}, {other_fd, POLLIN, 0}}};
+        ::poll(watched.data(), watched.size(), platform::poll_timeout(deadline));
+        signalfd_siginfo signal{};
+        if (::read(signals_.get(), &signal, sizeof signal) != sizeof signal || signal.ssi_signo == SIGCHLD) return {};
+        const auto number = static_cast<int>(signal.ssi_signo);
+        // A hang-up comes from the kernel too, but may reach only the session's leader.
+        return ReceivedSignal{number, signal.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT)};
+    }
+
+    /// In a child: lets the signals through again.
+    void restore() const { ::sigprocmask(SIG_SETMASK, &usual_mask_, nullptr); }
+
+private:
+    sigset_t usual_mask_{};
+    platform::Fd signals_;
+};
+
+/// An ordinary tunnel in a child process, whose sockets are the host's but whose device is in `network`.
+/// It is stopped, and waited for, when this is destroyed.
+class PrivateTunnel {
+public:
+    PrivateTunnel(const std::vector<std::string>& arguments, const platform::NetworkNamespace& network,
+                  const std::string& folder)
+        : process_{platform::fork_child([&] {
+              news_.first.close();
+              return run_confined_tunnel(arguments, network, folder, news_.second);
+          })} {
+        news_.second.close();
+    }
+    PrivateTunnel(const PrivateTunnel&) = delete;
+    PrivateTunnel& operator=(const PrivateTunnel&) = delete;
+    ~PrivateTunnel() {
+        news_.first.close();
+        if (exit_status()) return;
+        ::kill(process_, SIGTERM);
+        ::kill(process_, SIGCONT);
+        platform::reap(process_);
+    }
+
+    /// Nothing once the tunnel is up; otherwise the status to exit with.
+    std::optional<int> await_connection(SignalQueue& signals) {
+        while (!connected_) {
+            if (const std::optional<int> status = exit_status()) {
+                // A tunnel that was told to stop has done well, but the command has not run.
+                return std::max(status_as_a_shell_gives_it(*status), static_cast<int>(ExitCode::failure));
+            }
+            if (platform::now() >= deadline_) {
+                throw Error{"the tunnel did not come up within the time that --wait allows",
+                            "its log says why, unless --verb is 0", ExitCode::unreachable};
+            }
+            if (const auto signal = signals.wait(news_.first.fd(), deadline_))
+                return signal_status_base + signal->number;
+            read_news();
+        }
+        // It has no more passwords to ask for, so Ctrl-C and Ctrl-Z are now the command's alone.
+        ::setpgid(process_, process_);
+        return std::nullopt;
+    }
+
+    /// As waitpid gives it; nothing while the tunnel runs.
+    std::optional<int> exit_status() {
+        if (int status = 0; !exit_status_ && ::waitpid(process_, &status, WNOHANG) == process_) exit_status_ = status;
+        return exit_status_;
+    }
+
+private:
+    void read_news() {
+        pollfd waiting{news_.first.fd(), POLLIN, 0};
+        if (::poll(&waiting, 1, 0) <= 0) return;
+        const std::optional<platform::Message> message = news_.first.receive();
+        if (!message) return news_.first.close();
+        Reader reader{message->bytes};
+        if (static_cast<TunnelNews>(reader.u8()) == TunnelNews::connected) {
+            connected_ = true;
+            news_.first.close();
+        } else if (deadline_ == never) {
+            deadline_ = deadline_after(platform::now(), Seconds{reader.u32()});
+        }
+    }
+
+    std::pair<platform::Pipe, platform::Pipe> news_ = platform::Pipe::make_pair();
+    pid_t process_ = 0;
+    bool connected_ = false;
+    Instant deadline_ = never;  ///< when --wait runs out
+    std::optional<int> exit_status_;
+};
 
 int await_private_command(pid_t command, PrivateTunnel& tunnel, SignalQueue& signals) {
     for (bool tunnel_lives = true;;) {
@@ -111,80 +206,11 @@ int await_private_command(pid_t command, PrivateTunnel& tunnel, SignalQueue& sig
             log::warning("the tunnel has ended; the command goes on without a network");
         }
         const std::optional<ReceivedSignal> signal = signals.wait();
-        if (signal && signal->number != SIGCHLD && !signal->went_to_whole_group) ::kill(command, signal->number);
+        if (signal && !signal->went_to_whole_group) ::kill(command, signal->number);
     }
 }
 
 }  // namespace
-
-SignalQueue::SignalQueue() {
-    sigset_t taken{};
-    sigemptyset(&taken);
-    for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
-        // What nohup or a shell has set to be ignored stays so, for the command too.
-        struct sigaction action {};
-        if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) sigaddset(&taken, number);
-    }
-    ::signal(SIGCHLD, SIG_DFL);
-    sigaddset(&taken, SIGCHLD);
-    ::sigprocmask(SIG_BLOCK, &taken, &usual_mask_);
-    signals_ = platform::Fd{::signalfd(-1, &taken, SFD_NONBLOCK | SFD_CLOEXEC)};
-    if (!signals_) throw platform::os_error("wait for signals");
-}
-
-std::optional<ReceivedSignal> SignalQueue::wait(int other_fd, Instant deadline) {
-    std::array<pollfd, 2> watched{{{signals_.get(), POLLIN, 0}, {other_fd, POLLIN, 0}}};
-    ::poll(watched.data(), watched.size(), platform::poll_timeout(deadline));
-    signalfd_siginfo signal{};
-    if (::read(signals_.get(), &signal, sizeof signal) != sizeof signal) return std::nullopt;
-    const auto number = static_cast<int>(signal.ssi_signo);
-    // A hang-up comes from the kernel too, but may reach only the session's leader.
-    return ReceivedSignal{number, signal.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT)};
-}
-
-void SignalQueue::restore() const {
-    ::sigprocmask(SIG_SETMASK, &usual_mask_, nullptr);
-}
-
-PrivateTunnel::PrivateTunnel(const std::vector<std::string>& arguments, const platform::NetworkNamespace& network,
-                             const std::string& folder)
-    : process_{platform::fork_child([&] {
-          news_.first.close();
-          return run_confined_tunnel(arguments, network, folder, news_.second);
-      })} {
-    news_.second.close();
-}
-
-PrivateTunnel::~PrivateTunnel() {
-    news_.first.close();
-    if (exit_status()) return;
-    ::kill(process_, SIGTERM);
-    ::kill(process_, SIGCONT);
-    platform::reap(process_);
-}
-
-void PrivateTunnel::read_news() {
-    pollfd waiting{news_fd(), POLLIN, 0};
-    if (::poll(&waiting, 1, 0) <= 0) return;
-    const std::optional<platform::Message> message = news_.first.receive();
-    if (!message) return news_.first.close();
-    Reader reader{message->bytes};
-    if (static_cast<TunnelNews>(reader.u8()) == TunnelNews::connected) {
-        connected_ = true;
-        news_.first.close();
-    } else if (deadline_ == never) {
-        deadline_ = deadline_after(platform::now(), Seconds{reader.u32()});
-    }
-}
-
-std::optional<int> PrivateTunnel::exit_status() {
-    if (int status = 0; !exit_status_ && ::waitpid(process_, &status, WNOHANG) == process_) exit_status_ = status;
-    return exit_status_;
-}
-
-void PrivateTunnel::leave_terminal() const {
-    ::setpgid(process_, process_);
-}
 
 int run_exec(const ExecOptions& options) {
     if (options.command.empty()) {
@@ -198,8 +224,7 @@ int run_exec(const ExecOptions& options) {
     platform::create_file(resolv_conf, platform::host_resolver_settings(), platform::public_file);
 
     PrivateTunnel tunnel{options.tunnel_arguments, network, folder.path()};
-    if (const std::optional<int> failure = await_private_tunnel(tunnel, signals)) return *failure;
-    tunnel.leave_terminal();
+    if (const std::optional<int> failure = tunnel.await_connection(signals)) return *failure;
     if (!platform::names_remote_server(platform::read_file(resolv_conf))) {
         log::warning("the command has no DNS server; to give it one, add --dhcp-option DNS ADDRESS");
     }
