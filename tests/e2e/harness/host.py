@@ -23,7 +23,7 @@ STATE_COMMANDS = {
     "rules": "ip -4 rule; ip -6 rule",
     "firewall": "nft --stateless list ruleset",
     "dns": "stat -c %N /etc/resolv.conf; cat /etc/resolv.conf",
-    "sysctls": "cd /proc/sys/net; grep . ipv?/conf/*/forwarding ipv4/conf/*/src_valid_mark ipv6/conf/*/accept_ra",
+    "sysctls": "cd /proc/sys/net; grep . ipv?/conf/*/*forwarding ipv4/conf/*/src_valid_mark ipv6/conf/*/accept_ra",
 }
 
 

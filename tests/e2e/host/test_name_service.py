@@ -57,6 +57,14 @@ def test_a_split_tunnel_keeps_its_dns_and_exec_gets_the_gateway(server, client):
     assert ANSWER in client.run(f"vpn exec --remote {SERVER_IP} --secret key -- getent ahostsv4 site.example").stdout
 
 
+def test_a_gateway_with_ipv6_alone_answers_there(server, client):
+    start_dns(server, "127.0.0.1", ANSWER)
+    server.start(f"vpn --dev tun --server-ipv6 fd00:8::/64 {SERVER_TLS} --nat --push '{FULL} ipv6'").wait_ready()
+    client.start(f"vpn {CLIENT}").wait_ready()
+    assert "nameserver fd00:8::1\n" in client.state()["dns"]
+    assert look_up(client, "site.example") == ANSWER
+
+
 def test_a_reload_starts_and_stops_it_and_a_new_device_gets_it_too(lab, server, client):
     def reload(lines):
         lab.write("gateway.conf", f"secret key\n{lines}\n")

@@ -80,6 +80,7 @@ def test_a_host_that_forwarded_before_goes_on_doing_so(lab, world):
 
 def test_each_interface_forwards_afterwards_as_it_did_before(server):
     server.run("sysctl -w net.ipv{4,6}.conf.{eth0,default}.forwarding=1")
+    server.run("sysctl --ignore -w net.ipv6.conf.eth0.force_forwarding=1")  # since Linux 6.17
     before = server.state()
     first, second = (
         server.start(f"vpn --name {n} --secret key --nat --port 119{n} --server 10.{n}.0.0 255.255.255.0 "

@@ -121,6 +121,17 @@ def test_a_split_tunnels_address_and_subnet_are_guarded(world):
     assert not ping(world.router, "10.8.0.2", timeout=0.3)
 
 
+def test_a_device_with_a_master_has_no_guard_and_keeps_its_subnet_to_itself(world):
+    """A bridge stands in for a VRF, which not every kernel has."""
+    laptop = world.laptop
+    laptop.run("ip link add br0 up type bridge")
+    laptop.start("vpn --dev tap --secret key --cipher AES-256-CBC --ifconfig 10.8.0.1 255.255.255.0")
+    wait_until(lambda: "10.8.0.1 drop" in laptop.state()["firewall"], "the guard")
+    laptop.run("ip link set tap0 master br0")
+    wait_until(lambda: "vpn-guard" not in laptop.state()["firewall"], "the guard to go")
+    assert "table 11940" not in laptop.state()["routes"]
+
+
 def test_a_lease_of_the_tunnels_own_address_draws_nothing_out(world):
     laptop = world.laptop
     world.serve(FULL)
