@@ -88,6 +88,8 @@ private:
     Server& server_;
     std::map<ClientId, Record> records_;
     std::map<ClientId, std::string> login_outputs_;  ///< the directives that came with a verdict, until Connect
+    /// To logins whose response is still being judged. Once the client is in, a refusal of that would come too late.
+    std::map<ClientId, std::function<void()>> held_consents_;
     std::set<ClientId> known_to_management_;
     std::map<std::string, ClientId> address_owners_;
     OneTimeCodes codes_;

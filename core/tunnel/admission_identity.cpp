@@ -59,7 +59,10 @@ void Admission::on(const server::CheckIdentity& question) {
         if (desk_.config->scripts.management_judges) known_to_management_.insert(client.id);
     }
     checks.push_back(std::move(script));
-    scripts_.run(verdict_lane(client), checks, conclude);
+    scripts_.run(verdict_lane(client), checks, [this, conclude, who = question.client](const ScriptResult& result) {
+        if (!result.success || scripts_.is_idle(response_lane(*who))) return conclude(result);
+        held_consents_[who->id] = [conclude, result] { conclude(result); };
+    });
 }
 
 bool Admission::spend_code(const server::CheckIdentity& question, UnixTime sent) {
@@ -102,6 +105,8 @@ void Admission::on(const server::Responded& news) {
     script.input_file = fmt::format("{}\n", without_control_characters(std::string{news.response}));
     scripts_.run(response_lane(*news.client), {script}, [this, who = news.client](const ScriptResult& result) {
         if (!result.success) take_verdict(*who, result, true);
+        if (!scripts_.is_idle(response_lane(*who))) return;
+        if (const auto consent = held_consents_.extract(who->id); consent && result.success) consent.mapped()();
     });
 }
 

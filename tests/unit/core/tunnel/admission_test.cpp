@@ -130,6 +130,30 @@ TEST_CASE("a client that sends while its login is pending is not heard, and gets
     CHECK(server.delivered == 0);
 }
 
+TEST_CASE("a login is not granted while the answer to its question is still being judged") {
+    for (const bool is_right : {false, true}) {
+        CAPTURE(is_right);
+        Internet internet;
+        const auto judge_slowly = [=](const Script&) { return std::pair{Duration{5s}, ScriptResult{is_right}}; };
+        ServerNode server{
+            internet, judged_server + "--script-security 2 --client-crresponse /c", {.script = judge_slowly}};
+        ScriptedNode client{internet, tls_client(), {ip("198.51.0.1"), 1194}};
+        REQUIRE(client.shake_hands());
+        client.introduce();
+        const Ticket ticket = await_login(internet, server);
+        server.feed(input::ScriptDone{ticket, {.pending = PendingLogin{60, "crtext", "CR_TEXT:R:Code?"}}});
+        client.say("CR_RESPONSE,MQ==");
+        internet.run_for(1s);
+        REQUIRE(server.runs_of(Hook::challenge_response).size() == 1);
+        server.feed(input::ScriptDone{ticket, {.success = true}});
+        internet.run_for(1s);
+        CHECK(server.count<server::Joined>() == 0);
+        internet.run_for(5s);
+        CHECK(server.report().client_count == (is_right ? 1 : 0));
+        CHECK(server.report().failed_logins.count == (is_right ? 0 : 1));
+    }
+}
+
 TEST_CASE("traffic goes on under the old key while a second login is pending") {
     Internet internet;
     ServerNode server{internet, judged_server + "--reneg-sec 600 600"};
