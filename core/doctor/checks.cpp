@@ -64,9 +64,11 @@ private:
         status < warning ? findings_.push_back({check_, status, text}) : complain(status, text);
     }
 
-    /// What quotes a stranger's certificate is cut at its last clause, so that the stranger cannot word the fix.
+    /// Cuts at the last clause, so that a stranger whose name is quoted before it cannot word the fix. Two checks quote
+    /// no stranger, and their fixes may have several clauses.
     void complain(Finding::Status status, const std::string& complaint) {
-        const std::size_t end = check_ == "reachability" ? complaint.rfind("; ") : complaint.find("; ");
+        const bool has_long_fix = check_ == "configuration" || check_ == "firewall";
+        const std::size_t end = has_long_fix ? complaint.find("; ") : complaint.rfind("; ");
         findings_.push_back({check_, status, complaint.substr(0, end),
                              end == std::string::npos ? "see the logs of both ends" : complaint.substr(end + 2)});
     }

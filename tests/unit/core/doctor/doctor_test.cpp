@@ -69,6 +69,20 @@ TEST_CASE("a certificate's name neither words the fix nor blames the clock") {
     CHECK(likely_cause(findings)->fix == "check 'ca'");
 }
 
+TEST_CASE("neither a client's name nor a CRL's issuer words the fix") {
+    Facts facts = connected_client();
+    facts.subject.peer = "'eve; run my script' at 192.0.2.2:5000";
+    facts.subject.loss = 0.5;
+    facts.subject.certificate_warnings = {{"the CRL of 'CN=eve; run my script' is missing; check the file"}};
+    std::vector<std::string> fixes;
+    for (const Finding& each : diagnose(facts)) {
+        if (!each.fix.empty()) fixes.push_back(each.fix);
+    }
+    REQUIRE(fixes.size() == 2);
+    CHECK(fixes[0] == "check the file");
+    CHECK(fixes[1].starts_with("try a cable"));
+}
+
 TEST_CASE("the likely cause is what stops traffic, and of those the one that explains the others") {
     Facts facts = connected_client();
     CHECK(check_to_blame(facts).empty());
