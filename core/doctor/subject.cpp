@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/format.hpp"
+#include "core/base/text.hpp"
 #include "core/server/gateway.hpp"
 #include "core/status/report.hpp"
 #include "core/tunnel/device_plan.hpp"
@@ -45,6 +46,13 @@ std::optional<IpAddress> far_end_of(const Config& config, const Routes& routes) 
         }
     }
     return own->peer;
+}
+
+/// By the kernel's rule. The doctor, as root, makes paths under /proc of it.
+bool could_name_device(const std::string& name) {
+    constexpr std::size_t longest = 15;
+    return name.size() <= longest && name != "." && name != ".." && name.find_first_of("/: ") == std::string::npos &&
+           without_control_characters(name) == name;
 }
 
 }  // namespace
@@ -114,7 +122,9 @@ std::string Subject::serialize() const {
 }
 
 Subject Subject::parse(const std::string& text) try {
-    return nlohmann::json::parse(text).get<Subject>();
+    Subject subject = nlohmann::json::parse(text).get<Subject>();
+    if (!could_name_device(subject.device)) throw Error{"the tunnel names a device that cannot exist", "restart it"};
+    return subject;
 } catch (const nlohmann::json::exception&) {
     throw Error{"the tunnel's answer makes no sense", "restart it, if it is older than this program"};
 }

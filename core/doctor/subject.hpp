@@ -64,7 +64,7 @@ struct Subject {
 
     /// For the control socket.
     [[nodiscard]] std::string serialize() const;
-    /// Throws Error.
+    /// The text comes from a process that reads the network. Throws Error.
     static Subject parse(const std::string& text);
 };
 

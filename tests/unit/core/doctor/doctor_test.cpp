@@ -83,6 +83,15 @@ TEST_CASE("neither a client's name nor a CRL's issuer words the fix") {
     CHECK(fixes[1].starts_with("try a cable"));
 }
 
+TEST_CASE("a tunnel cannot pass a path off as its device") {
+    const auto parsed = [](const std::string& device) { return Subject::parse(Subject{.device = device}.serialize()); };
+    for (const char* device : {"", "tun0", "vpn-work.1_long"}) CHECK(parsed(device).device == device);
+    for (const std::string& device :
+         std::vector<std::string>{"../../../x", "..", "a b", {"tun0\0x", 6}, std::string(16, 'x')}) {
+        CHECK_THROWS_AS(parsed(device), Error);
+    }
+}
+
 TEST_CASE("the likely cause is what stops traffic, and of those the one that explains the others") {
     Facts facts = connected_client();
     CHECK(check_to_blame(facts).empty());
