@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/status/status_file.hpp"
 
@@ -12,29 +11,14 @@ namespace {
 constexpr std::string_view hold_notice = ">HOLD:Waiting for hold release:0";
 
 std::string_view management_state_name(TunnelState state) {
-    switch (state) {
-        case TunnelState::starting: return "CONNECTING";
-        case TunnelState::resolving: return "RESOLVE";
-        case TunnelState::dialing: return "TCP_CONNECT";
-        case TunnelState::waiting: return "WAIT";
-        case TunnelState::authenticating: return "AUTH";
-        case TunnelState::auth_pending: return "AUTH_PENDING";
-        case TunnelState::connected: return "CONNECTED";
-        case TunnelState::reconnecting: return "RECONNECTING";
-        case TunnelState::stopping: break;
-    }
-    return "EXITING";
+    constexpr std::array names{"CONNECTING",   "RESOLVE",   "TCP_CONNECT",  "WAIT",   "AUTH",
+                               "AUTH_PENDING", "CONNECTED", "RECONNECTING", "EXITING"};
+    static_assert(names.size() == tunnel_states);
+    return names.at(static_cast<std::size_t>(state));
 }
 
 std::string_view management_log_flag(log::Level level) {
-    switch (level) {
-        case log::Level::error: return "N";
-        case log::Level::warning: return "W";
-        case log::Level::info: return "I";
-        case log::Level::detail: return "";
-        case log::Level::debug: break;
-    }
-    return "D";
+    return std::array{"N", "W", "I", "", "D"}.at(static_cast<std::size_t>(level));
 }
 
 bool is_login_realm(PasswordRequest::Realm realm) {
@@ -75,11 +59,11 @@ std::string Management::name_of(const PasswordRequest& request) {
 }
 
 void Management::state_changed() {
-    record(states_, management_state_line(process_.report(false)));
+    record("state", management_state_line(process_.report(false)));
 }
 
 void Management::logged(log::Level level, std::string_view text) {
-    record(log_, fmt::format("{},{},{}", process_.unix_now(), management_log_flag(level), printable(text)));
+    record("log", fmt::format("{},{},{}", process_.unix_now(), management_log_flag(level), printable(text)));
 }
 
 void Management::show_info(std::string_view message) {
@@ -87,7 +71,7 @@ void Management::show_info(std::string_view message) {
 }
 
 void Management::echoed(std::string_view text) {
-    record(echoes_, fmt::format("{},{}", process_.unix_now(), printable(text)));
+    record("echo", fmt::format("{},{}", process_.unix_now(), printable(text)));
 }
 
 void Management::tick() {
@@ -98,8 +82,11 @@ bool Management::is_attended() const {
     return std::ranges::any_of(dialogues_, &ManagementDialogue::admitted_);
 }
 
-void Management::record(History& history, std::string line) {
-    for (ManagementDialogue* dialogue : dialogues_) dialogue->recorded(history, line);
+void Management::record(std::string_view kind, std::string line) {
+    for (ManagementDialogue* dialogue : dialogues_) {
+        if (dialogue->followed_.contains(kind)) dialogue->notify(fmt::format(">{}:{}", to_upper(kind), line));
+    }
+    History& history = histories_.at(kind);
     if (history.lines.size() == history.capacity) history.lines.pop_front();
     history.lines.push_back(std::move(line));
 }
@@ -126,10 +113,6 @@ void Management::hold(std::function<void()> proceed) {
     announce(std::string{hold_notice});
 }
 
-void Management::release_hold() {
-    if (on_release_) std::exchange(on_release_, nullptr)();
-}
-
 void Management::front_end_left() {
     if (config_.forget_on_leave) process_.forget_passwords();
     if (config_.connects) {
@@ -144,9 +127,8 @@ void Management::front_end_left() {
 }
 
 void Management::ask_password(PasswordRequest request, PasswordHandler handler) {
-    const bool needs_username = is_login_realm(request.realm);
     question_ = Question{std::move(request), std::move(handler)};
-    if (!needs_username) question_->username = "";
+    if (!is_login_realm(question_->request.realm)) question_->username = "";
     announce(question_notice());
 }
 
@@ -166,12 +148,8 @@ std::string Management::question_notice() const {
 
 void Management::deliver_answer_if_complete() {
     if (!question_ || !question_->username || !question_->password) return;
-    // The handler may ask the next question.
-    std::string username = std::move(*question_->username);
-    crypto::SecretText password = std::move(*question_->password);
-    const PasswordHandler handler = std::move(question_->handler);
-    question_.reset();
-    handler(std::move(username), std::move(password));
+    const Question answered = std::exchange(question_, std::nullopt).value();  // the handler may ask the next
+    answered.handler(answered.username.value(), answered.password.value());
 }
 
 void Management::password_rejected(PasswordRequest::Realm realm, std::string_view challenge, const std::string& card) {

@@ -4,14 +4,11 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <span>
-#include <string>
 #include <vector>
 
 #include "core/base/log.hpp"
 #include "core/base/signature.hpp"
 #include "core/config/model/process.hpp"
-#include "core/config/model/security.hpp"
 #include "core/status/dialogue.hpp"
 
 namespace vpn {
@@ -19,6 +16,7 @@ namespace vpn {
 class ManagementDialogue;
 
 /// OpenVPN's management interface: what outlasts a connection, and what every connected front end is told.
+/// A question stays open until any front end answers it, and is put again to each that arrives.
 /// Each connection is a ManagementDialogue, and must end before this does.
 class Management {
 public:
@@ -59,7 +57,6 @@ private:
 
     /// The last lines of a kind, for `state all`, `log all` and `echo all`.
     struct History {
-        std::string_view tag;
         std::size_t capacity;
         std::deque<std::string> lines;
     };
@@ -83,12 +80,11 @@ private:
 
     static std::string name_of(const PasswordRequest& request);
 
-    void record(History& history, std::string line);
+    void record(std::string_view kind, std::string line);
     void announce(const std::string& notice);
     /// What a front end that has just arrived must know: the hold, the open question and the open logins.
     [[nodiscard]] std::vector<std::string> open_requests() const;
     [[nodiscard]] std::string question_notice() const;
-    void release_hold();
     [[nodiscard]] static std::string notice_of(const DialQuestion& question);
     void front_end_left();
     void deliver_answer_if_complete();
@@ -97,9 +93,7 @@ private:
     ManagementConfig config_;
     int status_format_;
     std::vector<ManagementDialogue*> dialogues_;
-    History states_{"STATE", 100};
-    History log_{"LOG", 250};
-    History echoes_{"ECHO", 100};
+    std::map<std::string_view, History> histories_{{"state", {100}}, {"log", {250}}, {"echo", {100}}};
     bool hold_;
     std::function<void()> on_release_;
     std::optional<Question> question_;
@@ -124,17 +118,18 @@ private:
     friend class Management;
 
     using Arguments = std::span<const std::string>;
-    struct Command;
-    /// The lines that follow a command, up to "END".
-    struct Block {
-        std::function<void(const std::string& lines)> done;  ///< throws an Error to refuse
-        std::string lines;
+    struct Command {
+        std::string_view name;
+        std::string_view usage;
+        std::size_t fewest_arguments;
+        std::size_t most_arguments;
+        void (ManagementDialogue::*run)(Arguments);
+        bool takes_block = false;  ///< the lines that follow, up to "END", are one more argument
     };
     static std::span<const Command> commands();
 
-    /// None of these reaches a caller that has yet to give the password.
+    /// Neither reaches a caller that has yet to give the password.
     void notify(std::string_view notice);
-    void recorded(const Management::History& history, std::string_view line);
     void tick();
 
     void check_password(std::string_view line);
@@ -142,52 +137,40 @@ private:
     void dispatch(const std::vector<std::string>& words);
     void add_to_block(std::string_view line);
     void reply(std::string_view lines);
-    void show_history(const Management::History& history, std::string_view what, Arguments arguments);
-    Management::Question& question_for(std::string_view realm, std::string_view part);
 
-    // An external key: management_signing.cpp.
-    void put_key_question();
-    void note_version(std::string_view version);
-    void take_key_answer(std::string_view command);
-    void certificate(Arguments /*arguments*/) { take_key_answer("certificate"); }
-    void pk_sig(Arguments /*arguments*/) { take_key_answer("pk-sig"); }
-    void rsa_sig(Arguments /*arguments*/) { take_key_answer("rsa-sig"); }
-
-    // The commands. Each throws an Error to refuse.
+    // The commands. Each throws an Error to refuse, and those that serve several go by `command_`.
+    void auth_retry(Arguments arguments);
     void bytecount(Arguments arguments);
     void client_kill(Arguments arguments);
     void cr_response(Arguments arguments);
-    void echo(Arguments arguments);
+    void forget_passwords(Arguments arguments);
     void help(Arguments arguments);
     void hold(Arguments arguments);
     void kill(Arguments arguments);
     void load_stats(Arguments arguments);
-    void log(Arguments arguments);
-    void password(Arguments arguments);
     void pid(Arguments arguments);
     void quit(Arguments arguments);
+    void show_history(Arguments arguments);
     void signal(Arguments arguments);
-    void state(Arguments arguments);
     void status(Arguments arguments);
-    void username(Arguments arguments);
+    void take_login_part(Arguments arguments);
+    void tune_log(Arguments arguments);
     void version(Arguments arguments);
-    // Those that change settings: management_tuning.cpp.
-    void auth_retry(Arguments arguments);
-    void forget_passwords(Arguments arguments);
-    void mute(Arguments arguments);
-    void verb(Arguments arguments);
-    void tune_level(std::string_view name, int Tuning::*level, int most, Arguments arguments);
-    // Those that choose where to dial: management_dialling.cpp.
+
+    // An external key: management_signing.cpp.
+    void take_key_answer(Arguments arguments);
+    void put_key_question();
+
+    // Where to dial: management_dialling.cpp.
     void proxy(Arguments arguments);
     void remote(Arguments arguments);
     void remote_entry_count(Arguments arguments);
     void remote_entry_get(Arguments arguments);
     [[nodiscard]] ConnectionConfig remote_in_question(DialQuestion::About about) const;
-    void answer_dial(std::string_view command, const DialAnswer& answer);
+    void answer_dial(const DialAnswer& answer);
 
     // Verdicts on logins: management_clients.cpp.
     void client_auth(Arguments arguments);
-    void client_auth_nt(Arguments arguments);
     void client_deny(Arguments arguments);
     void client_pending_auth(Arguments arguments);
     void judge_login(std::string_view command, Arguments ids, const ScriptResult& result);
@@ -199,8 +182,9 @@ private:
     bool release_asked_ = false;
     std::optional<unsigned> version_;  ///< the front end's, once it has said so or had time to
     bool has_key_question_ = false;
-    std::optional<Block> block_;  ///< a command sets it to take the next lines
-    std::set<const Management::History*> followed_;
+    const Command* command_ = nullptr;     ///< the latest
+    std::vector<std::string> block_;       ///< its arguments, while the last of them gathers lines
+    std::set<std::string_view> followed_;  ///< of the histories
     unsigned bytecount_period_ = 0;
     unsigned ticks_ = 0;
 };

@@ -1,7 +1,6 @@
 // management-client-auth: the >CLIENT notices, and the commands that answer them.
 
 #include "core/base/error.hpp"
-#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/status/management.hpp"
 
@@ -57,13 +56,7 @@ void ManagementDialogue::judge_login(std::string_view command, Arguments ids, co
 }
 
 void ManagementDialogue::client_auth(Arguments arguments) {
-    block_ = Block{[this, ids = std::array{arguments[0], arguments[1]}](const std::string& lines) {
-        judge_login("client-auth", ids, {.success = true, .output = lines});
-    }};
-}
-
-void ManagementDialogue::client_auth_nt(Arguments arguments) {
-    judge_login("client-auth", arguments, {.success = true});
+    judge_login("client-auth", arguments, {.success = true, .output = command_->takes_block ? arguments.back() : ""});
 }
 
 void ManagementDialogue::client_deny(Arguments arguments) {

@@ -4,7 +4,6 @@
 #include <tuple>
 
 #include "core/base/error.hpp"
-#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/directive.hpp"
 #include "core/status/management.hpp"
@@ -54,9 +53,9 @@ ConnectionConfig ManagementDialogue::remote_in_question(DialQuestion::About abou
                 fmt::format("it comes before each attempt, with management-query-{}", what)};
 }
 
-void ManagementDialogue::answer_dial(std::string_view command, const DialAnswer& answer) {
+void ManagementDialogue::answer_dial(const DialAnswer& answer) {
     management_.dial_question_.reset();
-    reply(fmt::format("SUCCESS: {} command succeeded", command));
+    reply(fmt::format("SUCCESS: {} command succeeded", command_->name));
     process_.answer(answer);  // which may ask the next question
 }
 
@@ -69,13 +68,13 @@ void ManagementDialogue::remote(Arguments arguments) {
     } else if (arguments[0] != "ACCEPT" || arguments.size() > 1) {
         throw Error{"remote command failed", "say ACCEPT, MOD HOST PORT or SKIP [COUNT]"};
     }
-    answer_dial("remote", answer);
+    answer_dial(answer);
 }
 
 void ManagementDialogue::proxy(Arguments arguments) {
     DialAnswer answer{remote_in_question(DialQuestion::About::proxy)};
     answer.remote.proxy.reset();
-    if (arguments[0] == "NONE" && arguments.size() == 1) return answer_dial("proxy", answer);
+    if (arguments[0] == "NONE" && arguments.size() == 1) return answer_dial(answer);
 
     const bool is_http = arguments[0] == "HTTP";
     const bool no_cleartext = is_http && arguments.back() == "nct";
@@ -89,7 +88,7 @@ void ManagementDialogue::proxy(Arguments arguments) {
                       .auth = no_cleartext ? ProxyConfig::Auth::on_demand_no_cleartext : ProxyConfig::Auth::on_demand};
     std::tie(proxy.host, proxy.port) = management_host_and_port(arguments[1], arguments[2]);
     answer.remote.proxy = std::move(proxy);
-    answer_dial("proxy", answer);
+    answer_dial(answer);
 }
 
 void ManagementDialogue::remote_entry_count(Arguments /*arguments*/) {

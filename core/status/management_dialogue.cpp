@@ -1,9 +1,9 @@
 #include "core/status/management.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "core/base/error.hpp"
-#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/syntax/tokenisers.hpp"
 #include "core/status/status_file.hpp"
@@ -13,6 +13,7 @@ namespace vpn {
 namespace {
 
 constexpr int management_version = 5;
+constexpr int most_verbose = 15;
 constexpr std::size_t longest_management_block = std::size_t{256} << 10;
 
 template <typename Number>
@@ -28,49 +29,41 @@ bool is_http_request_line(std::string_view line) {
 
 }  // namespace
 
-struct ManagementDialogue::Command {
-    std::string_view name;
-    std::string_view usage;
-    std::size_t fewest_arguments;
-    std::size_t most_arguments;
-    void (ManagementDialogue::*run)(Arguments);
-};
-
 std::span<const ManagementDialogue::Command> ManagementDialogue::commands() {
     using Self = ManagementDialogue;
     static constexpr std::array table{
         Command{"auth-retry", "[none|nointeract|interact]", 0, 1, &Self::auth_retry},
         Command{"bytecount", "SECONDS", 1, 1, &Self::bytecount},
-        Command{"certificate", "", 0, 0, &Self::certificate},
-        Command{"client-auth", "ID KEY_ID", 2, 2, &Self::client_auth},
-        Command{"client-auth-nt", "ID KEY_ID", 2, 2, &Self::client_auth_nt},
+        Command{"certificate", "", 0, 0, &Self::take_key_answer, true},
+        Command{"client-auth", "ID KEY_ID", 2, 2, &Self::client_auth, true},
+        Command{"client-auth-nt", "ID KEY_ID", 2, 2, &Self::client_auth},
         Command{"client-deny", "ID KEY_ID REASON [REASON_FOR_CLIENT]", 3, 4, &Self::client_deny},
         Command{"client-kill", "ID [HALT]", 1, 2, &Self::client_kill},
         Command{"client-pending-auth", "ID KEY_ID TEXT SECONDS", 4, 4, &Self::client_pending_auth},
         Command{"cr-response", "BASE64", 1, 1, &Self::cr_response},
-        Command{"echo", "[on|off] [COUNT|all]", 1, 2, &Self::echo},
+        Command{"echo", "[on|off] [COUNT|all]", 1, 2, &Self::show_history},
         Command{"exit", "", 0, 0, &Self::quit},
         Command{"forget-passwords", "", 0, 0, &Self::forget_passwords},
         Command{"help", "", 0, 0, &Self::help},
         Command{"hold", "[on|off|release]", 0, 1, &Self::hold},
         Command{"kill", "NAME|ADDRESS:PORT", 1, 1, &Self::kill},
         Command{"load-stats", "", 0, 0, &Self::load_stats},
-        Command{"log", "[on|off] [COUNT|all]", 1, 2, &Self::log},
-        Command{"mute", "[COUNT]", 0, 1, &Self::mute},
-        Command{"password", "REALM PASSWORD", 2, 2, &Self::password},
+        Command{"log", "[on|off] [COUNT|all]", 1, 2, &Self::show_history},
+        Command{"mute", "[COUNT]", 0, 1, &Self::tune_log},
+        Command{"password", "REALM PASSWORD", 2, 2, &Self::take_login_part},
         Command{"pid", "", 0, 0, &Self::pid},
-        Command{"pk-sig", "", 0, 0, &Self::pk_sig},
+        Command{"pk-sig", "", 0, 0, &Self::take_key_answer, true},
         Command{"proxy", "NONE|HTTP|SOCKS [HOST PORT [nct]]", 1, 4, &Self::proxy},
         Command{"quit", "", 0, 0, &Self::quit},
         Command{"remote", "ACCEPT|MOD HOST PORT|SKIP [COUNT]", 1, 3, &Self::remote},
         Command{"remote-entry-count", "", 0, 0, &Self::remote_entry_count},
         Command{"remote-entry-get", "all|INDEX [END]", 1, 2, &Self::remote_entry_get},
-        Command{"rsa-sig", "", 0, 0, &Self::rsa_sig},
+        Command{"rsa-sig", "", 0, 0, &Self::take_key_answer, true},
         Command{"signal", "SIGHUP|SIGTERM|SIGUSR1|SIGUSR2", 1, 1, &Self::signal},
-        Command{"state", "[on|off] [COUNT|all]", 0, 2, &Self::state},
+        Command{"state", "[on|off] [COUNT|all]", 0, 2, &Self::show_history},
         Command{"status", "[1|2|3]", 0, 1, &Self::status},
-        Command{"username", "REALM NAME", 2, 2, &Self::username},
-        Command{"verb", "[LEVEL]", 0, 1, &Self::verb},
+        Command{"username", "REALM NAME", 2, 2, &Self::take_login_part},
+        Command{"verb", "[LEVEL]", 0, 1, &Self::tune_log},
         Command{"version", "[NUMBER]", 0, 1, &Self::version},
     };
     return table;
@@ -95,7 +88,7 @@ void ManagementDialogue::handle_line(std::string_view line) {
     if (is_http_request_line(line)) return caller_.hang_up();
     std::vector<std::string> words;
     try {
-        if (block_) {
+        if (!block_.empty()) {
             add_to_block(line);
         } else if (words = split_words(line); !words.empty()) {
             dispatch(words);
@@ -106,7 +99,7 @@ void ManagementDialogue::handle_line(std::string_view line) {
     for (std::string& word : words) crypto::wipe(word.data(), word.size());
 
     // The tunnel goes on from here, outside the `try`: its faults are not the command's.
-    if (std::exchange(release_asked_, false)) management_.release_hold();
+    if (std::exchange(release_asked_, false) && management_.on_release_) std::exchange(management_.on_release_, {})();
     management_.deliver_answer_if_complete();
 }
 
@@ -142,19 +135,22 @@ void ManagementDialogue::dispatch(const std::vector<std::string>& words) {
     if (arguments.size() < command->fewest_arguments || arguments.size() > command->most_arguments) {
         throw Error{fmt::format("usage: {} {}", command->name, command->usage), ""};
     }
-    (this->*command->run)(arguments);
+    command_ = &*command;
+    if (!command_->takes_block) return (this->*command_->run)(arguments);
+    block_.assign(arguments.begin(), arguments.end());
+    block_.emplace_back();
 }
 
 void ManagementDialogue::add_to_block(std::string_view line) {
-    std::string& lines = block_.value().lines;
+    std::string& lines = block_.back();
     if (line != "END") {
         // The rest of an overlong block is still no command.
         if (lines.size() <= longest_management_block) lines.append(line).push_back('\n');
         return;
     }
-    const Block block = std::exchange(block_, std::nullopt).value();
-    if (block.lines.size() > longest_management_block) throw Error{"the lines before END exceed 256 KiB", ""};
-    block.done(block.lines);
+    const std::vector<std::string> arguments = std::exchange(block_, {});
+    if (arguments.back().size() > longest_management_block) throw Error{"the lines before END exceed 256 KiB", ""};
+    (this->*command_->run)(arguments);
 }
 
 void ManagementDialogue::reply(std::string_view lines) {
@@ -167,12 +163,9 @@ void ManagementDialogue::notify(std::string_view notice) {
     if (admitted_) reply(notice);
 }
 
-void ManagementDialogue::recorded(const Management::History& history, std::string_view line) {
-    if (followed_.contains(&history)) notify(fmt::format(">{}:{}", history.tag, line));
-}
-
 void ManagementDialogue::tick() {
-    if (admitted_ && !version_) note_version("1");
+    if (admitted_ && !version_) version_ = 1;
+    put_key_question();
     if (bytecount_period_ == 0 || ++ticks_ < bytecount_period_) return;
     ticks_ = 0;
     const TunnelReport report = process_.report(true);
@@ -238,25 +231,15 @@ void ManagementDialogue::load_stats(Arguments /*arguments*/) {
                       report.traffic.bytes_out));
 }
 
-void ManagementDialogue::log(Arguments arguments) {
-    show_history(management_.log_, "log", arguments);
-}
-
-void ManagementDialogue::echo(Arguments arguments) {
-    show_history(management_.echoes_, "echo", arguments);
-}
-
-void ManagementDialogue::state(Arguments arguments) {
+void ManagementDialogue::show_history(Arguments arguments) {
+    const std::string_view kind = command_->name;
+    const Management::History& history = management_.histories_.at(kind);
     const std::array latest{std::string{"1"}};
-    show_history(management_.states_, "state", arguments.empty() ? Arguments{latest} : arguments);
-}
-
-void ManagementDialogue::show_history(const Management::History& history, std::string_view what, Arguments arguments) {
-    for (const std::string& argument : arguments) {
+    for (const std::string& argument : arguments.empty() ? Arguments{latest} : arguments) {
         if (argument == "on" || argument == "off") {
-            followed_.erase(&history);
-            if (argument == "on") followed_.insert(&history);
-            reply(fmt::format("SUCCESS: real-time {} notification set to {}", what, to_upper(argument)));
+            followed_.erase(kind);
+            if (argument == "on") followed_.insert(kind);
+            reply(fmt::format("SUCCESS: real-time {} notification set to {}", kind, to_upper(argument)));
             continue;
         }
         const std::size_t size = history.lines.size();
@@ -267,21 +250,15 @@ void ManagementDialogue::show_history(const Management::History& history, std::s
     }
 }
 
-Management::Question& ManagementDialogue::question_for(std::string_view realm, std::string_view part) {
+void ManagementDialogue::take_login_part(Arguments arguments) {
+    const std::string_view part = command_->name;
     std::optional<Management::Question>& question = management_.question_;
     if (!question) throw Error{fmt::format("no {} is currently needed at this time", part), ""};
     const std::string needed = Management::name_of(question->request);
-    if (realm != needed) throw Error{fmt::format("the {} that is needed is of type '{}'", part, needed), ""};
+    if (arguments[0] != needed) throw Error{fmt::format("the {} that is needed is of type '{}'", part, needed), ""};
+    if (part == "username") question->username = arguments[1];
+    if (part == "password") question->password.emplace(arguments[1].data(), arguments[1].size());
     reply(fmt::format("SUCCESS: '{}' {} entered, but not yet verified", needed, part));
-    return *question;
-}
-
-void ManagementDialogue::username(Arguments arguments) {
-    question_for(arguments[0], "username").username = arguments[1];
-}
-
-void ManagementDialogue::password(Arguments arguments) {
-    question_for(arguments[0], "password").password.emplace(arguments[1].data(), arguments[1].size());
 }
 
 void ManagementDialogue::cr_response(Arguments arguments) {
@@ -293,6 +270,40 @@ void ManagementDialogue::cr_response(Arguments arguments) {
     if (!response) throw Error{"the response must be in base64", ""};
     question->password.emplace(text_of(*response));
     reply("SUCCESS: cr-response command succeeded");
+}
+
+void ManagementDialogue::tune_log(Arguments arguments) {
+    const std::string_view name = command_->name;
+    Tuning tuning = process_.tuning();
+    int& level = name == "verb" ? tuning.verbosity : tuning.mute;
+    const int most = name == "verb" ? most_verbose : std::numeric_limits<int>::max();
+    if (arguments.empty()) return reply(fmt::format("SUCCESS: {}={}", name, level));
+    level = parse_number<int>(arguments[0]).value_or(-1);
+    if (level < 0 || level > most) {
+        throw Error{fmt::format("{} level is out of range", name), fmt::format("give a number from 0 to {}", most)};
+    }
+    process_.tune(tuning);
+    reply(fmt::format("SUCCESS: {} level changed", name));
+}
+
+void ManagementDialogue::auth_retry(Arguments arguments) {
+    using Retry = CredentialsConfig::Retry;
+    constexpr std::array<std::pair<std::string_view, Retry>, 3> ways{
+        {{"none", Retry::none}, {"nointeract", Retry::no_interaction}, {"interact", Retry::interact}}};
+    Tuning tuning = process_.tuning();
+    for (const auto& [name, way] : ways) {
+        if (arguments.empty() && way == tuning.retry) return reply(fmt::format("SUCCESS: auth-retry={}", name));
+        if (arguments.empty() || arguments[0] != name) continue;
+        tuning.retry = way;
+        process_.tune(tuning);
+        return reply("SUCCESS: auth-retry parameter changed");
+    }
+    throw Error{"bad auth-retry parameter", "give none, nointeract or interact"};
+}
+
+void ManagementDialogue::forget_passwords(Arguments /*arguments*/) {
+    process_.forget_passwords();
+    reply("SUCCESS: Passwords were forgotten");
 }
 
 void ManagementDialogue::pid(Arguments /*arguments*/) {
@@ -324,9 +335,12 @@ void ManagementDialogue::status(Arguments arguments) {
 }
 
 void ManagementDialogue::version(Arguments arguments) {
+    if (arguments.empty())
+        return reply(
+            fmt::format("OpenVPN Version: {}\nManagement Version: {}\nEND", status_title(), management_version));
     // With a number the front end tells us its own version, and expects no reply.
-    if (!arguments.empty()) return note_version(arguments[0]);
-    reply(fmt::format("OpenVPN Version: {}\nManagement Version: {}\nEND", status_title(), management_version));
+    version_ = parse_number<unsigned>(arguments[0]).value_or(1);
+    put_key_question();
 }
 
 }  // namespace vpn

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/base/error.hpp"
-#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/status/management.hpp"
 #include "crypto/encoding.hpp"
@@ -61,34 +60,28 @@ void ManagementDialogue::put_key_question() {
                               : ">NEED-CERTIFICATE:" + printable(question->key.certificate));
 }
 
-void ManagementDialogue::note_version(std::string_view version) {
-    version_ = parse_number<unsigned>(version).value_or(1);
-    put_key_question();
-}
-
-void ManagementDialogue::take_key_answer(std::string_view command) {
-    block_ = Block{[this, command](const std::string& lines) {
-        std::optional<Management::KeyQuestion>& question = management_.key_question_;
-        const bool is_signature = command != "certificate";
-        if (!question || question->signature.has_value() != is_signature) {
-            throw Error{fmt::format("The {} command is not currently available", command), ""};
-        }
-        Buffer data = read_key_answer(lines, is_signature);
-        // An answer does not name its request, so only the signature shows that it is late.
-        const auto& checks = management_.signature_checks_;
-        const auto met = std::ranges::find_if(checks, [&](const auto& is_met_by) { return is_met_by(data); });
-        if (met != checks.begin() && met != checks.end()) {
-            throw Error{fmt::format("{} command failed: it answers an earlier request", command), ""};
-        }
-        const auto handler = std::exchange(question, std::nullopt)->handler;
-        if (data.empty()) {
-            reply(fmt::format("ERROR: {} command failed", command));
-            return handler({.text = fmt::format("the management client gave no {} in base64; see its log",
-                                                is_signature ? "signature" : "certificate")});
-        }
-        reply(fmt::format("SUCCESS: {} command succeeded", command));
-        handler({KeyReply::Outcome::done, std::move(data)});
-    }};
+void ManagementDialogue::take_key_answer(Arguments arguments) {
+    const std::string_view command = command_->name;
+    std::optional<Management::KeyQuestion>& question = management_.key_question_;
+    const bool is_signature = command != "certificate";
+    if (!question || question->signature.has_value() != is_signature) {
+        throw Error{fmt::format("The {} command is not currently available", command), ""};
+    }
+    Buffer data = read_key_answer(arguments[0], is_signature);
+    // An answer does not name its request, so only the signature shows that it is late.
+    const auto& checks = management_.signature_checks_;
+    const auto met = std::ranges::find_if(checks, [&](const auto& is_met_by) { return is_met_by(data); });
+    if (met != checks.begin() && met != checks.end()) {
+        throw Error{fmt::format("{} command failed: it answers an earlier request", command), ""};
+    }
+    const auto handler = std::exchange(question, std::nullopt)->handler;
+    if (data.empty()) {
+        reply(fmt::format("ERROR: {} command failed", command));
+        return handler({.text = fmt::format("the management client gave no {} in base64; see its log",
+                                            is_signature ? "signature" : "certificate")});
+    }
+    reply(fmt::format("SUCCESS: {} command succeeded", command));
+    handler({KeyReply::Outcome::done, std::move(data)});
 }
 
 }  // namespace vpn
