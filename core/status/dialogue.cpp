@@ -43,31 +43,24 @@ std::string ControlDialogue::answer(std::string_view request) {
     if (request == "summary") return format_summary(process_.report(true), process_.unix_now());
     if (request == "json") return tunnel_json(process_.report(true), process_.unix_now());
     if (request == "examine") return process_.examine();
+    const auto [verb, argument] = cut(request, ' ');
+    if (verb == "kick") {
+        const std::size_t count = kick_clients(process_, argument);
+        if (count == 0) throw Error{fmt::format("no client '{}' is connected", argument), "`vpn status` lists them"};
+        return fmt::format("dropped {} connection{} of {}\n", count, count == 1 ? "" : "s", argument);
+    }
     if (request == "check-path") {
         process_.check_path();
-        return {};
-    }
-    if (request == "down") {
+    } else if (request == "down") {
         process_.signal(Signal::term);
-        return {};
-    }
-    if (request == "reload") {
+    } else if (request == "reload") {
         process_.reload();
-        return {};
-    }
-    const auto [verb, argument] = cut(request, ' ');
-    if (verb == "kick") return kick(argument);
-    if (verb == "revocations") {
+    } else if (verb == "revocations") {
         process_.apply_revocations(argument);
-        return {};
+    } else {
+        throw Error{"the tunnel does not know that request", "restart it, if it is older than this program"};
     }
-    throw Error{"the tunnel does not know that request", "restart it, if it is older than this program"};
-}
-
-std::string ControlDialogue::kick(std::string_view name) {
-    const std::size_t count = kick_clients(process_, name);
-    if (count == 0) throw Error{fmt::format("no client '{}' is connected", name), "`vpn status` lists them"};
-    return fmt::format("dropped {} connection{} of {}\n", count, count == 1 ? "" : "s", name);
+    return {};
 }
 
 }  // namespace vpn

@@ -126,7 +126,7 @@ std::size_t kick_clients(ControlledProcess& tunnel, std::string_view name_or_add
 
 /// The tunnel's end of the control socket. A caller sends one line:
 ///
-///     identify | summary | json | examine | check-path | down | reload | kick NAME
+///     identify | summary | json | examine | check-path | down | reload | kick NAME | revocations PATH
 ///
 /// The reply is a line "CODE SIZE" and then that many bytes. CODE is an exit code; unless it is 0 the bytes are the
 /// message. `identify` gives the name, device, role and pid, a line each. After `down` the socket closes when the
@@ -139,7 +139,6 @@ public:
 
 private:
     std::string answer(std::string_view request);
-    std::string kick(std::string_view name);
 
     ControlledProcess& process_;
     Caller& caller_;

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <string>
-
 #include "core/status/dialogue.hpp"
 
 namespace vpn {
 
-/// Prometheus' text format. No label comes from a peer, so the number of series does not grow with the clients.
+/// Prometheus' text format. The only label that comes from a peer is a connected client's name.
 std::string format_metrics(const TunnelReport& report);
 
 /// Answers one HTTP request for /metrics.

@@ -10,6 +10,13 @@ std::vector<DropCount> drops_of(const Traffic& traffic) {
     return drops;
 }
 
+std::vector<std::string> ClientReport::addresses() const {
+    std::vector<std::string> texts;
+    if (ipv4) texts.push_back(ipv4->to_string());
+    if (ipv6) texts.push_back(ipv6->to_string());
+    return texts;
+}
+
 std::vector<DropCount> TunnelReport::all_drops() const {
     std::vector<DropCount> drops = drops_of(traffic);
     drops.insert(drops.end(), other_drops.begin(), other_drops.end());
@@ -21,27 +28,14 @@ std::string_view transport_label(Transport transport) {
 }
 
 std::string_view name_of(TunnelKind kind) {
-    switch (kind) {
-        case TunnelKind::client: return "client";
-        case TunnelKind::server: return "server";
-        case TunnelKind::point_to_point: break;
-    }
-    return "point-to-point";
+    return std::array{"client", "server", "point-to-point"}.at(static_cast<std::size_t>(kind));
 }
 
 std::string_view name_of(TunnelState state) {
-    switch (state) {
-        case TunnelState::starting: return "starting";
-        case TunnelState::resolving: return "resolving";
-        case TunnelState::dialing: return "dialing";
-        case TunnelState::waiting: return "waiting";
-        case TunnelState::authenticating: return "authenticating";
-        case TunnelState::auth_pending: return "auth-pending";
-        case TunnelState::connected: return "connected";
-        case TunnelState::reconnecting: return "reconnecting";
-        case TunnelState::stopping: break;
-    }
-    return "stopping";
+    constexpr std::array names{"starting",     "resolving", "dialing",      "waiting", "authenticating",
+                               "auth-pending", "connected", "reconnecting", "stopping"};
+    static_assert(names.size() == tunnel_states);
+    return names.at(static_cast<std::size_t>(state));
 }
 
 }  // namespace vpn

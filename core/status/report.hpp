@@ -29,6 +29,7 @@ enum class TunnelState : std::uint8_t {
     reconnecting,
     stopping,
 };
+inline constexpr std::size_t tunnel_states = static_cast<std::size_t>(TunnelState::stopping) + 1;
 
 struct DropCount {
     std::string reason;  ///< a fixed snake_case name, never a peer's text
@@ -62,6 +63,9 @@ struct ClientReport {
     std::string version;  ///< of its program, as it says
     std::string platform;
     Rates rates;
+
+    /// Its own, inside the tunnel.
+    [[nodiscard]] std::vector<std::string> addresses() const;
 };
 
 struct TunnelReport {

@@ -25,109 +25,72 @@ std::string text_or_empty(const std::optional<IpAddress>& address) {
 }
 
 /// OpenVPN 2.6 gives an IPv6 address no port.
-std::string real_address(const ClientReport& client) {
-    return client.remote.address.is_v4() ? client.remote.to_string() : client.remote.address.to_string();
+std::string name_and_address(const ClientReport& client) {
+    const Endpoint& from = client.remote;
+    return status_field(client.name) + ',' + (from.address.is_v4() ? from.to_string() : from.address.to_string());
 }
 
 std::vector<std::string> routed_to(const ClientReport& client) {
-    std::vector<std::string> addresses;
-    if (client.ipv4) addresses.push_back(client.ipv4->to_string());
-    if (client.ipv6) addresses.push_back(client.ipv6->to_string());
+    std::vector<std::string> addresses = client.addresses();
     addresses.insert(addresses.end(), client.routes.begin(), client.routes.end());
     for (const std::string& mac : client.stations) addresses.push_back(mac + "@0");  // OpenVPN adds the VLAN
     return addresses;
 }
 
-class StatusWriter {
-public:
-    StatusWriter(const ControlledProcess& process, int format)
-        : process_{process}, format_{format}, report_{process.report(true)} {}
+std::string peer_statistics(const Traffic& traffic, const ControlledProcess& process) {
+    return fmt::format(
+        "OpenVPN STATISTICS\nUpdated,{0}\n"
+        "TUN/TAP read bytes,{1}\nTUN/TAP write bytes,{2}\n"
+        "TCP/UDP read bytes,{3}\nTCP/UDP write bytes,{4}\nAuth read bytes,{2}\nEND\n",
+        process.local_time(process.unix_now()), traffic.inner_bytes_out, traffic.inner_bytes_in, traffic.bytes_in,
+        traffic.bytes_out);
+}
 
-    std::string write() && {
-        if (report_.kind != TunnelKind::server) {
-            statistics();
-        } else if (format_ == 1) {
-            sections();
-        } else {
-            tagged_rows();
+std::string client_sections(const std::vector<ClientReport>& clients, const ControlledProcess& process) {
+    std::string list = "Common Name,Real Address,Bytes Received,Bytes Sent,Connected Since\n";
+    std::string routes = "Virtual Address,Common Name,Real Address,Last Ref\n";
+    for (const ClientReport& client : clients) {
+        list += fmt::format("{},{},{},{}\n", name_and_address(client), client.traffic.bytes_in,
+                            client.traffic.bytes_out, process.local_time(client.connected_since));
+        for (const std::string& address : routed_to(client)) {
+            routes +=
+                fmt::format("{},{},{}\n", address, name_and_address(client), process.local_time(client.last_heard));
         }
-        row("END");
-        return std::move(text_);
     }
+    return fmt::format(
+        "OpenVPN CLIENT LIST\nUpdated,{}\n{}ROUTING TABLE\n{}GLOBAL STATS\nMax bcast/mcast queue length,0\nEND\n",
+        process.local_time(process.unix_now()), list, routes);
+}
 
-private:
-    template <typename... Fields>
-    void row(const Fields&... fields) {
-        const char separator = format_ == 3 && report_.kind == TunnelKind::server ? '\t' : ',';
-        (((text_ += fmt::format("{}", fields)) += separator), ...);
-        text_.back() = '\n';
-    }
-
-    void statistics() {
-        const Traffic& traffic = report_.traffic;
-        row("OpenVPN STATISTICS");
-        row("Updated", process_.local_time(process_.unix_now()));
-        row("TUN/TAP read bytes", traffic.inner_bytes_out);
-        row("TUN/TAP write bytes", traffic.inner_bytes_in);
-        row("TCP/UDP read bytes", traffic.bytes_in);
-        row("TCP/UDP write bytes", traffic.bytes_out);
-        row("Auth read bytes", traffic.inner_bytes_in);
-    }
-
-    void sections() {
-        row("OpenVPN CLIENT LIST");
-        row("Updated", process_.local_time(process_.unix_now()));
-        row("Common Name", "Real Address", "Bytes Received", "Bytes Sent", "Connected Since");
-        for (const ClientReport& client : report_.clients) {
-            row(status_field(client.name), real_address(client), client.traffic.bytes_in, client.traffic.bytes_out,
-                process_.local_time(client.connected_since));
+std::string tagged_rows(const std::vector<ClientReport>& clients, const ControlledProcess& process) {
+    const auto both_times = [&](UnixTime time) { return fmt::format("{},{}", process.local_time(time), time); };
+    std::string list =
+        "HEADER,CLIENT_LIST,Common Name,Real Address,Virtual Address,Virtual IPv6 Address,Bytes Received,Bytes Sent,"
+        "Connected Since,Connected Since (time_t),Username,Client ID,Peer ID,Data Channel Cipher\n";
+    std::string routes = "HEADER,ROUTING_TABLE,Virtual Address,Common Name,Real Address,Last Ref,Last Ref (time_t)\n";
+    for (const ClientReport& client : clients) {
+        list += fmt::format("CLIENT_LIST,{},{},{},{},{},{},{},{},{},{}\n", name_and_address(client),
+                            text_or_empty(client.ipv4), text_or_empty(client.ipv6), client.traffic.bytes_in,
+                            client.traffic.bytes_out, both_times(client.connected_since), status_field(client.username),
+                            client.id, client.peer_id, client.cipher);
+        for (const std::string& address : routed_to(client)) {
+            routes += fmt::format("ROUTING_TABLE,{},{},{}\n", address, name_and_address(client),
+                                  both_times(client.last_heard));
         }
-        row("ROUTING TABLE");
-        row("Virtual Address", "Common Name", "Real Address", "Last Ref");
-        for (const ClientReport& client : report_.clients) {
-            for (const std::string& address : routed_to(client)) {
-                row(address, status_field(client.name), real_address(client), process_.local_time(client.last_heard));
-            }
-        }
-        row("GLOBAL STATS");
-        row("Max bcast/mcast queue length", 0);
     }
-
-    void tagged_rows() {
-        const UnixTime now = process_.unix_now();
-        row("TITLE", status_title());
-        row("TIME", process_.local_time(now), now);
-        row("HEADER", "CLIENT_LIST", "Common Name", "Real Address", "Virtual Address", "Virtual IPv6 Address",
-            "Bytes Received", "Bytes Sent", "Connected Since", "Connected Since (time_t)", "Username", "Client ID",
-            "Peer ID", "Data Channel Cipher");
-        for (const ClientReport& client : report_.clients) {
-            row("CLIENT_LIST", status_field(client.name), real_address(client), text_or_empty(client.ipv4),
-                text_or_empty(client.ipv6), client.traffic.bytes_in, client.traffic.bytes_out,
-                process_.local_time(client.connected_since), client.connected_since, status_field(client.username),
-                client.id, client.peer_id, client.cipher);
-        }
-        row("HEADER", "ROUTING_TABLE", "Virtual Address", "Common Name", "Real Address", "Last Ref",
-            "Last Ref (time_t)");
-        for (const ClientReport& client : report_.clients) {
-            for (const std::string& address : routed_to(client)) {
-                row("ROUTING_TABLE", address, status_field(client.name), real_address(client),
-                    process_.local_time(client.last_heard), client.last_heard);
-            }
-        }
-        row("GLOBAL_STATS", "Max bcast/mcast queue length", 0);
-        row("GLOBAL_STATS", "dco_enabled", 0);
-    }
-
-    const ControlledProcess& process_;
-    int format_;
-    TunnelReport report_;
-    std::string text_;
-};
+    return fmt::format(
+        "TITLE,{}\nTIME,{}\n{}{}GLOBAL_STATS,Max bcast/mcast queue length,0\nGLOBAL_STATS,dco_enabled,0\nEND\n",
+        status_title(), both_times(process.unix_now()), list, routes);
+}
 
 }  // namespace
 
 std::string format_status_file(const ControlledProcess& process, int format) {
-    return StatusWriter{process, format}.write();
+    const TunnelReport report = process.report(true);
+    if (report.kind != TunnelKind::server) return peer_statistics(report.traffic, process);
+    std::string text = format == 1 ? client_sections(report.clients, process) : tagged_rows(report.clients, process);
+    if (format == 3) std::ranges::replace(text, ',', '\t');  // no field holds either
+    return text;
 }
 
 std::string status_field(std::string_view text) {

@@ -10,12 +10,10 @@
 #include "core/base/text.hpp"
 #include "core/base/version.hpp"
 #include "core/status/status_file.hpp"
+#include "crypto/tls/identity.hpp"
 
 namespace vpn {
 namespace {
-
-constexpr UnixTime summary_day = UnixTime{24} * 3600;
-constexpr UnixTime expiry_notice = 30 * summary_day;
 
 std::string rounded_size(std::uint64_t bytes) {
     if (bytes < 1024) return fmt::format("{} B", bytes);
@@ -27,18 +25,15 @@ std::string rounded_size(std::uint64_t bytes) {
 }
 
 std::string rounded_period(UnixTime seconds) {
+    constexpr UnixTime day = crypto::seconds_per_day;
     if (seconds < 60) return fmt::format("{}s", std::max<UnixTime>(seconds, 0));
     if (seconds < 3600) return fmt::format("{}m {}s", seconds / 60, seconds % 60);
-    if (seconds < summary_day) return fmt::format("{}h {}m", seconds / 3600, seconds % 3600 / 60);
-    return fmt::format("{}d {}h", seconds / summary_day, seconds % summary_day / 3600);
+    if (seconds < day) return fmt::format("{}h {}m", seconds / 3600, seconds % 3600 / 60);
+    return fmt::format("{}d {}h", seconds / day, seconds % day / 3600);
 }
 
 std::string listed_or_none(const std::vector<std::string>& items) {
     return items.empty() ? "none" : join(items, ", ");
-}
-
-std::string rounded_rates(const Rates& rates) {
-    return fmt::format("{}/s in, {}/s out", rounded_size(rates.in), rounded_size(rates.out));
 }
 
 std::vector<std::string> network_texts(const std::vector<Network>& networks) {
@@ -92,15 +87,25 @@ std::string line_summary(const LineStats& line, const Traffic& traffic) {
     return join(items, ", ");
 }
 
+/// A sentence for each certificate or CRL that has run out, or will within 30 days.
+std::vector<std::string> expiry_warnings(const TunnelReport& report, UnixTime now) {
+    std::vector<std::string> warnings;
+    for (const crypto::Expiry& expiry : report.expiries) {
+        if (expiry.when <= now) {
+            warnings.push_back(fmt::format("{} expired {} ago", expiry.what, rounded_period(now - expiry.when)));
+        } else if (expiry.when - now <= crypto::expiry_notice) {
+            warnings.push_back(fmt::format("{} expires in {}", expiry.what, rounded_period(expiry.when - now)));
+        }
+    }
+    return warnings;
+}
+
 using ClientRow = std::array<std::string, 10>;
 
 ClientRow client_row(const ClientReport& client, UnixTime now) {
-    std::vector<std::string> addresses;
-    if (client.ipv4) addresses.push_back(client.ipv4->to_string());
-    if (client.ipv6) addresses.push_back(client.ipv6->to_string());
     return {status_field(client.name),
             client.remote.to_string(),
-            listed_or_none(addresses),
+            listed_or_none(client.addresses()),
             client.cipher,
             rounded_size(client.traffic.bytes_in),
             rounded_size(client.traffic.bytes_out),
@@ -154,24 +159,23 @@ StatusJson number_or_null(auto number) {
     return number == 0 ? StatusJson{} : StatusJson(number);
 }
 
-void add_traffic_fields(StatusJson& object, const Traffic& traffic, const Rates& rates) {
-    object["bytes_received"] = traffic.bytes_in;
-    object["bytes_sent"] = traffic.bytes_out;
-    object["packets_received"] = traffic.packets_in;
-    object["packets_sent"] = traffic.packets_out;
-    object["packets_repaired"] = traffic.packets_repaired;
-    object["rate_received"] = rates.in;
-    object["rate_sent"] = rates.out;
-}
-
-void add_line_fields(StatusJson& object, const LineStats& line) {
+/// Of a tunnel or of a client.
+void add_traffic_fields(StatusJson& object, const auto& report, const std::vector<DropCount>& drops) {
     const auto rounded = [](const std::optional<double>& value) {
         return value ? StatusJson(std::round(*value * 1e5) / 1e5) : StatusJson{};
     };
-    object["rtt_ms"] = rounded(line.round_trip_ms);
-    object["loss_in"] = rounded(line.loss_in);
-    object["loss_out"] = rounded(line.loss_out);
-    object["shaper_rate"] = line.shaper_rate ? StatusJson(*line.shaper_rate) : StatusJson{};
+    object["bytes_received"] = report.traffic.bytes_in;
+    object["bytes_sent"] = report.traffic.bytes_out;
+    object["packets_received"] = report.traffic.packets_in;
+    object["packets_sent"] = report.traffic.packets_out;
+    object["packets_repaired"] = report.traffic.packets_repaired;
+    object["rate_received"] = report.rates.in;
+    object["rate_sent"] = report.rates.out;
+    object["rtt_ms"] = rounded(report.line.round_trip_ms);
+    object["loss_in"] = rounded(report.line.loss_in);
+    object["loss_out"] = rounded(report.line.loss_out);
+    object["shaper_rate"] = report.line.shaper_rate ? StatusJson(*report.line.shaper_rate) : StatusJson{};
+    for (const DropCount& drop : drops) object["drops"][drop.reason] = drop.packets;
 }
 
 StatusJson client_json(const ClientReport& client) {
@@ -187,9 +191,7 @@ StatusJson client_json(const ClientReport& client) {
     object["cipher"] = client.cipher;
     object["version"] = text_or_null(client.version);
     object["platform"] = text_or_null(client.platform);
-    add_traffic_fields(object, client.traffic, client.rates);
-    add_line_fields(object, client.line);
-    for (const DropCount& drop : drops_of(client.traffic)) object["drops"][drop.reason] = drop.packets;
+    add_traffic_fields(object, client, drops_of(client.traffic));
     object["connected_since"] = client.connected_since;
     object["last_heard"] = client.last_heard;
     return object;
@@ -215,7 +217,7 @@ std::string format_summary(const TunnelReport& report, UnixTime now) {
     field("offloads", listed_or_none(report.offloads));
     field("traffic", fmt::format("{} received, {} sent", rounded_size(report.traffic.bytes_in),
                                  rounded_size(report.traffic.bytes_out)));
-    field("rate", rounded_rates(report.rates));
+    field("rate", fmt::format("{}/s in, {}/s out", rounded_size(report.rates.in), rounded_size(report.rates.out)));
     field("line", line_summary(report.line, report.traffic));
     field("drops", drop_list(report.all_drops()));
     if (const auto& [count, last, last_at] = report.failed_logins; count > 0) {
@@ -225,18 +227,6 @@ std::string format_summary(const TunnelReport& report, UnixTime now) {
     if (report.kind == TunnelKind::server) field("clients", std::to_string(report.client_count));
     if (!report.clients.empty()) text += client_table(report.clients, now);
     return text;
-}
-
-std::vector<std::string> expiry_warnings(const TunnelReport& report, UnixTime now) {
-    std::vector<std::string> warnings;
-    for (const crypto::Expiry& expiry : report.expiries) {
-        if (expiry.when <= now) {
-            warnings.push_back(fmt::format("{} expired {} ago", expiry.what, rounded_period(now - expiry.when)));
-        } else if (expiry.when - now <= expiry_notice) {
-            warnings.push_back(fmt::format("{} expires in {}", expiry.what, rounded_period(expiry.when - now)));
-        }
-    }
-    return warnings;
 }
 
 std::string tunnel_json(const TunnelReport& report, UnixTime now) {
@@ -258,9 +248,7 @@ std::string tunnel_json(const TunnelReport& report, UnixTime now) {
     object["transport"] = report.peer ? StatusJson(transport_label(report.transport)) : StatusJson{};
     object["cipher"] = text_or_null(report.cipher);
     object["offloads"] = report.offloads;
-    add_traffic_fields(object, report.traffic, report.rates);
-    add_line_fields(object, report.line);
-    for (const DropCount& drop : report.all_drops()) object["drops"][drop.reason] = drop.packets;
+    add_traffic_fields(object, report, report.all_drops());
     object["failed_logins"] = report.failed_logins.count;
     object["expiries"] = StatusJson::array();
     for (const crypto::Expiry& expiry : report.expiries) {

@@ -1,17 +1,11 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "core/status/report.hpp"
 
 namespace vpn {
 
 /// What `vpn status` shows a person. Scripts use the JSON form.
 std::string format_summary(const TunnelReport& report, UnixTime now);
-
-/// A sentence for each certificate or CRL that has run out, or will within 30 days.
-std::vector<std::string> expiry_warnings(const TunnelReport& report, UnixTime now);
 
 // The JSON of `vpn status --json`. Scripts rely on it: fields may be added, never renamed or removed.
 
