@@ -3,6 +3,7 @@
 #include <netinet/ip_icmp.h>
 
 #include <algorithm>
+#include <asio/executor_work_guard.hpp>
 #include <asio/io_context.hpp>
 #include <list>
 
@@ -63,13 +64,8 @@ private:
 }  // namespace
 
 void tick_until(asio::io_context& io, Instant deadline, const std::function<bool()>& tick) {
-    std::optional<Timer> timer;
-    timer.emplace(io, [&] {
-        if (platform::now() >= deadline || !tick()) return io.stop();
-        timer->set_after(doctor::LineSurvey::tick_length);
-    });
-    timer->set_after({});
-    io.run();
+    const auto stays_open = asio::make_work_guard(io);
+    while (platform::now() < deadline && tick()) io.run_for(doctor::LineSurvey::tick_length);
 }
 
 void probe_tunnel(doctor::Facts& facts, Instant deadline) {

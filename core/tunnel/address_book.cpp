@@ -74,10 +74,6 @@ void AddressBook::look_ahead(const Config& config, std::string_view except) {
     }
 }
 
-void AddressBook::look_around(const Query& query) {
-    ask(query, true);
-}
-
 void AddressBook::start_queries() {
     for (; !waiting_.empty() && running_ < (waiting_.front().urgent ? max_concurrent_lookups : 1); ++running_) {
         ask(waiting_.front(), false);

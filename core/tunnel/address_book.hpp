@@ -45,7 +45,7 @@ public:
     /// Takes the place of a query for the same name that has not started yet. Does nothing for an address.
     void look_up(Query query);
     /// Asks around the tunnel, at once.
-    void look_around(const Query& query);
+    void look_around(const Query& query) { ask(query, true); }
     /// Looks up, one at a time, the remotes and proxies of `config` other than `except`.
     void look_ahead(const Config& config, std::string_view except = {});
     [[nodiscard]] bool is_idle() const { return running_ == 0; }

@@ -1,7 +1,6 @@
 #include "core/tunnel/certificate_watch.hpp"
 
 #include "core/base/log.hpp"
-#include "core/config/keys.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "crypto/tls/context.hpp"
 

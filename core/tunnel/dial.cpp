@@ -169,7 +169,7 @@ void Dial::choose_address() {
         return move_on(Advance::next_address, complaint_);
     }
     unresolved_since_.reset();
-    if (!engage_kill_switch()) return enter(Step::awaiting_names, look_ahead_poll);
+    if (!engage_kill_switch()) return enter(Step::resolving, look_ahead_poll);
 
     destination_ = {failover_.entry(), remote,
                     book_.endpoint(*address, remote.proxy ? remote.proxy->port : remote.port, name)};
@@ -406,7 +406,7 @@ Instant Dial::next_timeout() const {
 
 Standing Dial::standing() const {
     if (!complaint_.empty()) return {TunnelState::reconnecting, complaint_};
-    if (step_ == Step::resolving || step_ == Step::awaiting_names) return {TunnelState::resolving};
+    if (step_ == Step::resolving) return {TunnelState::resolving};
     if (step_ == Step::asking || step_ == Step::opening) return {TunnelState::dialing};
     if (!attempt_) return {has_bound_ || desk_.memory.has_run ? TunnelState::reconnecting : TunnelState::starting};
     return {attempt_->heard == Attempt::Heard::answer ? TunnelState::authenticating : TunnelState::waiting};

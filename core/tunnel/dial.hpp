@@ -60,16 +60,7 @@ public:
     [[nodiscard]] bool awaits_verdict() const { return desk_.now < verdict_due_; }
 
 private:
-    enum class Step : std::uint8_t {
-        idle,
-        pausing,
-        ordered_to_pause,
-        consulting,
-        resolving,
-        awaiting_names,
-        asking,
-        opening
-    };
+    enum class Step : std::uint8_t { idle, pausing, ordered_to_pause, consulting, resolving, asking, opening };
 
     struct Destination {
         std::size_t entry = 0;
