@@ -24,13 +24,8 @@ void check_keys(const Config& config, const FaultHandler& on_fault) {
     }
 }
 
-/// Only a warning: a profile is often checked on another machine than the one that will run it.
-void check_account(const ProcessConfig& process) {
-    try {
-        platform::find_account(process.user, process.group);
-    } catch (const Error& error) {
-        log::warning("{}", error.what());
-    }
+void warn_of_fault(const Error& error) {
+    log::warning("{}", error.what());
 }
 
 /// Only a warning: a service manager may make the folder just before it starts the tunnel.
@@ -48,19 +43,12 @@ void check_client_files(Config& config) {
     const std::string& folder = config.server.client_config_dir;
     if (folder.empty()) return;
     const auto read = [](const std::string& path) { return platform::read_file(path); };
-    const auto warn_if_faulty = [&](const auto& step) {
-        try {
-            step();
-        } catch (const Error& error) {
-            log::warning("{}", error.what());
-        }
-    };
     std::vector<std::string> names;
-    warn_if_faulty([&] { names = platform::list_directory(folder); });
+    attempt(warn_of_fault, [&] { names = platform::list_directory(folder); });
     for (const std::string& name : names) {
         const std::string path = platform::absolute_path(name, folder);
         if (name == used_codes_file || !platform::is_plain_file(path)) continue;
-        warn_if_faulty([&] {
+        attempt(warn_of_fault, [&] {
             const auto apply = [&](const ReadIncluded& read_included) {
                 return apply_client_settings(config, default_client_settings(config), read(path), path, read_included);
             };
@@ -71,39 +59,27 @@ void check_client_files(Config& config) {
     }
 }
 
-/// Logs all but the last, which is for the caller to throw.
-class FaultList {
-public:
-    void add(const Error& error) {
-        // A file that is no configuration at all has a fault on every line.
-        constexpr int most_faults = 20;
-        if (count_ == most_faults) throw Error{"there are too many faults to go on", "mend these first", last_->code()};
-        if (last_) log::error("{}", last_->what());
-        last_ = error;
-        ++count_;
-    }
-    void throw_last() const {
-        if (last_) throw Error{*last_};
-    }
-
-private:
-    std::optional<Error> last_;
-    int count_ = 0;
-};
-
 }  // namespace
 
 void run_check(const std::vector<std::string>& arguments) {
-    FaultList faults;
+    // Each fault is logged when the next one comes, and the last is thrown.
+    std::optional<Error> last;
+    int count = 0;
     FileReader files = local_files();
-    files.on_fault = [&](const Error& error) { faults.add(error); };
+    files.on_fault = [&](const Error& error) {
+        constexpr int most_faults = 20;  // a file that is no configuration at all has a fault on every line
+        if (++count > most_faults) throw Error{"there are too many faults to go on", "mend these first", last->code()};
+        if (last) log::error("{}", last->what());
+        last = error;
+    };
     Config config;
     if (attempt(files.on_fault, [&] { config = ConfigSource{arguments}.load_and_check(files); }) &&
         config.is_resolved) {
         attempt(files.on_fault, [&] { check_keys(config, files.on_fault); });
     }
-    faults.throw_last();
-    check_account(config.process);
+    if (last) throw Error{*last};
+    // Only a warning: a profile is often checked on another machine than the one that will run it.
+    attempt(warn_of_fault, [&] { platform::find_account(config.process.user, config.process.group); });
     check_output_folders(config);
     check_client_files(config);
     for (const std::string& note : config.notes) log::info("{}", note);

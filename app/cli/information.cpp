@@ -51,17 +51,11 @@ void print(std::string_view text) {
 }
 
 void print_help(std::string_view topic) {
-    if (topic.empty()) {
-        print(short_help);
-    } else if (topic == "all") {
-        print(describe_directives());
-    } else if (topic == "flags") {
-        print(list_flags());
-    } else if (topic == "markdown") {
-        print(directive_reference());
-    } else {
-        print(describe_directive(topic));
-    }
+    if (topic.empty()) return print(short_help);
+    if (topic == "all") return print(describe_directives());
+    if (topic == "flags") return print(list_flags());
+    if (topic == "markdown") return print(directive_reference());
+    print(describe_directive(topic));
 }
 
 void print_version() {

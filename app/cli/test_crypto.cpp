@@ -1,4 +1,3 @@
-
 #include "app/cli/actions.hpp"
 #include "app/tunnel/setup.hpp"
 #include "core/base/format.hpp"

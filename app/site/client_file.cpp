@@ -1,8 +1,8 @@
 #include "app/site/client_file.hpp"
 
-#include "app/site/networks.hpp"
 #include "core/base/text.hpp"
 #include "core/config/client_settings.hpp"
+#include "core/config/push.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "core/config/syntax/tokenisers.hpp"
 #include "core/config/table/arguments.hpp"
@@ -59,7 +59,7 @@ crypto::SecretText ClientFile::text() const {
         text.append(directive).append(rest).append("  ").append(kept_line_mark).push_back('\n');
     };
     if (!group.empty()) keep("config ", std::string{group_prefix} + group);
-    for (const Network& subnet : subnets) keep("i", route_line(subnet));
+    for (const Network& subnet : subnets) keep("i", route_option(subnet));
     if (!totp.empty()) keep("totp ", totp);
     return text.append(other_lines);
 }

@@ -8,24 +8,19 @@
 #include <thread>
 
 #include "app/ops/control_client.hpp"
-#include "app/site/create.hpp"
 #include "app/site/enrolment.hpp"
 #include "app/site/layout.hpp"
 #include "app/site/site.hpp"
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
-#include "core/config/syntax/tokenisers.hpp"
 #include "core/tunnel/certificate_watch.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
+#include "platform/host/kernel_settings.hpp"
 
 namespace vpn::app {
 namespace {
-
-void print_site_output(std::string_view text) {
-    platform::write_all(STDOUT_FILENO, text, "the output");
-}
 
 /// The shell made the file in `>alice.ovpn` readable by all.
 void keep_output_private() {
@@ -33,16 +28,6 @@ void keep_output_private() {
     if (::fstat(STDOUT_FILENO, &output) != 0 || !S_ISREG(output.st_mode)) return;
     if (::fchmod(STDOUT_FILENO, platform::private_file) != 0) {
         log::warning("others may be able to read this profile: {}", platform::describe_errno(errno));
-    }
-}
-
-void print_profile(const crypto::SecretText& profile, const std::string& name) {
-    keep_output_private();
-    try {
-        platform::write_all(STDOUT_FILENO, profile, "the profile");
-    } catch (const Error& error) {
-        throw Error{error.what(),
-                    fmt::format("it is safe in the site, and 'vpn client show {}' prints it again", name)};
     }
 }
 
@@ -54,7 +39,13 @@ crypto::SecretText print_profile_after(const std::string& dir, const std::string
         change(site);
         return site.profile(name);
     }();
-    print_profile(profile, name);
+    keep_output_private();
+    try {
+        platform::write_all(STDOUT_FILENO, profile, "the profile");
+    } catch (const Error& error) {
+        throw Error{error.what(),
+                    fmt::format("it is safe in the site, and 'vpn client show {}' prints it again", name)};
+    }
     return profile;
 }
 
@@ -77,8 +68,7 @@ void explain_branch(const Site& site, const std::string& name) {
         "{} is the way to {}. Run 'vpn reload' to route that; connected OpenVPN apps learn of it when they reconnect",
         name, join(subnet_texts(file), " and "));
     std::set<std::string> switches;
-    for (const Network& subnet : file.subnets)
-        switches.insert(subnet.address.is_v4() ? "net.ipv4.ip_forward=1" : "net.ipv6.conf.all.forwarding=1");
+    for (const Network& subnet : file.subnets) switches.insert(platform::forwarding_sysctl(subnet.address.family));
     log::info("its machine must forward ('sysctl {}'), and its LAN must route the VPN's networks to that machine",
               join({switches.begin(), switches.end()}, " "));
     if (const ServerFile server = site.server_file(); !server.says("nat") && !server.says("client-to-client"))
@@ -156,16 +146,8 @@ void await_servers(const std::string& crl) try {
 
 }  // namespace
 
-void run_init(const InitOptions& options) {
-    const SitePlan plan = plan_site(options);
-    create_site(options.dir, plan, platform::unix_now());
-    print_site_output(
-        fmt::format("Made a site in {}. Let {} port {}{} through your firewall, then:\n\n"
-                    "    vpn client add alice --dir {} >alice.ovpn\n"
-                    "    sudo vpn --config {}\n",
-                    options.dir, to_upper(options.proto), plan.port,
-                    plan.tcp_port ? fmt::format(" and TCP port {}", *plan.tcp_port) : "", quote_word(options.dir),
-                    quote_word(site_path(options.dir, site_file::server_config))));
+void print_site_output(std::string_view text) {
+    platform::write_all(STDOUT_FILENO, text, "the output");
 }
 
 void run_client_add(const std::string& dir, const std::string& name, int days, ClientOptions options) {

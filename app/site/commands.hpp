@@ -3,10 +3,13 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 /// The subcommands that make and manage a site folder. Each prints its result, or throws Error.
 namespace vpn::app {
+
+void print_site_output(std::string_view text);
 
 inline constexpr int default_client_days = 3 * 365;
 inline constexpr int default_server_days = 10 * 365;
@@ -24,7 +27,8 @@ struct InitOptions {
     bool full_tunnel = false;               ///< --full-tunnel, which implies --nat
     bool nat = false;                       ///< --nat
 };
-/// vpn init DIR --host HOST ...
+/// vpn init DIR --host HOST ... The folder must be new or empty, or left by an interrupted run. It becomes a site in
+/// one last step, and a failure takes back what was written.
 void run_init(const InitOptions& options);
 
 /// What to change in a client's own file, as typed. What is not given stays as it is.

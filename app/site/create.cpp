@@ -1,19 +1,13 @@
-#include "app/site/create.hpp"
+// `vpn init`.
 
-#include <unistd.h>
-
-#include <cctype>
-
-#include "app/site/layout.hpp"
-#include "app/site/networks.hpp"
-#include "app/site/server_file.hpp"
 #include "app/site/site.hpp"
-#include "core/base/error.hpp"
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
+#include "core/config/push.hpp"
+#include "core/config/syntax/tokenisers.hpp"
 #include "crypto/encoding.hpp"
 #include "crypto/key_file.hpp"
 #include "crypto/random.hpp"
+#include "platform/clock.hpp"
 #include "platform/files.hpp"
 
 namespace vpn::app {
@@ -23,13 +17,19 @@ namespace {
 constexpr int site_mtu = 1416;
 constexpr std::string_view site_ciphers = "AES-256-GCM:AES-128-GCM:CHACHA20-POLY1305";
 
-bool is_host_name(std::string_view text) {
-    constexpr std::size_t max_size = 253;
-    const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; };
-    const bool is_mistyped_address = text.find_first_not_of("0123456789.") == std::string_view::npos;
-    return !is_mistyped_address && text.size() <= max_size && std::all_of(text.begin(), text.end(), is_allowed) &&
-           text.front() != '-' && text.front() != '.' && text.find("..") == std::string_view::npos;
-}
+/// What was asked for, checked, so that no value can break out of its line in a configuration.
+struct SitePlan {
+    std::string host;
+    std::uint16_t port = 0;
+    std::string proto;                      ///< "udp" or "tcp"
+    std::optional<std::uint16_t> tcp_port;  ///< beside UDP
+    Network network;
+    std::optional<Network> network6;
+    std::vector<Network> routes;
+    std::vector<IpAddress> dns;
+    bool full_tunnel = false;
+    bool nat = false;
+};
 
 void choose_site_networks(const std::vector<std::string>& texts, SitePlan& plan) {
     std::optional<Network> network4;
@@ -50,6 +50,45 @@ void choose_site_networks(const std::vector<std::string>& texts, SitePlan& plan)
     plan.network = network4.value_or(Network{IpAddress{Family::v4, {10, 8, 0, 0}}, 24});
 }
 
+SitePlan plan_site(const InitOptions& options) {
+    const bool is_mistyped_address = options.host.find_first_not_of("0123456789.") == std::string::npos;
+    if (!IpAddress::parse(options.host) && (is_mistyped_address || !is_domain_name(options.host))) {
+        throw bad_site_flag("--host", options.host, "is not a host name or address",
+                            "give the one that clients will dial, with no port, such as vpn.example.com");
+    }
+    if (options.port == 0) throw bad_site_flag("--port", "0", "is not a port", "use 1 to 65535");
+    const std::string proto = to_lower(options.proto);
+    if (proto != "udp" && proto != "tcp") {
+        throw bad_site_flag("--proto", options.proto, "is not a protocol", "use udp or tcp");
+    }
+    if (options.tcp_port == 0) throw bad_site_flag("--tcp-port", "0", "is not a port", "use 1 to 65535");
+    if (options.tcp_port && proto == "tcp")
+        throw ConfigError{"--tcp-port", "this adds TCP to a UDP server", "remove it or --proto tcp"};
+    SitePlan plan{.host = options.host,
+                  .port = options.port,
+                  .proto = proto,
+                  .tcp_port = options.tcp_port,
+                  .full_tunnel = options.full_tunnel,
+                  .nat = options.nat || options.full_tunnel};
+    choose_site_networks(options.networks, plan);
+    if (const auto host = IpAddress::parse(options.host); host && plan.network.contains(*host)) {
+        throw bad_site_flag("--host", options.host, "lies in the tunnel's own network", "choose another --network");
+    }
+    for (const std::string& text : options.routes) {
+        plan.routes.push_back(network_flag("--route", text));
+        if (plan.routes.back().prefix == 0) throw bad_site_flag("--route", text, "is everything", "use --full-tunnel");
+        if (!plan.routes.back().address.is_v4() && !plan.network6) {
+            throw bad_site_flag("--route", text, "needs IPv6 in the tunnel", "add a flag like --network fd00:8::/64");
+        }
+    }
+    for (const std::string& text : options.dns) {
+        const std::optional<IpAddress> server = IpAddress::parse(text);
+        if (!server) throw bad_site_flag("--dns", text, "is not an IP address", "give a DNS server's address");
+        plan.dns.push_back(*server);
+    }
+    return plan;
+}
+
 std::string site_pushes(const SitePlan& plan) {
     std::string text;
     if (plan.full_tunnel) {
@@ -57,7 +96,7 @@ std::string site_pushes(const SitePlan& plan) {
         text += "push \"redirect-gateway def1 ipv6\"\n";
         if (!plan.network6) text += "push \"block-ipv6\"\n";
     }
-    for (const Network& route : plan.routes) text += fmt::format("push \"{}\"\n", route_line(route));
+    for (const Network& route : plan.routes) text += fmt::format("push \"{}\"\n", route_option(route));
     for (const IpAddress& server : plan.dns) text += fmt::format("push \"dhcp-option DNS {}\"\n", server);
     if (plan.nat) text += "nat\n";
     return text.empty() ? text : "\n# What clients reach through this machine.\n" + text;
@@ -67,13 +106,51 @@ std::string site_listeners(const SitePlan& plan) {
     const std::string_view family = plan.host.find(':') != std::string::npos ? "6" : "";
     if (plan.tcp_port)
         return fmt::format("local * {0} udp{2}\nlocal * {1} tcp{2}\n", plan.port, *plan.tcp_port, family);
-    return fmt::format("port {}\nproto {}{}\n", plan.port, plan.transport == Transport::udp ? "udp" : "tcp", family);
+    return fmt::format("port {}\nproto {}{}\n", plan.port, plan.proto, family);
 }
 
 std::string_view site_exit_notice(const SitePlan& plan) {
     // A profile that may use TCP cannot say it itself: OpenVPN's older releases refuse that.
     if (plan.tcp_port) return "explicit-exit-notify 1\npush \"explicit-exit-notify 1\"\n";
-    return plan.transport == Transport::udp ? "explicit-exit-notify 1\n" : "";
+    return plan.proto == "udp" ? "explicit-exit-notify 1\n" : "";
+}
+
+std::string server_config_text(const SitePlan& plan) {
+    const std::string head = fmt::format(
+        R"(# The server of {host}. Edit it freely, then run 'vpn reload'.
+{listeners}dev tun
+
+# The server takes the first address and lends out the rest.
+topology subnet
+server {network}
+{network6}{pushes}
+# Small enough that no packet is fragmented on the way.
+tun-mtu {mtu}
+keepalive 10 60
+{exit_notice}
+# Only this site's clients get in; to anyone else the port is silent.
+remote-cert-tls client
+dh none
+data-ciphers {ciphers}
+)",
+        fmt::arg("host", plan.host), fmt::arg("listeners", site_listeners(plan)),
+        fmt::arg("network",
+                 fmt::format("{} {}", plan.network.address, IpAddress::netmask(Family::v4, plan.network.prefix))),
+        fmt::arg("network6", plan.network6 ? fmt::format("server-ipv6 {}\n", *plan.network6) : ""),
+        fmt::arg("pushes", site_pushes(plan)), fmt::arg("mtu", site_mtu),
+        fmt::arg("exit_notice", site_exit_notice(plan)), fmt::arg("ciphers", site_ciphers));
+    return head + ServerFile{".", head}.site_section();
+}
+
+/// What every profile starts with.
+std::string client_config_text(const SitePlan& plan) {
+    // OpenVPN would wait two minutes for an answer over UDP.
+    const std::string fallback =
+        plan.tcp_port ? fmt::format("remote {} {} tcp\nserver-poll-timeout 5\n", plan.host, *plan.tcp_port) : "";
+    return fmt::format(
+        "client\nremote {} {} {}\n{}nobind\ndev tun\ntun-mtu {}\n{}remote-cert-tls server\ndata-ciphers {}\n",
+        plan.host, plan.port, plan.proto, fallback, site_mtu, plan.tcp_port ? "" : site_exit_notice(plan),
+        site_ciphers);
 }
 
 struct NewSiteFile {
@@ -116,9 +193,9 @@ void require_vacant_site(const std::string& dir, const std::vector<NewSiteFile>&
     }
     const bool was_interrupted = platform::file_exists(site_path(dir, site_file::unfinished));
     for (const std::string& name : platform::list_directory(dir)) {
-        const bool is_ours =
-            name == site_file::unfinished || name == site_file::client_files || name == site_file::groups ||
-            std::any_of(files.begin(), files.end(), [&](const NewSiteFile& file) { return file.name == name; });
+        const bool is_ours = name == site_file::unfinished || name == site_file::client_files ||
+                             name == site_file::groups ||
+                             std::ranges::count(files, std::string_view{name}, &NewSiteFile::name) > 0;
         if ((was_interrupted && is_ours) || platform::is_draft_name(name) || name == "lost+found") continue;
         throw Error{fmt::format("{} is not empty: it holds {}", dir, printable(name)), "choose a new or empty folder"};
     }
@@ -143,81 +220,9 @@ void write_site_files(const std::string& dir, const std::vector<NewSiteFile>& fi
 
 }  // namespace
 
-SitePlan plan_site(const InitOptions& options) {
-    if (!IpAddress::parse(options.host) && !is_host_name(options.host)) {
-        throw bad_site_flag("--host", options.host, "is not a host name or address",
-                            "give the one that clients will dial, with no port, such as vpn.example.com");
-    }
-    if (options.port == 0) throw bad_site_flag("--port", "0", "is not a port", "use 1 to 65535");
-    const bool is_tcp = equal_ignoring_case(options.proto, "tcp");
-    if (!is_tcp && !equal_ignoring_case(options.proto, "udp")) {
-        throw bad_site_flag("--proto", options.proto, "is not a protocol", "use udp or tcp");
-    }
-    if (options.tcp_port == 0) throw bad_site_flag("--tcp-port", "0", "is not a port", "use 1 to 65535");
-    if (options.tcp_port && is_tcp)
-        throw ConfigError{"--tcp-port", "this adds TCP to a UDP server", "remove it or --proto tcp"};
-    SitePlan plan{.host = options.host,
-                  .port = options.port,
-                  .transport = is_tcp ? Transport::tcp : Transport::udp,
-                  .tcp_port = options.tcp_port,
-                  .full_tunnel = options.full_tunnel,
-                  .nat = options.nat || options.full_tunnel};
-    choose_site_networks(options.networks, plan);
-    if (const auto host = IpAddress::parse(options.host); host && plan.network.contains(*host)) {
-        throw bad_site_flag("--host", options.host, "lies in the tunnel's own network", "choose another --network");
-    }
-    for (const std::string& text : options.routes) {
-        plan.routes.push_back(network_flag("--route", text));
-        if (plan.routes.back().prefix == 0) throw bad_site_flag("--route", text, "is everything", "use --full-tunnel");
-        if (!plan.routes.back().address.is_v4() && !plan.network6) {
-            throw bad_site_flag("--route", text, "needs IPv6 in the tunnel", "add a flag like --network fd00:8::/64");
-        }
-    }
-    for (const std::string& text : options.dns) {
-        const std::optional<IpAddress> server = IpAddress::parse(text);
-        if (!server) throw bad_site_flag("--dns", text, "is not an IP address", "give a DNS server's address");
-        plan.dns.push_back(*server);
-    }
-    return plan;
-}
-
-std::string server_config_text(const SitePlan& plan) {
-    const std::string head =
-        fmt::format(R"(# The server of {host}. Edit it freely, then run 'vpn reload'.
-{listeners}dev tun
-
-# The server takes the first address and lends out the rest.
-topology subnet
-server {network}
-{network6}{pushes}
-# Small enough that no packet is fragmented on the way.
-tun-mtu {mtu}
-keepalive 10 60
-{exit_notice}
-# Only this site's clients get in; to anyone else the port is silent.
-remote-cert-tls client
-dh none
-data-ciphers {ciphers}
-)",
-                    fmt::arg("host", plan.host), fmt::arg("listeners", site_listeners(plan)),
-                    fmt::arg("network", with_netmask(plan.network)),
-                    fmt::arg("network6", plan.network6 ? fmt::format("server-ipv6 {}\n", *plan.network6) : ""),
-                    fmt::arg("pushes", site_pushes(plan)), fmt::arg("mtu", site_mtu),
-                    fmt::arg("exit_notice", site_exit_notice(plan)), fmt::arg("ciphers", site_ciphers));
-    return head + ServerFile{".", head}.site_section();
-}
-
-std::string client_config_text(const SitePlan& plan) {
-    // OpenVPN would wait two minutes for an answer over UDP.
-    const std::string fallback =
-        plan.tcp_port ? fmt::format("remote {} {} tcp\nserver-poll-timeout 5\n", plan.host, *plan.tcp_port) : "";
-    return fmt::format(
-        "client\nremote {} {} {}\n{}nobind\ndev tun\ntun-mtu {}\n{}remote-cert-tls server\ndata-ciphers {}\n",
-        plan.host, plan.port, plan.transport == Transport::udp ? "udp" : "tcp", fallback, site_mtu,
-        plan.tcp_port ? "" : site_exit_notice(plan), site_ciphers);
-}
-
-void create_site(const std::string& dir, const SitePlan& plan, UnixTime now) {
+void run_init(const InitOptions& options) {
+    const SitePlan plan = plan_site(options);
+    const std::string& dir = options.dir;
     const std::string absolute = platform::absolute_path(dir);
     if (dir.empty() || printable(absolute) != absolute) {
         throw ConfigError{"init", fmt::format("the folder '{}' cannot be named in a configuration", printable(dir)),
@@ -225,7 +230,7 @@ void create_site(const std::string& dir, const SitePlan& plan, UnixTime now) {
     }
     platform::make_directories(dir, site_folder_mode);
     const platform::Fd lock = platform::lock_file(dir + "/.");
-    const std::vector<NewSiteFile> files = generate_site(plan, now);
+    const std::vector<NewSiteFile> files = generate_site(plan, platform::unix_now());
     require_vacant_site(dir, files);
     platform::set_mode(dir, site_folder_mode);
     remove_site_files(dir, files);
@@ -235,6 +240,12 @@ void create_site(const std::string& dir, const SitePlan& plan, UnixTime now) {
         remove_site_files(dir, files);
         throw;
     }
+    print_site_output(fmt::format(
+        "Made a site in {}. Let {} port {}{} through your firewall, then:\n\n"
+        "    vpn client add alice --dir {} >alice.ovpn\n"
+        "    sudo vpn --config {}\n",
+        dir, to_upper(plan.proto), plan.port, plan.tcp_port ? fmt::format(" and TCP port {}", *plan.tcp_port) : "",
+        quote_word(dir), quote_word(site_path(dir, site_file::server_config))));
 }
 
 }  // namespace vpn::app

@@ -6,8 +6,6 @@
 #include <qrencode.h>
 #endif
 
-#include <memory>
-
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"

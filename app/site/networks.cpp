@@ -2,6 +2,7 @@
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
+#include "core/config/push.hpp"
 
 namespace vpn::app {
 
@@ -24,18 +25,10 @@ void refuse_reserved(std::string_view flag, const Network& network) {
     throw bad_site_flag(flag, network.to_string(), "is reserved", "use a private one, like 10.8.0.0/24 or fd00:8::/64");
 }
 
-std::string with_netmask(const Network& network) {
-    return fmt::format("{} {}", network.address, IpAddress::netmask(Family::v4, network.prefix));
-}
-
-std::string route_line(const Network& network) {
-    return network.address.is_v4() ? "route " + with_netmask(network) : "route-ipv6 " + network.to_string();
-}
-
 std::string branches_text(const std::vector<Branch>& branches) {
     std::string text = "# The routes to branch offices. 'vpn client' writes this file afresh, so do not edit it.\n";
     for (const auto& [client, subnet] : branches)
-        text += fmt::format("{0}  # {1}\npush \"{0}\"\n", route_line(subnet), client);
+        text += fmt::format("{0}  # {1}\npush \"{0}\"\n", route_option(subnet), client);
     return text;
 }
 

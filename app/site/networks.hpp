@@ -20,10 +20,6 @@ inline bool overlap(const Network& a, const Network& b) {
     return a.contains(b.address) || b.contains(a.address);
 }
 
-std::string with_netmask(const Network& network);
-/// `route` or `route-ipv6`, in the form that every OpenVPN reads.
-std::string route_line(const Network& network);
-
 /// A network behind a client.
 struct Branch {
     std::string client;

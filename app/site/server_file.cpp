@@ -1,14 +1,9 @@
 #include "app/site/server_file.hpp"
 
-#include <algorithm>
-#include <array>
-
-#include "app/site/layout.hpp"
 #include "app/site/networks.hpp"
 #include "app/site/site.hpp"
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
-#include "core/base/text.hpp"
 #include "core/config/push.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "core/config/syntax/tokenisers.hpp"
@@ -119,14 +114,8 @@ bool ServerFile::names(std::string_view directive, std::string_view name) const 
 }
 
 void ServerFile::require_room_for(const Network& subnet) const {
-    options::Draft draft;
-    for (const Line& line : lines_) {
-        const std::string& name = line.directive.name;
-        const bool pushes_route =
-            name == "push" && line.directive.has(0) && line.directive.text(0).starts_with("route");
-        if (name == "server" || name == "server-ipv6" || name == "route" || name == "route-ipv6" || pushes_route)
-            options::apply_directive(draft, line.directive, false);
-    }
+    options::Draft draft = draft_of({"server", "server-ipv6", "route", "route-ipv6", "push"});
+    std::erase_if(draft.config.server.pushes, [](const std::string& option) { return !option.starts_with("route"); });
     const auto refusal = [&](const std::string& problem, std::string_view fix) {
         return bad_site_flag("--subnet", subnet.to_string(), problem, fix);
     };

@@ -2,12 +2,8 @@
 
 #include <sys/stat.h>
 
-#include <algorithm>
-
 #include "app/site/enrolment.hpp"
-#include "app/site/layout.hpp"
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "crypto/key_file.hpp"
 #include "platform/files.hpp"
 
@@ -233,8 +229,7 @@ crypto::CertificateRequest Site::within_ca(crypto::CertificateRequest request, U
 }
 
 bool Site::is_revoked(const crypto::CertificateInfo& certificate) const {
-    return std::any_of(revoked_.begin(), revoked_.end(),
-                       [&](const crypto::RevokedSerial& entry) { return entry.serial == certificate.serial; });
+    return std::ranges::count(revoked_, certificate.serial, &crypto::RevokedSerial::serial) > 0;
 }
 
 void Site::require_unrevoked(const std::string& name) const {

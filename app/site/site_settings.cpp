@@ -1,12 +1,9 @@
 // The part of a Site that keeps clients' groups, subnets and secrets.
 
 #include "app/site/enrolment.hpp"
-#include "app/site/layout.hpp"
-#include "app/site/networks.hpp"
 #include "app/site/site.hpp"
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
-#include "core/base/text.hpp"
 #include "core/config/syntax/tokenisers.hpp"
 #include "crypto/totp.hpp"
 #include "platform/files.hpp"

@@ -2,7 +2,6 @@
 
 #include <atomic>
 
-#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn::log {

@@ -1,7 +1,5 @@
 #include "core/base/text.hpp"
 
-#include <algorithm>
-
 #include "core/base/format.hpp"
 
 namespace vpn {

@@ -1,7 +1,6 @@
 #include "core/config/card_id.hpp"
 
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
 
 namespace vpn {

@@ -1,7 +1,5 @@
 #include "core/config/client_settings.hpp"
 
-#include <algorithm>
-
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/push.hpp"
@@ -14,16 +12,11 @@ namespace vpn {
 namespace {
 
 /// The network of a pushed route that goes through the tunnel. What a client would not understand is none.
-std::optional<Network> tunnelled_network(std::string_view option) {
+std::optional<Network> tunnelled_network(const std::string& option) {
     if (pushed_option_name(option) != "route" && pushed_option_name(option) != "route-ipv6") return std::nullopt;
-    options::Draft draft{.place = options::Place::push};
-    try {
-        if (const auto line = tokenise_pushed(option)) options::apply_directive(draft, *line, true);
-    } catch (const ConfigError&) {
-        return std::nullopt;
-    }
-    if (draft.config.routing.routes.empty()) return std::nullopt;
-    const RouteConfig& route = draft.config.routing.routes.front();
+    const std::vector<RouteConfig> routes = apply_push({}, {&option, 1}).routing.routes;
+    if (routes.empty()) return std::nullopt;
+    const RouteConfig& route = routes.front();
     if (route.destination.kind != RouteAddress::Kind::literal || route.gateway != RouteAddress{}) return std::nullopt;
     return Network{route.destination.address, route.prefix};
 }
@@ -32,50 +25,36 @@ std::optional<Network> tunnelled_network(std::string_view option) {
 void drop_routes_to_own_networks(ClientSettings& client) {
     if (client.iroutes.empty()) return;
     std::erase_if(client.pushes, [&](const std::string& option) {
-        return std::find(client.iroutes.begin(), client.iroutes.end(), tunnelled_network(option)) !=
-               client.iroutes.end();
+        const std::optional<Network> network = tunnelled_network(option);
+        return network && std::ranges::count(client.iroutes, *network) > 0;
     });
 }
 
-class ClientFileReader {
-public:
-    ClientFileReader(options::Draft& draft, const ReadIncluded& read) : draft_{draft}, read_{read} {}
-
-    void apply(std::string_view text, std::string_view source) {
-        const crypto::SecretText decoded = decode_text(text);
-        FileTokeniser tokeniser{decoded, std::string{source}};
-        while (std::optional<Directive> line = tokeniser.next()) {
-            const bool optional = options::strip_optional_prefix(*line);
-            options::apply_directive(draft_, *line, optional);
-            if (line->name == "config") include(*line);
-        }
-    }
-
-private:
-    /// These are read on the control thread each time that the client connects.
-    static constexpr int max_included_files = 64;
-
-    void include(const Directive& line) {
-        if (++included_ > max_included_files) {
-            throw line.error(fmt::format("more than {} files are included", max_included_files),
-                             "does one include itself?");
-        }
-        const std::string& name = line.text(0);
-        const std::string& site = draft_.config.process.site;
-        const std::string path = draft_.within_chroot(name.starts_with(group_prefix) ? site + name : name);
-        std::string text;
+/// `included` counts the files that `config` lines have led to.
+void read_client_file(options::Draft& draft, std::string_view text, std::string_view source, const ReadIncluded& read,
+                      int& included) {
+    constexpr int most_included = 64;  // they are read on the control thread each time that the client connects
+    const crypto::SecretText decoded = decode_text(text);
+    FileTokeniser tokeniser{decoded, std::string{source}};
+    while (std::optional<Directive> line = tokeniser.next()) {
+        const bool optional = options::strip_optional_prefix(*line);
+        options::apply_directive(draft, *line, optional);
+        if (line->name != "config") continue;
+        if (++included > most_included)
+            throw line->error(fmt::format("more than {} files are included", most_included),
+                              "does one include itself?");
+        const std::string& name = line->text(0);
+        const std::string path =
+            draft.within_chroot(name.starts_with(group_prefix) ? draft.config.process.site + name : name);
+        std::string content;
         try {
-            text = read_(path);
+            content = read(path);
         } catch (const Error& error) {
-            throw line.error(error.what(), "");
+            throw line->error(error.what(), "");
         }
-        apply(text, path);
+        read_client_file(draft, content, path, read, included);
     }
-
-    options::Draft& draft_;
-    const ReadIncluded& read_;
-    int included_ = 0;
-};
+}
 
 }  // namespace
 
@@ -103,16 +82,15 @@ ClientSettings apply_client_settings(const Config& server, const ClientSettings&
     config.data.ciphers = earlier.ciphers;
     config.data.line = earlier.line;
     config.data.allow_compression = server.data.allow_compression;
-    config.process.directory = server.process.directory;
-    config.process.site = server.process.site;
-    config.process.chroot = server.process.chroot;
+    config.process = server.process;
 
-    ClientFileReader{draft, read}.apply(text, source);
+    int included = 0;
+    read_client_file(draft, text, source, read, included);
     if (config.data.framing != earlier.framing) options::check_framing(draft);
     options::check_access_rules(draft, server.device.type);
-    if (draft.given("totp") && server.server.username_as_common_name && !server.server.require_client_config) {
-        throw draft.error("totp", "under username-as-common-name, another spelling of the name would need no code",
-                          "add ccd-exclusive to the server's configuration");
+    if (server.server.username_as_common_name && !server.server.require_client_config) {
+        draft.refuse({"totp"}, "under username-as-common-name, another spelling of the name would need no code",
+                     "add ccd-exclusive to the server's configuration");
     }
 
     ClientSettings client = std::move(draft.client);

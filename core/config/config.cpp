@@ -1,9 +1,7 @@
 #include "core/config/config.hpp"
 
-#include <algorithm>
-
 #include "core/base/format.hpp"
-#include "core/config/syntax/directive.hpp"
+#include "core/base/text.hpp"
 
 namespace vpn {
 
@@ -19,8 +17,8 @@ bool RoutingConfig::takes_all(Family family) const {
 }
 
 Resolvers DnsConfig::effective() const {
-    const auto first = std::find_if(by_priority.begin(), by_priority.end(),
-                                    [](const auto& entry) { return !entry.second.servers.empty(); });
+    const auto first =
+        std::ranges::find_if(by_priority, [](const auto& entry) { return !entry.second.servers.empty(); });
     Resolvers resolvers = first != by_priority.end() ? first->second : from_dhcp_options;
     resolvers.search_domains = search_domains.empty() ? from_dhcp_options.search_domains : search_domains;
     return resolvers;

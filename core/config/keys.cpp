@@ -1,7 +1,5 @@
 #include "core/config/keys.hpp"
 
-#include <algorithm>
-
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "crypto/kdf.hpp"

@@ -1,8 +1,5 @@
 #include "core/config/load.hpp"
 
-#include <algorithm>
-#include <utility>
-
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/resolve/resolve.hpp"
@@ -38,29 +35,17 @@ void start_path_from(const std::string& folder, Directive& line) {
 /// Feeds directives to the table in order, following `config` lines and <connection> blocks.
 class ConfigLoader {
 public:
-    explicit ConfigLoader(const FileReader& files) : reader_{files, draft_}, files_{files} {
-        draft_.config.process.directory = files.working_directory;
-    }
-
-    Config load(std::span<const std::string> arguments) {
-        read_flags(arguments);
+    ConfigLoader(std::span<const std::string> arguments, const FileReader& files)
+        : reader{files, draft}, files_{files} {
+        draft.config.process.directory = files.working_directory;
+        std::vector<Directive> flags = tokenise_flags(arguments);
+        options::separate_profile(flags);
+        for (Directive& flag : flags) apply(flag, "", 0);
         note_settings_after_blocks();
-        return options::resolve(draft_, reader_);
     }
 
-    Config load_device(std::span<const std::string> arguments) {
-        read_flags(arguments);
-        options::resolve_device(draft_);
-        return std::move(draft_.config);
-    }
-
-    Config load_ciphers(std::span<const std::string> arguments) {
-        read_flags(arguments);
-        options::resolve_data_channel(draft_);
-        if (!draft_.cipher.empty()) draft_.config.data.ciphers = {draft_.cipher};
-        reader_.load_secret(draft_.config.data.secret);
-        return std::move(draft_.config);
-    }
+    options::Draft draft;
+    options::InputReader reader;
 
 private:
     struct OpenFile {
@@ -68,27 +53,21 @@ private:
         bool is_site = false;
     };
 
-    void read_flags(std::span<const std::string> arguments) {
-        std::vector<Directive> flags = tokenise_flags(arguments);
-        options::separate_profile(flags);
-        for (Directive& flag : flags) apply(flag, "", 0);
-    }
-
     void apply(Directive& line, const std::string& file, int line_number) {
         const bool optional = options::strip_optional_prefix(line);
         const auto take = [&] {
-            if (file_.is_site) start_path_from(draft_.config.process.site, line);
-            options::apply_directive(draft_, line, optional);
+            if (file_.is_site) start_path_from(draft.config.process.site, line);
+            options::apply_directive(draft, line, optional);
         };
-        if (!reader_.attempt(take)) {
-            reader_.leave_out(line.name);
+        if (!reader.attempt(take)) {
+            reader.leave_out(line.name);
         } else if (line.name == "site") {
             enter_site(line);
         } else if (line.name == "config") {
             include(line);
         } else if (line.name == "connection") {
             read_block(line, file, line_number);
-        } else if (draft_.place == options::Place::main && draft_.given("connection")) {
+        } else if (draft.place == options::Place::main && draft.given("connection")) {
             after_blocks_.insert(line.name);
         }
     }
@@ -96,9 +75,9 @@ private:
     void read_text(std::string_view text, const std::string& file, int lines_before) {
         FileTokeniser tokeniser{text, file, lines_before};
         while (std::optional<Directive> line = tokeniser.next()) apply(*line, file, tokeniser.line());
-        if (!tokeniser.first_repair().empty() && draft_.noted.insert(file + ": pasted").second) {
-            draft_.config.notes.push_back(tokeniser.first_repair() +
-                                          ": curly quotes and odd spaces, as from a web page, are read as plain ones");
+        if (!tokeniser.first_repair().empty() && draft.noted.insert(file + ": pasted").second) {
+            draft.config.notes.push_back(tokeniser.first_repair() +
+                                         ": curly quotes and odd spaces, as from a web page, are read as plain ones");
         }
     }
 
@@ -109,10 +88,10 @@ private:
         }
         const std::string& name = line.text(0);
         if (name.empty()) throw line.error("the file name is empty", "name a file");
-        const std::string path = name == "stdin" ? "/dev/stdin" : draft_.absolute(name);
-        if (draft_.config.config_path.empty()) draft_.config.config_path = path;
+        const std::string path = name == "stdin" ? "/dev/stdin" : draft.absolute(name);
+        if (draft.config.config_path.empty()) draft.config.config_path = path;
         const OpenFile outer = std::exchange(file_, {path});
-        read_text(decode_text(reader_.read(path, line.where())), name, 0);
+        read_text(decode_text(reader.read(path, line.where())), name, 0);
         file_ = outer;
         --depth_;
     }
@@ -120,7 +99,7 @@ private:
     void enter_site(const Directive& line) {
         if (file_.path.empty() || file_.path.starts_with("/dev/fd/") || file_.path == "/dev/stdin")
             throw line.error("this is in no folder", "name the site's server.conf with --config");
-        std::string& site = draft_.config.process.site;
+        std::string& site = draft.config.process.site;
         if (!site.empty()) throw line.error("there is a site already", "keep one such line");
         if (files_.find_site) site = files_.find_site(file_.path);
         if (site.empty()) site = file_.path.substr(0, file_.path.rfind('/') + 1);
@@ -130,16 +109,16 @@ private:
     void read_block(const Directive& line, const std::string& file, int line_number) {
         if (!line.block)
             throw line.error("this must be a block", "put its lines between <connection> and </connection>");
-        options::LinkDraft outer = draft_.link;
-        const std::size_t remotes_before = draft_.remotes.size();
-        draft_.link.wrapping = {};
-        draft_.place = options::Place::connection_block;
+        options::LinkDraft outer = draft.link;
+        const std::size_t remotes_before = draft.remotes.size();
+        draft.link.wrapping = {};
+        draft.place = options::Place::connection_block;
         read_text(*line.block, file, line_number);
-        draft_.place = options::Place::main;
-        if (draft_.remotes.size() != remotes_before + 1) {
+        draft.place = options::Place::main;
+        if (draft.remotes.size() != remotes_before + 1) {
             throw line.error("a block must hold exactly one `remote`", "give each remote a block of its own");
         }
-        draft_.remotes.back().block = std::exchange(draft_.link, std::move(outer));
+        draft.remotes.back().block = std::exchange(draft.link, std::move(outer));
         after_blocks_.clear();
     }
 
@@ -150,13 +129,11 @@ private:
                                       name == "ignore-unknown-option";
             if (option != nullptr && !reaches_back &&
                 (option->traits & (options::in_block | options::holds_file)) == options::in_block) {
-                draft_.note(name, "this does not apply to the <connection> blocks above it");
+                draft.note(name, "this does not apply to the <connection> blocks above it");
             }
         }
     }
 
-    options::Draft draft_;
-    options::InputReader reader_;
     const FileReader& files_;
     OpenFile file_;
     int depth_ = 0;
@@ -166,15 +143,23 @@ private:
 }  // namespace
 
 Config load_config(std::span<const std::string> arguments, const FileReader& files) {
-    return ConfigLoader{files}.load(arguments);
+    ConfigLoader loader{arguments, files};
+    return options::resolve(loader.draft, loader.reader);
 }
 
 Config load_device_config(std::span<const std::string> arguments, const FileReader& files) {
-    return ConfigLoader{files}.load_device(arguments);
+    ConfigLoader loader{arguments, files};
+    options::resolve_device(loader.draft);
+    return std::move(loader.draft.config);
 }
 
 Config load_cipher_config(std::span<const std::string> arguments, const FileReader& files) {
-    return ConfigLoader{files}.load_ciphers(arguments);
+    ConfigLoader loader{arguments, files};
+    options::Draft& draft = loader.draft;
+    options::resolve_data_channel(draft);
+    if (!draft.cipher.empty()) draft.config.data.ciphers = {draft.cipher};
+    loader.reader.load_secret(draft.config.data.secret);
+    return std::move(draft.config);
 }
 
 }  // namespace vpn

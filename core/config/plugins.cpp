@@ -1,7 +1,5 @@
 #include "core/config/plugins.hpp"
 
-#include "core/base/error.hpp"
-
 namespace vpn {
 
 std::vector<Answerer> ScriptsConfig::answerers(Hook hook) const {

@@ -117,4 +117,9 @@ std::string ifconfig_option(const InterfaceAddress& address) {
     return fmt::format("ifconfig-ipv6 {} {}", local, address.peer.value_or(local.base().address.plus(1)));
 }
 
+std::string route_option(const Network& network) {
+    if (!network.address.is_v4()) return fmt::format("route-ipv6 {}", network);
+    return fmt::format("route {} {}", network.address, IpAddress::netmask(Family::v4, network.prefix));
+}
+
 }  // namespace vpn

@@ -22,5 +22,7 @@ std::string_view pushed_option_name(std::string_view option);
 
 /// The option that gives a client this address: "ifconfig ..." or "ifconfig-ipv6 ...".
 std::string ifconfig_option(const InterfaceAddress& address);
+/// "route ..." or "route-ipv6 ...", in the form that every OpenVPN reads.
+std::string route_option(const Network& network);
 
 }  // namespace vpn

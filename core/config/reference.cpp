@@ -76,15 +76,12 @@ std::string supported_table(const Subject& subject) {
     return table;
 }
 
-/// Neighbours with the same reason share a row.
 std::string unsupported_table(const Subject& subject) {
     std::string table = "| Directives | Why |\n| --- | --- |\n";
-    std::vector<std::string> names;
-    for (std::size_t at = 0; at < subject.options.size(); ++at) {
-        const Option& option = subject.options[at];
-        names.push_back(fmt::format("`{}`", option.name));
-        if (at + 1 < subject.options.size() && subject.options[at + 1].help == option.help) continue;
-        table += fmt::format("| {} | {} |\n", join(std::exchange(names, {}), ", "), table_cell(option.help));
+    for (const Option& option : subject.options) {
+        std::vector<std::string> names;
+        for (const std::string_view name : split(option.name, ' ')) names.push_back(fmt::format("`{}`", name));
+        table += fmt::format("| {} | {} |\n", join(names, ", "), table_cell(option.help));
     }
     return table;
 }
@@ -102,10 +99,6 @@ std::string indented_paragraph(std::string_view text) {
 }
 
 std::string description_of(const Option& option) {
-    if (option.tier != Tier::supported) {
-        const std::string_view verdict = option.tier == Tier::refused ? "Refused" : "Accepted and ignored";
-        return fmt::format("  --{}\n{}", option.name, indented_paragraph(fmt::format("{}: {}.", verdict, option.help)));
-    }
     const bool is_flag = (option.traits & options::in_main) != 0;
     return fmt::format("  {}{}\n{}", is_flag ? "--" : "", usage_of(option), indented_paragraph(option.help));
 }
@@ -119,7 +112,9 @@ bool is_supported(const Subject& subject) {
 std::string describe_directive(std::string_view name) {
     const Option* option = options::find_option(name);
     if (option == nullptr) throw options::unknown_directive({.name = std::string{name}});
-    return description_of(*option);
+    if (option->tier == Tier::supported) return description_of(*option);
+    const std::string_view verdict = option->tier == Tier::refused ? "Refused" : "Accepted and ignored";
+    return fmt::format("  --{}\n{}", name, indented_paragraph(fmt::format("{}: {}.", verdict, option->help)));
 }
 
 std::string describe_directives() {

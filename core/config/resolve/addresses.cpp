@@ -1,4 +1,5 @@
 #include "core/base/format.hpp"
+#include "core/config/push.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
@@ -34,9 +35,7 @@ void default_static_addresses(Draft& draft) {
 }
 
 void default_psk_keepalive(Draft& draft) {
-    for (const std::string_view name : {"keepalive", "ping", "ping-restart", "ping-exit"}) {
-        if (draft.given(name)) return;
-    }
+    if (!draft.first_given({"keepalive", "ping", "ping-restart", "ping-exit"}).empty()) return;
     draft.keepalive = {default_ping, default_ping_timeout};
     draft.config.liveness.ping = default_ping;
     draft.config.liveness.ping_timeout = default_ping_timeout;
@@ -44,13 +43,12 @@ void default_psk_keepalive(Draft& draft) {
 
 void default_psk_server(Draft& draft) {
     Config& config = draft.config;
-    config.server.duplicate_cn =
-        config.server.duplicate_cn || !config.server.username_as_common_name;  // no client has a name
+    config.server.duplicate_cn |= !config.server.username_as_common_name;  // no client has a name
     if (!draft.given("topology")) config.device.topology = Topology::subnet;
     if (!draft.server.network && !config.device.ipv4 && !draft.given("server-bridge"))
         draft.server.network = default_network;
     if (draft.link.link_mtu > 0 || draft.given("server-bridge")) return;
-    if (!draft.link.tun_mtu_given) {
+    if (!draft.given("tun-mtu")) {
         draft.link.link.tun_mtu = unfragmented_mtu - (config.device.type == DeviceType::tap ? ethernet_header_size : 0);
     }
     config.server.pushes.insert(config.server.pushes.begin(), fmt::format("tun-mtu {}", draft.link.link.tun_mtu));
@@ -79,8 +77,7 @@ PoolConfig expand_point_to_point(Draft& draft, const Network& network) {
     config.device.ipv4 = InterfaceAddress{Network::host(own), network.address.plus(2)};
     config.routing.routes.push_back({Family::v4, {RouteAddress::Kind::literal, network.address}, network.prefix});
     if (config.server.client_to_client) {
-        config.server.pushes.push_back(
-            fmt::format("route {} {}", network.address, IpAddress::netmask(Family::v4, network.prefix)));
+        config.server.pushes.push_back(route_option(network));
     } else if (config.device.topology == Topology::net30) {
         config.server.pushes.push_back(fmt::format("route {}", own));
     }
@@ -89,12 +86,11 @@ PoolConfig expand_point_to_point(Draft& draft, const Network& network) {
 
 void expand_ipv4_server(Draft& draft, const Network& network) {
     Config& config = draft.config;
-    if (draft.given("server-bridge"))
-        throw draft.error("server-bridge", "`server` is given too", "remove one of the two");
+    draft.refuse({"server-bridge"}, "`server` is given too", "remove one of the two");
     if (draft.server.with_pool && config.server.ipv4_pool) {
         throw draft.error("ifconfig-pool", "`server` already makes a pool", "add nopool to the server line");
     }
-    if (config.device.ipv4) draft.note("ifconfig", "ignored: `server` sets the address");
+    draft.ignore({"ifconfig"}, "`server` sets the address");
     const auto pool =
         uses_netmasks(config.device) ? expand_subnet(config, network) : expand_point_to_point(draft, network);
     if (draft.server.with_pool) config.server.ipv4_pool = pool;
@@ -117,9 +113,8 @@ void expand_ipv6_server(Draft& draft, const Network& network) {
 void expand_bridge(Draft& draft) {
     if (draft.config.device.type != DeviceType::tap)
         throw draft.error("server-bridge", "a bridge needs a tap device", "add dev tap");
-    std::vector<std::string>& pushes = draft.config.server.pushes;
-    if (draft.server.bridge_gateway) pushes.push_back(fmt::format("route-gateway {}", *draft.server.bridge_gateway));
-    if (draft.server.bridge_gateway_by_dhcp) pushes.emplace_back("route-gateway dhcp");
+    const std::string& gateway = draft.server.bridge_gateway;
+    if (!gateway.empty()) draft.config.server.pushes.push_back("route-gateway " + gateway);
 }
 
 void expand_keepalive(Config& config, Seconds interval, Seconds timeout) {
@@ -175,16 +170,14 @@ void check_admission(Draft& draft) {
     if (config.server.require_client_config && config.server.client_config_dir.empty()) {
         throw draft.error("ccd-exclusive", "there is no folder of client files", "add client-config-dir");
     }
-    if (draft.server.token_secret && !config.server.tokens)
-        draft.note("auth-gen-token-secret", "ignored: there is no auth-gen-token");
+    if (!config.server.tokens) draft.ignore({"auth-gen-token-secret"}, "there is no auth-gen-token");
     if (config.scripts.has(Hook::user_pass_verify)) return;
     if (config.tls.settings.client_certificate != crypto::ClientCertificate::require) {
         throw draft.error("verify-client-cert", "with no certificate and no password, anyone could connect",
                           "add auth-user-pass-verify");
     }
-    for (const std::string_view name : {"username-as-common-name", "auth-user-pass-optional"}) {
-        if (draft.given(name)) throw draft.error(name, "nothing checks user names", "add auth-user-pass-verify");
-    }
+    draft.refuse({"username-as-common-name", "auth-user-pass-optional"}, "nothing checks user names",
+                 "add auth-user-pass-verify");
 }
 
 }  // namespace

@@ -1,15 +1,9 @@
-#include <algorithm>
-
 #include "core/base/format.hpp"
 #include "core/config/resolve/resolve.hpp"
 #include "crypto/stages/stage.hpp"
 
 namespace vpn::options {
 namespace {
-
-std::string_view cipher_list_directive(const Draft& draft) {
-    return draft.given("ncp-ciphers") && !draft.given("data-ciphers") ? "ncp-ciphers" : "data-ciphers";
-}
 
 void resolve_negotiated_ciphers(Draft& draft) {
     DataConfig& data = draft.config.data;
@@ -20,7 +14,7 @@ void resolve_negotiated_ciphers(Draft& draft) {
 
     data.cipher = draft.fallback_cipher;
     if (draft.cipher.empty()) return;
-    if (std::find(data.ciphers.begin(), data.ciphers.end(), draft.cipher) == data.ciphers.end()) {
+    if (std::ranges::count(data.ciphers, draft.cipher) == 0) {
         if (list_given && draft.config.role == Role::server && !draft.always_offers_cipher) {
             draft.note("cipher",
                        fmt::format("ignored: a server keeps to its data-ciphers, and {} is not there", draft.cipher));
@@ -32,9 +26,10 @@ void resolve_negotiated_ciphers(Draft& draft) {
 }
 
 void warn_of_cipher(Draft& draft, const std::string& name) {
-    const std::string_view directive = name == draft.cipher            ? "cipher"
-                                       : name == draft.fallback_cipher ? "data-ciphers-fallback"
-                                                                       : cipher_list_directive(draft);
+    const std::string_view directive = name == draft.cipher ? "cipher"
+                                       : name == draft.fallback_cipher
+                                           ? "data-ciphers-fallback"
+                                           : draft.first_given({"data-ciphers", "ncp-ciphers"});
     const crypto::Cipher cipher = crypto::Cipher::find(name).value_or(crypto::Cipher{});
     const bool authenticated = cipher.is_aead() || draft.config.data.digest != "none";
     if (cipher.mode == crypto::CipherMode::none) {

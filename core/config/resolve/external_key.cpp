@@ -1,5 +1,4 @@
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "core/config/card_id.hpp"
 #include "core/config/resolve/resolve.hpp"
 
@@ -48,11 +47,9 @@ void resolve_card(Draft& draft, std::string_view directive, ExternalKeyConfig& k
 
 void resolve_external_key(Draft& draft) {
     crypto::TlsSettings& tls = draft.config.tls.settings;
-    const auto refuse_beside = [&](std::string_view name, std::initializer_list<std::string_view> others) {
-        for (const std::string_view other : others) {
-            if (!draft.given(name) || !draft.given(other)) continue;
-            throw draft.error(name, fmt::format("`{}` is given too", other), "remove one of the two");
-        }
+    const auto refuse_beside = [&](std::string_view name, Draft::Names others) {
+        if (const std::string_view other = draft.first_given(others); !other.empty())
+            draft.refuse({name}, fmt::format("`{}` is given too", other), "remove one of the two");
     };
     refuse_beside("pkcs11-id", {"cert", "key", "pkcs12", "management-external-key"});
     refuse_beside("management-external-key", {"key", "pkcs12"});
@@ -63,15 +60,12 @@ void resolve_external_key(Draft& draft) {
                                        : key.front_end                         ? "management-external-key"
                                        : tls.key && is_card_uri(tls.key->path) ? "key"
                                                                                : "";
-    if (draft.given("management-external-cert") && !key.front_end) {
-        throw draft.error("management-external-cert", "its private key is missing", "add management-external-key");
-    }
+    if (!key.front_end)
+        draft.refuse({"management-external-cert"}, "its private key is missing", "add management-external-key");
     if (tls.cert && is_card_uri(tls.cert->path) && directive != "key") {
         throw draft.error("cert", "it is on a card, and its key is not", "give `key` a pkcs11: URI too");
     }
-    if (draft.given("pkcs11-providers") && (directive.empty() || key.front_end)) {
-        draft.note("pkcs11-providers", "ignored: there is no pkcs11-id");
-    }
+    if (directive.empty() || key.front_end) draft.ignore({"pkcs11-providers"}, "there is no pkcs11-id");
     if (directive.empty()) return;
 
     if (!key.front_end) {

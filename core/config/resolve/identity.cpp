@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "core/base/format.hpp"
 #include "core/config/keys.hpp"
 #include "core/config/resolve/resolve.hpp"
@@ -17,43 +15,32 @@ void check_own_identity(Draft& draft) {
     if (tls.cert && !tls.key) throw draft.error("cert", "its private key is missing", "add `key FILE`");
     if (tls.key && !tls.cert) throw draft.error("key", "its certificate is missing", "add `cert FILE`");
     if (tls.cert || tls.pkcs12) return;
-    const std::string where = draft.whole();
     if (config.is_tls_server())
-        throw ConfigError{where, "a server needs a certificate", "add `cert` and `key`; vpn init makes them"};
+        throw draft.lack("a server needs a certificate", "add `cert` and `key`; vpn init makes them");
     if (!config.credentials.use_password && config.credentials.auth_token.empty()) {
-        throw ConfigError{where, "the client has nothing to prove who it is",
-                          "add `cert` and `key`, or auth-user-pass"};
+        throw draft.lack("the client has nothing to prove who it is", "add `cert` and `key`, or auth-user-pass");
     }
 }
 
 void check_peer_verification(Draft& draft) {
     const Config& config = draft.config;
     const crypto::TlsSettings& tls = config.tls.settings;
-    const std::string where = draft.whole();
-    if (draft.given("peer-fingerprint") && tls.peer_fingerprints.empty()) {
-        throw draft.error("peer-fingerprint", "it holds no fingerprint", "add the peer's");
-    }
-    const bool has_authority = tls.ca || !draft.ca_directory.empty() || tls.pkcs12;
-    if (draft.given("verify-hash") && tls.issuer_hashes.empty()) {
-        throw draft.error("verify-hash", "it holds no fingerprint", "add the CA's");
-    }
-    if (draft.given("verify-hash") && !has_authority) {
-        throw draft.error("verify-hash", "there is no CA to check", "add `ca FILE`, or use peer-fingerprint alone");
-    }
+    if (tls.peer_fingerprints.empty()) draft.refuse({"peer-fingerprint"}, "it holds no fingerprint", "add the peer's");
+    if (tls.issuer_hashes.empty()) draft.refuse({"verify-hash"}, "it holds no fingerprint", "add the CA's");
+    const bool has_authority = tls.ca || !config.tls.ca_directory.empty() || tls.pkcs12;
+    if (!has_authority)
+        draft.refuse({"verify-hash"}, "there is no CA to check", "add `ca FILE`, or use peer-fingerprint alone");
     const bool has_trust = has_authority || !tls.peer_fingerprints.empty();
     if (!has_trust && tls.client_certificate != crypto::ClientCertificate::none) {
-        throw ConfigError{
-            where, fmt::format("there is no way to verify the {}", config.is_tls_server() ? "clients" : "server"),
-            "add `ca FILE` or peer-fingerprint"};
+        throw draft.lack(fmt::format("there is no way to verify the {}", config.is_tls_server() ? "clients" : "server"),
+                         "add `ca FILE` or peer-fingerprint");
     }
     const bool checks_role = tls.remote_cert_tls || tls.ns_cert_type || tls.verify_name ||
                              !tls.remote_cert_eku.value.empty() || !tls.peer_fingerprints.empty() ||
                              config.scripts.find(Hook::tls_verify) != nullptr;
     if (!checks_role && !config.is_tls_server()) {
         draft.warn(
-            draft.given("ca")       ? "ca"
-            : draft.given("capath") ? "capath"
-                                    : "pkcs12",
+            draft.first_given({"ca", "capath", "pkcs12"}),
             "any holder of a certificate from this authority may pose as the server; add remote-cert-tls server");
     }
     if (tls.min_version > tls.max_version) {
@@ -82,7 +69,7 @@ void load_wrapping(Draft& draft, InputReader& reader, WrappingConfig& wrapping) 
 void load_ca_directory(Draft& draft, InputReader& reader) {
     TlsConfig& tls = draft.config.tls;
     const std::string where = draft.where("capath");
-    tls.ca_directory = draft.absolute(draft.ca_directory);
+    tls.ca_directory = draft.absolute(tls.ca_directory);
     const std::vector<std::string> names = reader.list(tls.ca_directory, where);
     for (const std::string& path : authority_files(tls.ca_directory, names)) {
         reader.load_key(tls.settings.capath.emplace_back(crypto::InputFile{where, path}));
@@ -116,16 +103,13 @@ void load_certificates(Draft& draft, InputReader& reader) {
     }
     for (auto* file : {&tls.ca, &tls.cert, &tls.extra_certs, &tls.dh}) reader.load_key(*file);
     for (auto* file : {&tls.key, &tls.pkcs12}) reader.load_secret(*file);
-    if (!draft.ca_directory.empty()) reader.attempt([&] { load_ca_directory(draft, reader); });
+    if (!draft.config.tls.ca_directory.empty()) reader.attempt([&] { load_ca_directory(draft, reader); });
     if (draft.crl) reader.attempt([&] { load_revocations(draft, reader, std::move(*draft.crl)); });
     if (draft.passphrase_file) reader.attempt([&] { tls.passphrase = reader.load_password(*draft.passphrase_file); });
     for (WrappingConfig& wrapping : draft.config.tls.wrappings)
         reader.attempt([&] { load_wrapping(draft, reader, wrapping); });
-    const auto is_v2 = [](const WrappingConfig& wrapping) { return wrapping.tls_crypt_v2.has_value(); };
-    const bool takes_client_keys =
-        draft.config.is_tls_server() && std::ranges::any_of(draft.config.tls.wrappings, is_v2);
-    if (draft.given("tls-crypt-v2-max-age") && !takes_client_keys)
-        draft.note("tls-crypt-v2-max-age", "ignored: only a server with tls-crypt-v2 uses it");
+    if (!takes_client_keys(draft.config))
+        draft.ignore({"tls-crypt-v2-max-age"}, "only a server with tls-crypt-v2 uses it");
 }
 
 void collect_peer_info(Config& config) {
@@ -139,6 +123,11 @@ void collect_peer_info(Config& config) {
 }
 
 }  // namespace
+
+bool takes_client_keys(const Config& config) {
+    const auto is_v2 = [](const WrappingConfig& wrapping) { return wrapping.tls_crypt_v2.has_value(); };
+    return config.is_tls_server() && std::ranges::any_of(config.tls.wrappings, is_v2);
+}
 
 void resolve_identity(Draft& draft, InputReader& reader) {
     Config& config = draft.config;

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "core/base/format.hpp"
 #include "core/config/resolve/resolve.hpp"
 
@@ -12,8 +10,12 @@ constexpr Seconds assumed_ping_timeout = 120s;
 
 template <typename Links>
 std::size_t count_udp(const Links& links) {
-    return static_cast<std::size_t>(
-        std::count_if(links.begin(), links.end(), [](const auto& link) { return link.transport == Transport::udp; }));
+    return static_cast<std::size_t>(std::ranges::count(links, Transport::udp, &Links::value_type::transport));
+}
+
+Protocol first_protocol(const Draft& draft) {
+    return draft.remotes.empty() ? draft.link.protocol
+                                 : draft.remotes.front().line.protocol.value_or(draft.link.protocol);
 }
 
 bool has_key(const WrappingConfig& wrapping) {
@@ -68,7 +70,7 @@ std::optional<LocalBinding> binding_for(const Draft& draft, const LinkDraft& fro
         throw ConfigError{from.locals.back().where, "only a server can have several", "keep one"};
     // A stock point-to-point peer that also has a `remote` expects us on the agreed port.
     const bool is_symmetric = draft.config.role != Role::client && draft.config.mode != Mode::psk &&
-                              transport == Transport::udp && !from.use_proxy;
+                              transport == Transport::udp && from.proxy.host.empty();
     if (from.locals.empty()) {
         return from.bind.value_or(is_symmetric) ? std::optional{LocalBinding{"", from.local_port}} : std::nullopt;
     }
@@ -108,7 +110,7 @@ void add_connection(Draft& draft, InputReader& reader, const RemoteDraft& remote
         .connect_timeout = from.connect_timeout,
         .link = link_from(draft, from, protocol.transport),
     };
-    if (from.use_proxy) connection.proxy = proxy_for(draft, reader, from, protocol.transport);
+    if (!from.proxy.host.empty()) connection.proxy = proxy_for(draft, reader, from, protocol.transport);
     if (remote.block) connection.link.wrapping = wrapping_index(draft, from);
     draft.config.connections.push_back(std::move(connection));
 }
@@ -153,23 +155,17 @@ void add_listener(Draft& draft, const HostLine& local, const Protocol& usual) {
 }
 
 void check_listening(Draft& draft) {
-    if (draft.given("connection"))
-        throw draft.error("connection", "this end listens, so it has no connections to try", "remove the blocks");
-    if (draft.link.use_proxy) {
-        throw draft.error(draft.given("http-proxy") ? "http-proxy" : "socks-proxy",
-                          "an end that listens cannot use a proxy", "remove it");
-    }
-    if (draft.config.routing.kill_switch)
-        throw draft.error("kill-switch", "this is for the end that connects", "remove it");
+    draft.refuse({"connection"}, "this end listens, so it has no connections to try", "remove the blocks");
+    draft.refuse({"http-proxy", "socks-proxy"}, "an end that listens cannot use a proxy", "remove it");
+    draft.refuse({"kill-switch"}, "this is for the end that connects", "remove it");
     if (draft.link.bind == false) {
         throw draft.error("nobind", "this end listens, so it needs a port",
                           draft.config.is_tls_server() && !draft.remotes.empty()
                               ? "remove it, or add --tls-client to make this end connect"
                               : "remove it, or add --remote HOST");
     }
-    if (!draft.remotes.empty() && draft.config.role == Role::server && draft.config.mode == Mode::tls) {
-        throw draft.error("remote", "a server waits for its clients", "remove it");
-    }
+    if (draft.config.role == Role::server && draft.config.mode == Mode::tls)
+        draft.refuse({"remote"}, "a server waits for its clients", "remove it");
 }
 
 void resolve_port_share(Draft& draft, PortShareConfig& share) {
@@ -188,8 +184,7 @@ void resolve_port_share(Draft& draft, PortShareConfig& share) {
 
 void resolve_listeners(Draft& draft) {
     check_listening(draft);
-    const Protocol usual =
-        draft.remotes.empty() ? draft.link.protocol : draft.remotes.front().line.protocol.value_or(draft.link.protocol);
+    const Protocol usual = first_protocol(draft);
     if (draft.link.locals.empty()) add_listener(draft, {}, usual);
     for (const HostLine& local : draft.link.locals) add_listener(draft, local, usual);
 
@@ -209,7 +204,7 @@ void resolve_listeners(Draft& draft) {
 /// As in OpenVPN, a point-to-point TLS server that has a `remote` calls on it, so it may be the one behind a NAT.
 bool tls_server_dials(const Draft& draft) {
     if (draft.config.role != Role::p2p_server || draft.config.mode != Mode::tls || draft.remotes.empty()) return false;
-    const Protocol protocol = draft.remotes.front().line.protocol.value_or(draft.link.protocol);
+    const Protocol protocol = first_protocol(draft);
     return protocol.transport == Transport::udp || protocol.side == Protocol::Side::dials;
 }
 
@@ -221,10 +216,7 @@ bool should_listen(const Draft& draft) {
     if (tcp_server && config.role == Role::p2p_client) return true;
     if (!draft.remotes.empty()) return false;
     if (config.role == Role::p2p_client && config.mode == Mode::tls) return true;  // until the TLS server calls
-    const std::string_view cause = draft.given("client")       ? "client"
-                                   : draft.given("tls-client") ? "tls-client"
-                                   : draft.given("pull")       ? "pull"
-                                                               : "secret";
+    const std::string_view cause = draft.first_given({"client", "tls-client", "pull", "secret"});
     throw draft.error(cause, "this end starts the handshake, but has no peer to connect to",
                       cause == "secret" ? "add --remote HOST, or --tls-server to make it listen" : "add --remote HOST");
 }
@@ -248,19 +240,15 @@ void resolve_links(Draft& draft, InputReader& reader) {
     } else {
         resolve_connections(draft, reader);
     }
-    if (config.data.pass_tos && count_udp(config.connections) + count_udp(config.listeners) == 0) {
-        draft.note("passtos", "ignored: a TCP connection carries packets of every class in one stream");
-    }
+    if (count_udp(config.connections) + count_udp(config.listeners) == 0)
+        draft.ignore({"passtos"}, "a TCP connection carries packets of every class in one stream");
     if (draft.given("link-mtu")) {
         if (config.data.line.repair == Wish::on)
             throw draft.error("loss-repair", "repairs would be larger than link-mtu allows", "use tun-mtu instead");
         config.data.line.repair = Wish::off;
     }
-    if (!draft.given("http-proxy")) {
-        for (const std::string_view name : {"http-proxy-user-pass", "http-proxy-option"}) {
-            if (draft.given(name)) draft.note(name, "ignored: there is no http-proxy");
-        }
-    }
+    if (!draft.given("http-proxy"))
+        draft.ignore({"http-proxy-user-pass", "http-proxy-option"}, "there is no http-proxy");
 }
 
 }  // namespace vpn::options

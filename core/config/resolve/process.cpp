@@ -1,6 +1,4 @@
-#include "core/config/config.hpp"
 #include "core/config/resolve/resolve.hpp"
-#include "core/config/table/arguments.hpp"
 
 namespace vpn::options {
 namespace {
@@ -19,14 +17,11 @@ void resolve_scripts(Draft& draft, InputReader& reader) {
     }
     draft.config.tls.settings.keep_certificates = !scripts.plugins.empty() || !scripts.certificate_directory.empty();
     scripts.passwords_in_environment = draft.script_security >= 3;
-    const auto has_client_keys = [](const WrappingConfig& files) { return files.tls_crypt_v2.has_value(); };
-    if (scripts.has(Hook::client_key_verify) &&
-        (!draft.config.is_tls_server() || std::ranges::none_of(draft.config.tls.wrappings, has_client_keys))) {
-        reader.attempt([&] {
-            throw draft.error("tls-crypt-v2-verify", "there are no client keys to judge",
-                              "remove it, or use it on a server with tls-crypt-v2");
-        });
-    }
+    reader.attempt([&] {
+        if (takes_client_keys(draft.config)) return;
+        draft.refuse({"tls-crypt-v2-verify"}, "there are no client keys to judge",
+                     "remove it, or use it on a server with tls-crypt-v2");
+    });
     if (scripts.find(Hook::user_pass_verify) && !scripts.password_via_file && !scripts.passwords_in_environment) {
         draft.warn("auth-user-pass-verify", "with via-env the script gets the password only under script-security 3");
     }
@@ -34,26 +29,21 @@ void resolve_scripts(Draft& draft, InputReader& reader) {
 
 void resolve_management(Draft& draft, InputReader& reader) {
     if (!draft.given("management")) {
-        for (const std::string_view name :
-             {"management-hold", "management-query-passwords", "management-client-user", "management-client-group",
-              "management-client", "management-signal", "management-forget-disconnect", "management-query-remote",
-              "management-query-proxy", "management-client-auth"}) {
-            if (draft.given(name)) throw draft.error(name, "there is no management interface", "add `management`");
-        }
-        return;
+        return draft.refuse(
+            {"management-hold", "management-query-passwords", "management-client-user", "management-client-group",
+             "management-client", "management-signal", "management-forget-disconnect", "management-query-remote",
+             "management-query-proxy", "management-client-auth"},
+            "there is no management interface", "add `management`");
     }
     ManagementConfig& management = draft.config.management.emplace(std::move(draft.management));
     management.socket_path = draft.absolute(management.socket_path);
     if (draft.management_password_file) management.password = reader.load_password(*draft.management_password_file);
     draft.config.fixed["management"] += management.password.value_or("");
-    for (const std::string_view name : {"management-query-remote", "management-query-proxy"}) {
-        if (draft.given(name) && !draft.config.dials()) draft.note(name, "ignored: this end dials nobody");
-    }
+    if (!draft.config.dials())
+        draft.ignore({"management-query-remote", "management-query-proxy"}, "this end dials nobody");
     if (!management.address) return;
-    for (const std::string_view name : {"management-client-user", "management-client-group"}) {
-        if (draft.given(name))
-            throw draft.error(name, "a TCP port cannot tell who connects", "use `management PATH unix`");
-    }
+    draft.refuse({"management-client-user", "management-client-group"}, "a TCP port cannot tell who connects",
+                 "use `management PATH unix`");
     if (!management.password && !management.connects) {
         draft.warn("management",
                    "anyone who can reach this port controls the tunnel; add a password file, or use a Unix socket");

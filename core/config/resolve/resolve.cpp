@@ -1,9 +1,6 @@
 #include "core/config/resolve/resolve.hpp"
 
-#include <algorithm>
-
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "core/config/syntax/text_file.hpp"
 
 namespace vpn::options {
@@ -11,12 +8,6 @@ namespace {
 
 constexpr std::size_t max_input_files = 8192;
 constexpr std::size_t max_total_input = 4 * max_input_file_size;
-
-/// Keeps the exit code of a lack of privilege.
-Error blame(std::string_view where, const Error& error) {
-    const bool privilege = error.code() == ExitCode::no_privilege;
-    return {fmt::format("{}: {}", where, error.what()), "", privilege ? error.code() : ExitCode::bad_config};
-}
 
 }  // namespace
 
@@ -27,28 +18,19 @@ crypto::SecretText InputReader::read(const std::string& path, std::string_view w
                                       max_total_input >> 20),
                           "look for a file that is included again and again"};
     }
-    crypto::SecretText content;
-    try {
-        content = files_.read(path);
-    } catch (const Error& error) {
-        throw blame(where, error);
-    }
+    crypto::SecretText content = blaming(where, [&] { return files_.read(path); });
     if (content.size() > max_input_file_size) {
         throw ConfigError{where, fmt::format("{} is larger than {} MiB", in_quotes(path), max_input_file_size >> 20),
                           "is it the right file?"};
     }
     bytes_read_ += content.size();
     std::vector<std::string>& known = draft_.config.files_read;
-    if (std::find(known.begin(), known.end(), path) == known.end()) known.push_back(path);
+    if (std::ranges::count(known, path) == 0) known.push_back(path);
     return content;
 }
 
 std::vector<std::string> InputReader::list(const std::string& path, std::string_view where) {
-    try {
-        return files_.list(path);
-    } catch (const Error& error) {
-        throw blame(where, error);
-    }
+    return blaming(where, [&] { return files_.list(path); });
 }
 
 crypto::SecretText InputReader::raw_content(const crypto::InputFile& file) {

@@ -61,6 +61,8 @@ void resolve_process(Draft& draft, InputReader& reader);
 
 /// A part of resolve_identity(). Takes pkcs11: URIs out of `cert` and `key`.
 void resolve_external_key(Draft& draft);
+/// Whether this is a server with tls-crypt-v2.
+bool takes_client_keys(const Config& config);
 /// What `mssfix` is when nobody sets it.
 SizeLimit default_mssfix(const LinkConfig& link);
 /// Refuses a framing that is not allowed or not built in, and warns of one that compresses.

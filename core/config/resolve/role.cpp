@@ -8,21 +8,13 @@ namespace {
 
 enum class TlsSide : std::uint8_t { client, server };
 
-/// The first of these directives that was given; empty if none was.
-std::string_view first_given(const Draft& draft, std::initializer_list<std::string_view> names) {
-    for (const std::string_view name : names) {
-        if (draft.given(name)) return name;
-    }
-    return {};
-}
-
 std::string_view multi_client_directive(const Draft& draft) {
-    const std::string_view name = first_given(draft, {"server", "server-ipv6", "server-bridge"});
+    const std::string_view name = draft.first_given({"server", "server-ipv6", "server-bridge"});
     return name.empty() && draft.server.multi_client ? "mode" : name;
 }
 
 std::optional<TlsSide> explicit_side(const Draft& draft) {
-    const std::string_view client = first_given(draft, {"client", "tls-client", "pull"});
+    const std::string_view client = draft.first_given({"client", "tls-client", "pull"});
     const std::string_view server = draft.given("tls-server") ? "tls-server" : multi_client_directive(draft);
     if (!client.empty() && !server.empty()) {
         throw draft.error(client, fmt::format("this makes a client, but `{}` makes a server", server),
@@ -69,28 +61,24 @@ TlsSide infer_psk_side(const Draft& draft) {
                       "add --tls-client here, and --tls-server or no --remote at the other end");
 }
 
+Role role_at(TlsSide side, const Draft& draft) {
+    if (side == TlsSide::server) return multi_client_directive(draft).empty() ? Role::p2p_server : Role::server;
+    return draft.first_given({"client", "pull"}).empty() ? Role::p2p_client : Role::client;
+}
+
 Role psk_role(const Draft& draft) {
     const std::optional<TlsSide> stated = explicit_side(draft);
-    const bool has_address = draft.config.device.ipv4 || draft.config.device.ipv6;
-    if ((stated ? *stated : infer_psk_side(draft)) == TlsSide::client) {
-        return has_address && first_given(draft, {"client", "pull"}).empty() ? Role::p2p_client : Role::client;
-    }
-    return has_address && multi_client_directive(draft).empty() ? Role::p2p_server : Role::server;
+    const TlsSide side = stated ? *stated : infer_psk_side(draft);
+    if (draft.config.device.ipv4 || draft.config.device.ipv6) return role_at(side, draft);
+    return side == TlsSide::server ? Role::server : Role::client;
 }
 
 Role certificate_role(const Draft& draft) {
-    const std::optional<TlsSide> side = explicit_side(draft);
-    if (side == TlsSide::client)
-        return first_given(draft, {"client", "pull"}).empty() ? Role::p2p_client : Role::client;
-    if (side == TlsSide::server) return multi_client_directive(draft).empty() ? Role::p2p_server : Role::server;
-
-    const std::string_view certificate = first_given(draft, {"ca", "cert", "pkcs12", "peer-fingerprint"});
-    if (!certificate.empty()) {
-        throw draft.error(certificate, "nothing tells which end this is",
-                          "add client, server, tls-client or tls-server");
-    }
-    throw ConfigError{draft.whole(), "there is no key to protect the tunnel",
-                      "add --secret FILE, and make one with: vpn --genkey secret FILE"};
+    if (const std::optional<TlsSide> side = explicit_side(draft)) return role_at(*side, draft);
+    draft.refuse({"ca", "cert", "pkcs12", "peer-fingerprint"}, "nothing tells which end this is",
+                 "add client, server, tls-client or tls-server");
+    throw draft.lack("there is no key to protect the tunnel",
+                     "add --secret FILE, and make one with: vpn --genkey secret FILE");
 }
 
 void check_needs(const Draft& draft, const std::string& name, Traits traits) {
@@ -112,23 +100,19 @@ void check_needs(const Draft& draft, const std::string& name, Traits traits) {
 
 /// Settings that are harmless where they have nothing to act on.
 void note_idle_settings(Draft& draft) {
-    const auto note_each = [&](std::initializer_list<std::string_view> names, std::string_view reason) {
-        for (const std::string_view name : names) {
-            if (draft.given(name)) draft.note(name, fmt::format("ignored: {}", reason));
-        }
-    };
     const Config& config = draft.config;
     if (config.mode == Mode::static_key) {
-        note_each({"reneg-sec", "reneg-bytes", "reneg-pkts", "tls-timeout", "hand-window", "tran-window",
-                   "data-ciphers", "ncp-ciphers", "auth-token", "auth-token-user"},
-                  "static-key mode has no handshake");
+        draft.ignore({"reneg-sec", "reneg-bytes", "reneg-pkts", "tls-timeout", "hand-window", "tran-window",
+                      "data-ciphers", "ncp-ciphers", "auth-token", "auth-token-user"},
+                     "static-key mode has no handshake");
     }
-    if (config.role != Role::server) note_each({"push"}, "only a server of many clients pushes");
-    if (config.role == Role::server) note_each({"single-session"}, "as in OpenVPN, it needs one peer; see max-clients");
-    if (config.role != Role::client) note_each({"pull-filter", "route-nopull"}, "this end pulls nothing");
-    if (config.is_tls_server()) note_each({"auth-user-pass", "static-challenge"}, "only a client logs in");
+    if (config.role != Role::server) draft.ignore({"push"}, "only a server of many clients pushes");
+    if (config.role == Role::server)
+        draft.ignore({"single-session"}, "as in OpenVPN, it needs one peer; see max-clients");
+    if (config.role != Role::client) draft.ignore({"pull-filter", "route-nopull"}, "this end pulls nothing");
     if (config.is_tls_server()) {
-        note_each({"ipchange", "up-delay", "up-restart", "tls-exit"}, "it is for the end that starts the handshake");
+        draft.ignore({"auth-user-pass", "static-challenge"}, "only a client logs in");
+        draft.ignore({"ipchange", "up-delay", "up-restart", "tls-exit"}, "it is for the end that starts the handshake");
     }
 }
 

@@ -1,11 +1,8 @@
 #include "core/config/syntax/directive.hpp"
 
-#include <algorithm>
 #include <numeric>
-#include <vector>
 
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
 
 namespace vpn {
 namespace {
@@ -41,6 +38,10 @@ ConfigError Directive::error(std::string_view problem, std::string_view fix) con
 
 ConfigError Directive::bad_value(std::size_t index, std::string_view problem, std::string_view fix) const {
     return error(fmt::format("{} {}", in_quotes(text(index)), problem), fix);
+}
+
+void Directive::require_room(std::size_t size, std::size_t most, std::string_view things, std::string_view fix) const {
+    if (size >= most) throw error(fmt::format("there are more than {} {}", most, things), fix);
 }
 
 const std::string& Directive::text(std::size_t index) const {
@@ -109,8 +110,7 @@ bool Directive::keyword(std::size_t index, const std::string& word) const {
 }
 
 bool has_control_character(std::string_view text) {
-    const Bytes bytes = bytes_of(text);
-    return std::any_of(bytes.begin(), bytes.end(), [](std::uint8_t b) { return (b < ' ' && b != '\t') || b == 0x7f; });
+    return std::ranges::any_of(bytes_of(text), [](std::uint8_t b) { return (b < ' ' && b != '\t') || b == 0x7f; });
 }
 
 std::string in_quotes(std::string_view text) {

@@ -33,6 +33,8 @@ struct Directive {
     [[nodiscard]] ConfigError error(std::string_view problem, std::string_view fix) const;
     /// Reads as: "work.ovpn:12: port: 'x' is not a port; give a number from 1 to 65535".
     [[nodiscard]] ConfigError bad_value(std::size_t index, std::string_view problem, std::string_view fix) const;
+    /// Throws if a list that has `size` of these `things` may take no more.
+    void require_room(std::size_t size, std::size_t most, std::string_view things, std::string_view fix) const;
 
     [[nodiscard]] bool has(std::size_t index) const { return index < args.size(); }
     /// False also for the word "default", which holds a place.
@@ -71,6 +73,15 @@ struct Directive {
 private:
     [[nodiscard]] std::uint64_t unsigned_number(std::size_t index, std::uint64_t least, std::uint64_t most) const;
 };
+
+/// Runs the step, and makes any Error of it a ConfigError at that place. A lack of privilege keeps its exit code.
+template <typename Step>
+auto blaming(std::string_view where, const Step& step) try {
+    return step();
+} catch (const Error& error) {
+    if (error.code() != ExitCode::no_privilege) throw ConfigError{where, error.what(), ""};
+    throw Error{std::string{where} + ": " + error.what(), "", error.code()};
+}
 
 bool has_control_character(std::string_view text);
 /// The text in quotes for a message: printable, and cut short if it is long.

@@ -1,6 +1,5 @@
 #include "core/config/syntax/text_file.hpp"
 
-#include <algorithm>
 #include <initializer_list>
 #include <optional>
 
@@ -65,7 +64,7 @@ crypto::SecretText with_plain_line_ends(std::string_view text) {
 /// DER opens with a SEQUENCE, and within a few bytes comes a tag that text never holds.
 bool is_der(std::string_view raw) {
     const Bytes head = bytes_of(raw.substr(0, 16));
-    return raw.starts_with('\x30') && std::any_of(head.begin(), head.end(), [](std::uint8_t b) { return b < '\t'; });
+    return raw.starts_with('\x30') && std::ranges::any_of(head, [](std::uint8_t b) { return b < '\t'; });
 }
 
 std::size_t size_of_leading(std::string_view text, std::initializer_list<std::string_view> characters) {

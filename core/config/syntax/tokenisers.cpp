@@ -1,10 +1,6 @@
 #include "core/config/syntax/tokenisers.hpp"
 
-#include <algorithm>
-
-#include "core/base/error.hpp"
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "core/config/syntax/text_file.hpp"
 
 namespace vpn {
@@ -171,12 +167,7 @@ std::optional<Directive> tokenise_pushed(std::string_view option) {
     if (option.size() > max_line_size || has_control_character(option)) {
         throw ConfigError{origin, "an option is too long or holds a control character", ""};
     }
-    std::vector<std::string> words;
-    try {
-        words = split_words(option);
-    } catch (const Error& error) {
-        throw ConfigError{place_of_line(origin, option), error.what(), ""};
-    }
+    std::vector<std::string> words = blaming(place_of_line(origin, option), [&] { return split_words(option); });
     if (words.empty()) return std::nullopt;
     return directive_from(std::move(words), origin);
 }
@@ -222,13 +213,8 @@ std::vector<std::string> FileTokeniser::words_of(std::string_view line) {
         throw ConfigError{origin(), fmt::format("the line is longer than {} KiB", max_line_size >> 10),
                           "is this a configuration file?"};
     }
-    PastedWords split;
-    try {
-        split = split_pasted_words(line);
-    } catch (const Error& error) {
-        throw ConfigError{place_of_line(origin(), line), error.what(), ""};
-    }
-    if (std::any_of(split.words.begin(), split.words.end(), has_control_character)) {
+    PastedWords split = blaming(place_of_line(origin(), line), [&] { return split_pasted_words(line); });
+    if (std::ranges::any_of(split.words, has_control_character)) {
         throw ConfigError{origin(), "the line holds a control character", "is this a text file, in UTF-8 or UTF-16?"};
     }
     if (split.repaired && first_repair_.empty()) first_repair_ = origin();

@@ -1,5 +1,3 @@
-#include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
 
@@ -42,10 +40,7 @@ void read_allow(Use use) {
     auto& rules = use.draft.place == Place::client_file ? use.draft.client.access : use.config.server.access;
     const std::size_t before = rules.size();
     const auto add = [&](const AccessRule& each) {
-        if (rules.size() == max_access_rules) {
-            throw line.error(fmt::format("there are more than {} rules and ranges of ports", max_access_rules),
-                             "use larger networks or ranges");
-        }
+        line.require_room(rules.size(), max_access_rules, "rules and ranges of ports", "use larger networks or ranges");
         rules.push_back(each);
     };
     if (!line.has(next)) return add(rule);
@@ -70,13 +65,11 @@ constexpr Option access_table[] = {
 }  // namespace
 
 void check_access_rules(const Draft& draft, DeviceType device) {
-    if (!draft.given("allow") || device != DeviceType::tap) return;
-    throw draft.error("allow", "on a tap device clients could pass the rules by, in frames that are not IP",
-                      "use dev tun, or filter on the bridge");
+    if (device != DeviceType::tap) return;
+    draft.refuse({"allow"}, "on a tap device clients could pass the rules by, in frames that are not IP",
+                 "use dev tun, or filter on the bridge");
 }
 
-Subject access_options() {
-    return {"Access rules", access_table};
-}
+const Subject access_options{"Access rules", access_table};
 
 }  // namespace vpn::options

@@ -21,12 +21,7 @@ KeyDirection key_direction(const Directive& line, std::size_t index) {
 }
 
 ScriptCommand script_command(const Directive& line) {
-    ScriptCommand command{line.where()};
-    try {
-        command.words = split_words(line.text(0));
-    } catch (const Error& error) {
-        throw line.error(error.what(), "");
-    }
+    ScriptCommand command{line.where(), blaming(line.where(), [&] { return split_words(line.args.front()); })};
     if (command.words.empty() || command.words.front().empty())
         throw line.error("the command is empty", "name a program");
     return command;

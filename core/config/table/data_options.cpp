@@ -1,8 +1,4 @@
-#include <algorithm>
-
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
-#include "core/config/syntax/directive.hpp"
 #include "core/config/table/table.hpp"
 #include "crypto/digest.hpp"
 #include "crypto/encoding.hpp"
@@ -12,8 +8,7 @@ namespace vpn::options {
 namespace {
 
 bool is_among(std::string_view word, std::string_view words) {
-    const std::vector<std::string_view> all = split(words, ' ');
-    return std::find(all.begin(), all.end(), word) != all.end();
+    return std::ranges::count(split(words, ' '), word) > 0;
 }
 
 /// Whether some OpenVPN might know the name, as opposed to its being a slip of the fingers.
@@ -27,17 +22,8 @@ bool is_real_cipher(std::string_view name) {
                     "BF CAST5 DES DES-EDE DES-EDE3 DESX IDEA RC2 RC2-40 RC2-64 RC5 SEED SM4");
 }
 
-template <typename Algorithm>
-std::string nearest_algorithm(std::string_view name, std::string_view otherwise) {
-    std::vector<std::string> names;
-    for (const Algorithm& algorithm : Algorithm::all()) {
-        if constexpr (std::is_same_v<Algorithm, crypto::Cipher>) {
-            names.push_back(algorithm.name);
-        } else {
-            names.push_back(algorithm.name());
-        }
-    }
-    const auto nearest = nearest_word(name, names);
+std::string advice_for(std::string_view name, const std::vector<std::string>& known, std::string_view otherwise) {
+    const auto nearest = nearest_word(name, known);
     return nearest ? fmt::format("did you mean {}?", *nearest) : std::string{otherwise};
 }
 
@@ -45,39 +31,36 @@ std::string cipher_name(const Directive& line, std::string_view name) {
     constexpr std::string_view advice = "vpn --show-ciphers lists those that are";
     if (const auto cipher = crypto::Cipher::find(name)) return cipher->name;
     if (is_real_cipher(name)) throw line.error(in_quotes(name) + " is not available", advice);
-    throw line.error(in_quotes(name) + " is not a cipher", nearest_algorithm<crypto::Cipher>(name, advice));
+    std::vector<std::string> known;
+    for (const crypto::Cipher& cipher : crypto::Cipher::all()) known.push_back(cipher.name);
+    throw line.error(in_quotes(name) + " is not a cipher", advice_for(name, known, advice));
 }
 
-void read_pushed_cipher(Use use) {
+void read_cipher(Use use) {
+    if (use.draft.place != Place::push) {
+        use.draft.cipher = cipher_name(use.line, use.line.text(0));
+        return;
+    }
     const std::vector<std::string>& ours = use.config.data.ciphers;
     const auto cipher = crypto::Cipher::find(use.line.text(0));
-    const bool listed = cipher && std::find(ours.begin(), ours.end(), cipher->name) != ours.end();
-    if (!listed) {
+    if (!cipher || std::ranges::count(ours, cipher->name) == 0) {
         throw use.line.bad_value(0, "is not among our ciphers, " + join(ours, ":"),
                                  "add it to data-ciphers if you trust it");
     }
     use.config.pushed.cipher = cipher->name;
 }
 
-void read_cipher(Use use) {
-    if (use.draft.place == Place::push) {
-        read_pushed_cipher(use);
-    } else {
-        use.draft.cipher = cipher_name(use.line, use.line.text(0));
-    }
-}
-
 void read_cipher_list(Use use) {
     std::vector<std::string> ciphers;
     const auto add = [&](const std::string& name) {
-        if (std::find(ciphers.begin(), ciphers.end(), name) == ciphers.end()) ciphers.push_back(name);
+        if (std::ranges::count(ciphers, name) == 0) ciphers.push_back(name);
     };
     std::vector<std::string> dropped;
     for (std::string_view name : split(use.line.text(0), ':')) {
         const bool optional = name.starts_with('?');
         name.remove_prefix(optional ? 1 : 0);
         if (name == "DEFAULT") {
-            std::for_each(default_ciphers.begin(), default_ciphers.end(), add);
+            std::ranges::for_each(default_ciphers, add);
         } else if (crypto::Cipher::find(name) || (!optional && !is_real_cipher(name))) {
             add(cipher_name(use.line, name));
         } else if (!optional) {
@@ -93,7 +76,9 @@ void read_digest(Use use) {
     const std::string& name = use.line.text(0);
     const auto digest = crypto::Digest::find(name);
     if (!digest && !equal_ignoring_case(name, "none")) {
-        throw use.line.bad_value(0, "is not a digest", nearest_algorithm<crypto::Digest>(name, "try SHA256"));
+        std::vector<std::string> known;
+        for (const crypto::Digest& each : crypto::Digest::all()) known.push_back(each.name());
+        throw use.line.bad_value(0, "is not a digest", advice_for(name, known, "try SHA256"));
     }
     use.config.data.digest = digest ? digest->name() : "none";
 }
@@ -255,12 +240,7 @@ constexpr Option credential_table[] = {
 
 }  // namespace
 
-Subject data_channel_options() {
-    return {"Data channel", data_channel_table};
-}
-
-Subject credential_options() {
-    return {"Passwords", credential_table};
-}
+const Subject data_channel_options{"Data channel", data_channel_table};
+const Subject credential_options{"Passwords", credential_table};
 
 }  // namespace vpn::options

@@ -1,7 +1,4 @@
-#include <algorithm>
-
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
 
@@ -14,9 +11,7 @@ constexpr std::size_t max_dhcp_option_size = 1024;
 template <typename Entry>
 void add_dns_entry(std::vector<Entry>& entries, Entry entry, const Directive& line) {
     if (std::find(entries.begin(), entries.end(), entry) != entries.end()) return;
-    if (entries.size() == max_dns_entries) {
-        throw line.error(fmt::format("there are more than {} entries of this kind", max_dns_entries), "remove some");
-    }
+    line.require_room(entries.size(), max_dns_entries, "entries of this kind", "remove some");
     entries.push_back(std::move(entry));
 }
 
@@ -99,10 +94,7 @@ void read_dns_server(Use use) {
 }
 
 void read_dns(Use use) {
-    if (use.line.one_of(0, {"server", "search-domains"}) == 0) {
-        read_dns_server(use);
-        return;
-    }
+    if (use.line.one_of(0, {"server", "search-domains"}) == 0) return read_dns_server(use);
     std::vector<std::string> domains = use.config.dns.search_domains;
     add_domains(domains, use.line, 1, false);
     use.config.dns.search_domains = std::move(domains);
@@ -148,8 +140,6 @@ constexpr Option dns_table[] = {
 
 }  // namespace
 
-Subject dns_options() {
-    return {"DNS", dns_table};
-}
+const Subject dns_options{"DNS", dns_table};
 
 }  // namespace vpn::options

@@ -1,15 +1,16 @@
 #include "core/config/table/draft.hpp"
 
-#include <algorithm>
-
 #include "core/base/format.hpp"
 
 namespace vpn::options {
 
 void add_remark(std::vector<std::string>& remarks, std::string remark) {
-    if (remarks.size() < max_remarks && std::find(remarks.begin(), remarks.end(), remark) == remarks.end()) {
-        remarks.push_back(std::move(remark));
-    }
+    if (remarks.size() < max_remarks && std::ranges::count(remarks, remark) == 0) remarks.push_back(std::move(remark));
+}
+
+std::string_view Draft::first_given(Names names) const {
+    const auto* found = std::ranges::find_if(names, [this](std::string_view name) { return given(name); });
+    return found == names.end() ? "" : *found;
 }
 
 std::string Draft::where(std::string_view name) const {
@@ -19,6 +20,16 @@ std::string Draft::where(std::string_view name) const {
 
 ConfigError Draft::error(std::string_view name, std::string_view problem, std::string_view fix) const {
     return {where(name), problem, fix};
+}
+
+void Draft::refuse(Names names, std::string_view problem, std::string_view fix) const {
+    if (const std::string_view name = first_given(names); !name.empty()) throw error(name, problem, fix);
+}
+
+void Draft::ignore(Names names, std::string_view reason) {
+    for (const std::string_view name : names) {
+        if (given(name)) note(name, fmt::format("ignored: {}", reason));
+    }
 }
 
 void Draft::note(std::string_view name, std::string_view text) {
@@ -44,8 +55,8 @@ std::string Draft::within_chroot(std::string_view path) const {
     return fmt::format("{}{}{}", absolute(config.process.chroot), path.starts_with('/') ? "" : "/", path);
 }
 
-std::string Draft::whole() const {
-    return config.config_path.empty() ? "the command line" : config.config_path;
+ConfigError Draft::lack(std::string_view problem, std::string_view fix) const {
+    return {config.config_path.empty() ? "the command line" : config.config_path, problem, fix};
 }
 
 void assign_file(std::optional<crypto::InputFile>& file, const Directive& line, std::size_t index) {

@@ -46,7 +46,6 @@ struct LinkDraft {
     bool ipv6_only = false;
 
     LinkConfig link;
-    bool tun_mtu_given = false;
     int link_mtu = 0;
     std::optional<int> tun_mtu_extra;
     std::optional<SizeLimit> mssfix;
@@ -56,8 +55,7 @@ struct LinkDraft {
     Seconds max_retry_delay{3};  ///< short, so that a server that comes back is soon found
     std::optional<Seconds> connect_timeout;
 
-    bool use_proxy = false;
-    ProxyConfig proxy;
+    ProxyConfig proxy;  ///< there is none while its host is empty
     std::optional<crypto::InputFile> proxy_login;
 
     /// Never inherited: a block with no key of its own takes the outer one, wherever in the file that stands.
@@ -75,13 +73,14 @@ struct ServerDraft {
     std::optional<Network> network;
     bool with_pool = true;
     std::optional<Network> ipv6_network;
-    std::optional<IpAddress> bridge_gateway;
-    bool bridge_gateway_by_dhcp = false;
+    std::string bridge_gateway;  ///< what to push as `route-gateway`, if anything
     std::optional<crypto::InputFile> token_secret;
 };
 
 /// Until it is resolved, the paths in `config` are as they were written, and only inline files have their content.
 struct Draft {
+    using Names = std::initializer_list<std::string_view>;
+
     Config config;
     Place place = Place::main;
 
@@ -103,7 +102,6 @@ struct Draft {
     ExternalKeyConfig external_key;
     std::string card_id;
 
-    std::string ca_directory;
     std::optional<crypto::InputFile> crl;
     std::optional<crypto::InputFile> login_file;
     std::optional<crypto::InputFile> passphrase_file;
@@ -116,9 +114,15 @@ struct Draft {
     std::set<std::string, std::less<>> noted;
 
     [[nodiscard]] bool given(std::string_view name) const { return seen.contains(name); }
+    /// The first of these directives that was given; empty if none was.
+    [[nodiscard]] std::string_view first_given(Names names) const;
     /// Where the directive last stood, or else its name as a flag.
     [[nodiscard]] std::string where(std::string_view name) const;
     [[nodiscard]] ConfigError error(std::string_view name, std::string_view problem, std::string_view fix) const;
+    /// Throws that error for the first of these directives that was given.
+    void refuse(Names names, std::string_view problem, std::string_view fix) const;
+    /// Notes of each that was given that it is ignored.
+    void ignore(Names names, std::string_view reason);
     /// Adds a note about a directive, unless there is one already.
     void note(std::string_view name, std::string_view text);
     void warn(std::string_view name, std::string_view text);
@@ -126,8 +130,8 @@ struct Draft {
     [[nodiscard]] std::string absolute(std::string_view path) const;
     /// The same for a path that OpenVPN opens after `chroot`.
     [[nodiscard]] std::string within_chroot(std::string_view path) const;
-    /// The place to blame for what is missing altogether.
-    [[nodiscard]] std::string whole() const;
+    /// For what is missing altogether, so that no directive is to blame.
+    [[nodiscard]] ConfigError lack(std::string_view problem, std::string_view fix) const;
 };
 
 /// Neither a hostile server nor a broken file can flood the log.

@@ -50,8 +50,6 @@ constexpr Option external_key_table[] = {
 
 }  // namespace
 
-Subject external_key_options() {
-    return {"Smartcards and keys held elsewhere", external_key_table};
-}
+const Subject external_key_options{"Smartcards and keys held elsewhere", external_key_table};
 
 }  // namespace vpn::options

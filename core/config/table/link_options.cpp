@@ -1,5 +1,3 @@
-#include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
 
@@ -42,16 +40,12 @@ HostLine host_line(const Directive& line, std::string host, std::uint16_t lowest
 }
 
 void read_remote(Use use) {
-    if (use.draft.remotes.size() == max_remotes) {
-        throw use.line.error(fmt::format("there are more than {} remotes", max_remotes), "remove some");
-    }
+    use.line.require_room(use.draft.remotes.size(), max_remotes, "remotes", "remove some");
     use.draft.remotes.push_back({host_line(use.line, use.line.host(0), 1)});
 }
 
 void read_local(Use use) {
-    if (use.draft.link.locals.size() == max_locals) {
-        throw use.line.error(fmt::format("there are more than {} local addresses", max_locals), "use * for all");
-    }
+    use.line.require_room(use.draft.link.locals.size(), max_locals, "local addresses", "use * for all");
     use.draft.link.locals.push_back(host_line(use.line, use.line.text(0) == "*" ? "" : use.line.host(0), 0));
 }
 
@@ -89,7 +83,6 @@ void read_remap_usr1(Use use) {
 void read_tun_mtu(Use use) {
     use.draft.link.link.tun_mtu = use.line.number(0, smallest_mtu, largest_mtu);
     use.draft.link.link.announced_mtu = use.line.has(1) ? use.line.number(1, smallest_mtu, largest_mtu) : 0;
-    use.draft.link.tun_mtu_given = true;
     use.draft.link.link_mtu = 0;
 }
 
@@ -173,12 +166,11 @@ constexpr Option link_table[] = {
 };
 
 void start_proxy(Use use, ProxyConfig::Kind kind, std::uint16_t port) {
-    LinkDraft& link = use.draft.link;
-    link.proxy.host = use.line.host(0);
-    link.proxy.port = port;
-    link.proxy.kind = kind;
-    link.proxy.auth = ProxyConfig::Auth::none;
-    link.use_proxy = true;
+    ProxyConfig& proxy = use.draft.link.proxy;
+    proxy.host = use.line.host(0);
+    proxy.port = port;
+    proxy.kind = kind;
+    proxy.auth = ProxyConfig::Auth::none;
 }
 
 /// "stdin" in place of the file means that the login is asked for.
@@ -228,9 +220,7 @@ void read_http_proxy_option(Use use) {
     if (header.first.empty() || !is_made_of(header.first, "-_.")) {
         throw line.error("that is not a header's name", "write CUSTOM-HEADER NAME VALUE");
     }
-    if (proxy.headers.size() == max_proxy_headers) {
-        throw line.error(fmt::format("there are more than {} headers", max_proxy_headers), "remove some");
-    }
+    line.require_room(proxy.headers.size(), max_proxy_headers, "headers", "remove some");
     proxy.headers.push_back(std::move(header));
 }
 
@@ -247,12 +237,7 @@ constexpr Option proxy_table[] = {
 
 }  // namespace
 
-Subject link_options() {
-    return {"Reaching the peer", link_table};
-}
-
-Subject proxy_options() {
-    return {"Proxies", proxy_table};
-}
+const Subject link_options{"Reaching the peer", link_table};
+const Subject proxy_options{"Proxies", proxy_table};
 
 }  // namespace vpn::options

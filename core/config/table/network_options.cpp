@@ -1,6 +1,5 @@
 #include "core/base/format.hpp"
 #include "core/base/host.hpp"
-#include "core/base/text.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
 
@@ -86,9 +85,7 @@ void finish_route(Use use, RouteConfig route, std::size_t index) {
         use.draft.warn(use.line.name, fmt::format("{} has host bits set, and is read as {}/{}",
                                                   in_quotes(use.line.text(0)), destination, route.prefix));
     }
-    if (use.config.routing.routes.size() >= max_routes) {
-        throw use.line.error(fmt::format("there are more than {} routes", max_routes), "use larger networks");
-    }
+    use.line.require_room(use.config.routing.routes.size(), max_routes, "routes", "use larger networks");
     use.config.routing.routes.push_back(std::move(route));
 }
 
@@ -109,8 +106,8 @@ void read_ipv6_route(Use use) {
 }
 
 void read_route_gateway(Use use) {
-    use.config.routing.gateway.reset();
-    if (use.line.text(0) != "dhcp") use.config.routing.gateway = use.line.address(0, Family::v4);
+    const bool by_dhcp = use.line.text(0) == "dhcp";
+    use.config.routing.gateway = by_dhcp ? std::nullopt : std::optional{use.line.address(0, Family::v4)};
 }
 
 void read_route_table(Use use) {
@@ -126,26 +123,20 @@ void read_route_table(Use use) {
 }
 
 void read_redirect(Use use) {
-    bool ipv4 = true;
-    bool ipv6 = false;
-    bool block_local = false;
-    for (std::size_t at = 0; use.line.has(at); ++at) {
-        // Policy routing keeps the old default route and the way to the server, which is all that the rest ask for.
-        const std::size_t flag = use.line.one_of(
-            at, {"!ipv4", "ipv6", "block-local", "def1", "local", "autolocal", "bypass-dhcp", "bypass-dns"});
-        ipv4 = ipv4 && flag != 0;
-        ipv6 = ipv6 || flag == 1;
-        block_local = block_local || flag == 2;
-        if (flag == 7 && use.draft.place != Place::push) use.config.routing.bypass_dns = true;
-    }
+    // Policy routing keeps the old default route and the way to the server, which is all that def1 and its kin want.
+    const std::vector<std::string> known{"!ipv4", "ipv6",      "block-local", "def1",
+                                         "local", "autolocal", "bypass-dhcp", "bypass-dns"};
+    std::set<std::string_view> flags;
+    for (std::size_t at = 0; use.line.has(at); ++at) flags.insert(known[use.line.one_of(at, known)]);
     RoutingConfig& routing = use.config.routing;
-    routing.block_local = routing.block_local || block_local;
-    if (use.line.name == "redirect-private") {
-        if (block_local) use.draft.note(use.line.name, "block-local acts only together with redirect-gateway");
-        return;
+    routing.block_local |= flags.contains("block-local");
+    routing.bypass_dns |= flags.contains("bypass-dns") && use.draft.place != Place::push;
+    if (use.line.name == "redirect-gateway") {
+        routing.redirect_ipv4 = !flags.contains("!ipv4");
+        routing.redirect_ipv6 |= flags.contains("ipv6");
+    } else if (flags.contains("block-local")) {
+        use.draft.note(use.line.name, "block-local acts only together with redirect-gateway");
     }
-    routing.redirect_ipv4 = ipv4;
-    routing.redirect_ipv6 = routing.redirect_ipv6 || ipv6;
 }
 
 void read_client_nat(Use use) {
@@ -153,9 +144,7 @@ void read_client_nat(Use use) {
     const NatRule rule{use.line.choice<Kind>(0, {{"snat", Kind::snat}, {"dnat", Kind::dnat}}),
                        ipv4_network(use.line, 1), use.line.address(3, Family::v4)};
     refuse_host_bits(use.line, 3, {rule.alias, rule.network.prefix});
-    if (use.config.routing.client_nat.size() == max_nat_rules) {
-        throw use.line.error(fmt::format("there are more than {} rules", max_nat_rules), "use larger networks");
-    }
+    use.line.require_room(use.config.routing.client_nat.size(), max_nat_rules, "rules", "use larger networks");
     use.config.routing.client_nat.push_back(rule);
 }
 
@@ -201,12 +190,7 @@ constexpr Option route_table[] = {
 
 }  // namespace
 
-Subject device_options() {
-    return {"Device and addresses", device_table};
-}
-
-Subject route_options() {
-    return {"Routes", route_table};
-}
+const Subject device_options{"Device and addresses", device_table};
+const Subject route_options{"Routes", route_table};
 
 }  // namespace vpn::options

@@ -1,6 +1,4 @@
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
-#include "core/config/config.hpp"
 #include "core/config/syntax/tokenisers.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
@@ -30,11 +28,7 @@ void read_plugin(Use use) {
     PluginConfig plugin{line.where(), line.args};
     // A lone argument is a whole list in quotes.
     if (plugin.words.size() == 2) {
-        try {
-            plugin.words = split_words(line.text(1));
-        } catch (const Error& error) {
-            throw line.error(error.what(), "");
-        }
+        plugin.words = blaming(line.where(), [&] { return split_words(line.text(1)); });
         plugin.words.insert(plugin.words.begin(), line.text(0));
     }
     if (line.text(0).starts_with('.')) plugin.words.front() = use.draft.absolute(line.text(0));
@@ -285,16 +279,8 @@ constexpr Option management_table[] = {
 
 }  // namespace
 
-Subject script_options() {
-    return {"Scripts and plugins", script_table};
-}
-
-Subject process_options() {
-    return {"Process and logging", process_table};
-}
-
-Subject management_options() {
-    return {"Management interface", management_table};
-}
+const Subject script_options{"Scripts and plugins", script_table};
+const Subject process_options{"Process and logging", process_table};
+const Subject management_options{"Management interface", management_table};
 
 }  // namespace vpn::options

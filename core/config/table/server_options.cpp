@@ -1,5 +1,4 @@
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "core/config/push.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
@@ -60,8 +59,7 @@ PoolConfig ipv4_pool(const Directive& line, std::size_t index, int prefix) {
 
 void read_server_bridge(Use use) {
     ServerDraft& server = use.draft.server;
-    server.bridge_gateway.reset();
-    server.bridge_gateway_by_dhcp = !use.line.has(0);
+    server.bridge_gateway = use.line.has(0) ? "" : "dhcp";
     if (!use.line.has(0) || (use.line.args.size() == 1 && use.line.text(0) == "nogw")) return;
 
     const Network lan{use.line.address(0, Family::v4), use.line.netmask(1)};
@@ -70,7 +68,7 @@ void read_server_bridge(Use use) {
         throw use.line.bad_value(2, fmt::format("is outside the gateway's network, {}", lan.base()),
                                  "move the pool into it");
     }
-    server.bridge_gateway = lan.address;
+    server.bridge_gateway = lan.address.to_string();
     use.config.server.ipv4_pool = pool;
 }
 
@@ -135,8 +133,7 @@ constexpr Option server_table[] = {
      [](Use use) {
          use.config.server.port_share = {use.line.host(0), use.line.port(1), use.line.has(2) ? use.line.text(2) : ""};
      }},
-    {"tcp-nodelay", "", in_main | new_clients, "Have clients send TCP segments at once, as `vpn` always does.",
-     [](Use) {}},
+    {"tcp-nodelay", "", in_main | new_clients, "Have clients send TCP segments at once, as `vpn` always does."},
     {"duplicate-cn", "", is_server_setting | new_clients, "Let several clients share a name.",
      [](Use use) { use.config.server.duplicate_cn = true; }},
     {"max-clients", "COUNT", is_server_setting | live, "The most clients at once (default 16384).",
@@ -168,9 +165,7 @@ void read_fixed_address(Use use) {
 }
 
 void add_iroute(Use use, const Network& network) {
-    if (use.draft.client.iroutes.size() == max_iroutes) {
-        throw use.line.error(fmt::format("there are more than {} networks", max_iroutes), "use larger ones");
-    }
+    use.line.require_room(use.draft.client.iroutes.size(), max_iroutes, "networks", "use larger ones");
     use.draft.client.iroutes.push_back(network);
 }
 
@@ -229,12 +224,7 @@ constexpr Option client_file_table[] = {
 
 }  // namespace
 
-Subject server_options() {
-    return {"Server", server_table};
-}
-
-Subject client_file_options() {
-    return {"Settings for one client", client_file_table};
-}
+const Subject server_options{"Server", server_table};
+const Subject client_file_options{"Settings for one client", client_file_table};
 
 }  // namespace vpn::options

@@ -75,17 +75,14 @@ void read_pull_filter(Use use) {
 
 void read_protocol_flags(Use use) {
     PushedConfig& pushed = use.config.pushed;
+    const std::map<std::string_view, bool*> features{{"tls-ekm", &pushed.key_exporter},
+                                                     {"cc-exit", &pushed.control_exit},
+                                                     {"dyn-tls-crypt", &pushed.dynamic_tls_crypt},
+                                                     {"aead-epoch", &pushed.epoch_format},
+                                                     {"vpn-line", &pushed.line_reports}};
     for (const std::string& flag : use.line.args) {
-        if (flag == "tls-ekm") {
-            pushed.key_exporter = true;
-        } else if (flag == "cc-exit") {
-            pushed.control_exit = true;
-        } else if (flag == "dyn-tls-crypt") {
-            pushed.dynamic_tls_crypt = true;
-        } else if (flag == "aead-epoch") {
-            pushed.epoch_format = true;
-        } else if (flag == "vpn-line") {
-            pushed.line_reports = true;
+        if (features.contains(flag)) {
+            *features.at(flag) = true;
         } else {
             use.draft.note(use.line.name, fmt::format("the unknown flag {} is ignored", in_quotes(flag)));
         }
@@ -109,16 +106,8 @@ constexpr Option push_table[] = {
 
 }  // namespace
 
-Subject role_options() {
-    return {"Mode and role", role_table};
-}
-
-Subject liveness_options() {
-    return {"Liveness", liveness_table};
-}
-
-Subject push_options() {
-    return {"Pushed options", push_table};
-}
+const Subject role_options{"Mode and role", role_table};
+const Subject liveness_options{"Liveness", liveness_table};
+const Subject push_options{"Pushed options", push_table};
 
 }  // namespace vpn::options

@@ -1,12 +1,8 @@
 #include "core/config/table/table.hpp"
 
-#include <array>
-#include <limits>
 #include <unordered_map>
 
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
-#include "core/config/syntax/directive.hpp"
 #include "core/config/syntax/tokenisers.hpp"
 
 namespace vpn::options {
@@ -14,21 +10,16 @@ namespace {
 
 struct OptionIndex {
     std::unordered_map<std::string_view, const Option*> by_name;
-    std::vector<const Option*> wildcards;
     std::vector<std::string> names;
 
     OptionIndex() {
         for (const Subject& subject : subjects()) {
-            for (const Option& option : subject.options) add(option);
-        }
-    }
-
-    void add(const Option& option) {
-        if (option.name.ends_with('*')) {
-            wildcards.push_back(&option);
-        } else {
-            by_name.emplace(option.name, &option);
-            names.emplace_back(option.name);
+            for (const Option& option : subject.options) {
+                for (const std::string_view name : split(option.name, ' ')) {
+                    by_name.emplace(name, &option);
+                    if (!name.ends_with('*')) names.emplace_back(name);
+                }
+            }
         }
     }
 };
@@ -98,29 +89,21 @@ void skip_unknown(Draft& draft, const Directive& line, bool optional) {
 
 std::span<const Subject> subjects() {
     static const std::array all{
-        role_options(),         link_options(),
-        proxy_options(),        liveness_options(),
-        device_options(),       route_options(),
-        dns_options(),          certificate_options(),
-        external_key_options(), control_channel_options(),
-        data_channel_options(), credential_options(),
-        server_options(),       client_file_options(),
-        access_options(),       push_options(),
-        script_options(),       process_options(),
-        management_options(),   ignored_options(),
-        refused_options(),
+        role_options,         link_options,       proxy_options,       liveness_options,     device_options,
+        route_options,        dns_options,        certificate_options, external_key_options, control_channel_options,
+        data_channel_options, credential_options, server_options,      client_file_options,  access_options,
+        push_options,         script_options,     process_options,     management_options,   ignored_options,
+        refused_options,
     };
     return all;
 }
 
 const Option* find_option(std::string_view name) {
-    const OptionIndex& index = option_index();
-    if (const auto found = index.by_name.find(name); found != index.by_name.end()) return found->second;
-    for (const Option* option : index.wildcards) {
-        const std::string_view prefix = option->name.substr(0, option->name.size() - 1);
-        if (name.starts_with(prefix) && looks_like_directive_name(name)) return option;
-    }
-    return nullptr;
+    const auto& options = option_index().by_name;
+    auto found = options.find(name);
+    if (found == options.end() && looks_like_directive_name(name))
+        found = options.find(fmt::format("{}*", name.substr(0, name.find('-') + 1)));
+    return found == options.end() ? nullptr : found->second;
 }
 
 ConfigError unknown_directive(const Directive& line) {

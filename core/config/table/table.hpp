@@ -47,7 +47,8 @@ enum class Tier : std::uint8_t {
 };
 
 struct Option {
-    std::string_view name;   ///< a final * matches any ending
+    /// Outside the supported tier there may be several, between spaces, and `WORD-*` matches any ending.
+    std::string_view name;
     std::string_view usage;  ///< also gives the arity: brackets mark what is optional, and ... what may repeat
     Traits traits;
     std::string_view help;           ///< for a directive that is ignored or refused, the reason
@@ -60,27 +61,27 @@ struct Subject {
     std::span<const Option> options;
 };
 
-Subject role_options();
-Subject link_options();
-Subject proxy_options();
-Subject liveness_options();
-Subject device_options();
-Subject route_options();
-Subject dns_options();
-Subject certificate_options();
-Subject external_key_options();
-Subject control_channel_options();
-Subject data_channel_options();
-Subject credential_options();
-Subject server_options();
-Subject client_file_options();
-Subject access_options();
-Subject push_options();
-Subject script_options();
-Subject process_options();
-Subject management_options();
-Subject ignored_options();
-Subject refused_options();
+extern const Subject role_options;
+extern const Subject link_options;
+extern const Subject proxy_options;
+extern const Subject liveness_options;
+extern const Subject device_options;
+extern const Subject route_options;
+extern const Subject dns_options;
+extern const Subject certificate_options;
+extern const Subject external_key_options;
+extern const Subject control_channel_options;
+extern const Subject data_channel_options;
+extern const Subject credential_options;
+extern const Subject server_options;
+extern const Subject client_file_options;
+extern const Subject access_options;
+extern const Subject push_options;
+extern const Subject script_options;
+extern const Subject process_options;
+extern const Subject management_options;
+extern const Subject ignored_options;
+extern const Subject refused_options;
 
 /// All of the above.
 std::span<const Subject> subjects();

@@ -1,5 +1,4 @@
 #include "core/base/format.hpp"
-#include "core/base/text.hpp"
 #include "core/config/table/arguments.hpp"
 #include "core/config/table/table.hpp"
 
@@ -124,7 +123,7 @@ constexpr Option certificate_table[] = {
     {"ca", "FILE", is_identity_file | live, "The authorities whose certificates are accepted.",
      [](Use use) { assign_file(use.config.tls.settings.ca, use.line); }},
     {"capath", "FOLDER", is_identity | live, "A folder of such authorities and their CRLs.",
-     [](Use use) { use.draft.ca_directory = use.line.text(0); }},
+     [](Use use) { use.config.tls.ca_directory = use.line.text(0); }},
     {"cert", "FILE", is_identity_file | new_clients, "Our certificate, or its `pkcs11:` URI.",
      [](Use use) { assign_file(use.config.tls.settings.cert, use.line); }},
     {"key", "FILE", is_identity_file | new_clients, "Its private key, which may be encrypted, or its `pkcs11:` URI.",
@@ -245,12 +244,7 @@ constexpr Option control_channel_table[] = {
 
 }  // namespace
 
-Subject certificate_options() {
-    return {"Certificates", certificate_table};
-}
-
-Subject control_channel_options() {
-    return {"Control channel", control_channel_table};
-}
+const Subject certificate_options{"Certificates", certificate_table};
+const Subject control_channel_options{"Control channel", control_channel_table};
 
 }  // namespace vpn::options

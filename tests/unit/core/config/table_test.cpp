@@ -16,33 +16,40 @@ TEST_CASE("every directive is in the table once, and in the reference") {
     std::set<std::string_view> names;
     for (const options::Subject& subject : options::subjects()) {
         for (const options::Option& option : subject.options) {
-            const std::string name{option.name};
-            CAPTURE(name);
-            CHECK(names.insert(option.name).second);
-            CHECK_FALSE(option.help.empty());
-            CHECK(reference.find('`' + name) != std::string::npos);
+            for (const std::string_view each : split(option.name, ' ')) {
+                const std::string name{each};
+                CAPTURE(name);
+                CHECK(names.insert(each).second);
+                CHECK(options::find_option(name) == &option);
+                CHECK_FALSE(option.help.empty());
+                CHECK(reference.find('`' + name) != std::string::npos);
+            }
         }
     }
     CHECK(names.size() > 250);
 }
 
 TEST_CASE("a refused directive is refused by name, whatever asks for lenience") {
-    for (const options::Option& option : options::refused_options().options) {
-        std::string name{option.name};
-        if (name.back() == '*') name.back() = 'x';
-        for (const std::string& before :
-             Strings{"", "setenv opt ", "setenv FORWARD_COMPATIBLE 1\n", "ignore-unknown-option " + name + "\n"}) {
-            check_mentions(refusal_of_text(client_lines + before + name), name + ": not supported");
+    for (const options::Option& option : options::refused_options.options) {
+        for (const std::string_view each : split(option.name, ' ')) {
+            std::string name{each};
+            if (name.back() == '*') name.back() = 'x';
+            for (const std::string& before :
+                 Strings{"", "setenv opt ", "setenv FORWARD_COMPATIBLE 1\n", "ignore-unknown-option " + name + "\n"}) {
+                check_mentions(refusal_of_text(client_lines + before + name), name + ": not supported");
+            }
         }
     }
 }
 
 TEST_CASE("an ignored directive gets one note, and a needless one none") {
-    for (const options::Option& option : options::ignored_options().options) {
-        const std::string line = fmt::format("{} {}\n", option.name, option.name == "providers" ? "legacy" : "2");
-        CAPTURE(line);
-        CHECK(config_from_text(client_lines + line + line).notes.size() ==
-              (option.tier == options::Tier::ignored ? 1 : 0));
+    for (const options::Option& option : options::ignored_options.options) {
+        for (const std::string_view name : split(option.name, ' ')) {
+            const std::string line = fmt::format("{} {}\n", name, name == "providers" ? "legacy" : "2");
+            CAPTURE(line);
+            CHECK(config_from_text(client_lines + line + line).notes.size() ==
+                  (option.tier == options::Tier::ignored ? 1 : 0));
+        }
     }
     check_mentions(remarks_of(config_from_text(client_lines + "block-outside-dns")), "always blocks other DNS");
 }
