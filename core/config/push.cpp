@@ -26,6 +26,16 @@ bool has_trait(std::string_view name, options::Traits trait) {
     return option != nullptr && (option->traits & trait) != 0;
 }
 
+/// `route 10.1.0.0 0.0.0.0` is the default route, and `route ::/0` is a route-ipv6. Filters judge such a line for what
+/// it comes to as well.
+bool route_passes_filters(const PullConfig& pull, const Directive& line, const RouteConfig& route) {
+    const IpAddress& address = route.destination.address;
+    const bool is_as_written =
+        IpAddress::parse(cut(line.text(0), '/').first) == address && address.is_v4() == (line.name == "route");
+    return is_as_written || route.destination.kind != RouteAddress::Kind::literal ||
+           passes_filters(pull, route_option({address, route.prefix}));
+}
+
 /// Filters see the option as it was understood too, so that quotes, dashes or extra blanks do not slip it past them.
 void apply_pushed(options::Draft& draft, std::string_view text) {
     const PullConfig& pull = draft.config.pull;
@@ -45,11 +55,14 @@ void apply_pushed(options::Draft& draft, std::string_view text) {
     options::strip_optional_prefix(*line);
     if (!passes_filters(pull, line->name + (line->args.empty() ? "" : " ") + join(line->args, " "))) return;
     if (!pull.take_routes && has_trait(line->name, options::is_routing)) return;
+    std::vector<RouteConfig>& routes = draft.config.routing.routes;
+    const std::size_t routes_before = routes.size();
     try {
         options::apply_directive(draft, *line, true);
     } catch (const ConfigError& error) {
         skip(error);
     }
+    if (routes.size() > routes_before && !route_passes_filters(pull, *line, routes.back())) routes.pop_back();
 }
 
 void finish_link(const options::Draft& draft, const LinkConfig& own, LinkConfig& link) {

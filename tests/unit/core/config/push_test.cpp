@@ -126,6 +126,20 @@ TEST_CASE("pull-filter goes by the first matching prefix, however the option is 
     check_mentions(refusal_of([&] { after_push({"redirect-gateway"}, filters); }), "pull-filter");
 }
 
+TEST_CASE("pull-filter judges a route by the network that it comes to") {
+    const auto routes = [](const std::string& option, const std::string& filters) {
+        return after_push({option}, filters).routing.routes.size();
+    };
+    const std::string only_ours = "pull-filter accept 'route 10.1.'\npull-filter ignore route";
+    CHECK(routes("route 10.1.0.0 0.0.0.0", only_ours) == 0);
+    CHECK(routes("route 10.1.0.0/8", only_ours) == 0);
+    CHECK(routes("route 10.1.2.3 255.255.255.0", only_ours) == 1);
+    CHECK(routes("route ::/0", "pull-filter ignore route-ipv6") == 0);
+    CHECK(routes("route-ipv6 fd01::/1", "pull-filter accept 'route-ipv6 fd01:'\npull-filter ignore route") == 0);
+    CHECK(routes("route-ipv6 FD01:0::/64", "pull-filter accept 'route-ipv6 FD01:'\npull-filter ignore route") == 1);
+    check_mentions(refusal_of([&] { routes("route 1.0.0.0/0", "pull-filter reject 'route 0.0.0.0'"); }), "pull-filter");
+}
+
 TEST_CASE("route-nopull bars routes and DNS, but not the address") {
     const Config config =
         after_push({"route 10.1.0.0", "route-ipv6 fd01::/64", "redirect-gateway", "dhcp-option DNS 10.0.0.1",
