@@ -85,9 +85,12 @@ void read_dns_server(Use use) {
         add_name_servers(server.servers, line, 3);
     } else if (key == 1) {
         add_domains(server.routed_domains, line, 3, true);
+    } else if (key == 2) {
+        server.demands["dnssec"] =
+            line.choice<const char*>(3, {{"yes", "yes"}, {"optional", "optional"}, {"no", "no"}});
     } else {
         if (!is_made_of(line.text(3), "._:/-")) throw line.bad_value(3, "is not safe to hand to a script", "");
-        server.demands[line.text(2)] = line.text(3);
+        server.demands[to_lower(line.text(2))] = line.text(3);
     }
     use.config.dns.by_priority[*priority] = std::move(server);
     use.draft.dns_priorities.insert(*priority);

@@ -177,6 +177,13 @@ TEST_CASE("a pushed dns server replaces the profile's of that number, and no oth
     CHECK(dns.by_priority.at(2) == Resolvers{{*Endpoint::parse("10.0.0.2:53")}});
 }
 
+TEST_CASE("a demand on a DNS server holds in any letter case, and a misspelt one is refused") {
+    const DnsConfig dns =
+        after_push({"dns server 1 address 10.0.0.1", "dns server 1 TRANSPORT DoT", "dns server 1 DNSSEC Yes"}).dns;
+    CHECK(dns.effective().demands == std::map<std::string, std::string>{{"dnssec", "yes"}, {"transport", "DoT"}});
+    check_mentions(refusal_of_text(client_lines + "dns server 1 dnssec true"), "use one of yes, optional, no");
+}
+
 TEST_CASE("a client's file changes its address, networks and pushes") {
     const ClientSettings client = settings_for_client(
         "ifconfig-push 10.8.0.9 10.8.0.10\r\nifconfig-ipv6-push fd00:8::9/64\r\niroute 10.1.0.0 "
