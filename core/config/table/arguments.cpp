@@ -5,6 +5,11 @@
 
 namespace vpn::options {
 
+const std::string& filled_text(const Directive& line) {
+    if (line.text(0).empty()) throw line.error("the argument is empty", "fill it in, or remove this");
+    return line.text(0);
+}
+
 std::string interface_name(const Directive& line) {
     constexpr std::size_t longest = 15;
     const std::string& name = line.text(0);

@@ -8,6 +8,8 @@
 /// Kinds of argument that directives of several subjects share. All throw ConfigError.
 namespace vpn::options {
 
+/// For a directive whose guard an empty argument, as from a shell's unset variable, would switch off.
+const std::string& filled_text(const Directive& line);
 std::string interface_name(const Directive& line);
 KeyDirection key_direction(const Directive& line, std::size_t index);
 ScriptCommand script_command(const Directive& line);

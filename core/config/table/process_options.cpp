@@ -197,7 +197,7 @@ constexpr Option process_table[] = {
      [](Use use) { use.config.process.group = use.line.text(0); }},
     {"chroot", "FOLDER", in_main | per_process,
      "And inside this folder, which `client-config-dir` and `crl-verify` then start from.",
-     [](Use use) { use.config.process.chroot = use.line.text(0); }},
+     [](Use use) { use.config.process.chroot = filled_text(use.line); }},
     {"mlock", "", in_main | per_process, "Keep keys and traffic out of swap.",
      [](Use use) { use.config.process.lock_memory = true; }},
     {"threads", "COUNT", in_main | is_extension, "The number of workers that carry traffic; 0 (default) is automatic.",
@@ -272,9 +272,9 @@ constexpr Option management_table[] = {
     {"echo", "[TEXT...]", per_link | in_push | in_client_file | live,
      "Hand this text to the front end. It is also logged if it starts with `msg`.", read_echo},
     {"management-client-user", "NAME", in_main | per_process, "Let only this user use the Unix socket.",
-     [](Use use) { use.draft.management.client_user = use.line.text(0); }},
+     [](Use use) { use.draft.management.client_user = filled_text(use.line); }},
     {"management-client-group", "NAME", in_main | per_process, "Let only this group use it.",
-     [](Use use) { use.draft.management.client_group = use.line.text(0); }},
+     [](Use use) { use.draft.management.client_group = filled_text(use.line); }},
 };
 
 }  // namespace

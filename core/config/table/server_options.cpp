@@ -122,7 +122,7 @@ constexpr Option server_table[] = {
     {"push", "OPTION...", in_main | in_client_file | live, "Send this directive to clients.", read_push},
     {"client-config-dir", "FOLDER", is_server_setting | live,
      "Read each client's settings from the file of its name, or `DEFAULT`.",
-     [](Use use) { use.config.server.client_config_dir = use.line.text(0); }},
+     [](Use use) { use.config.server.client_config_dir = filled_text(use.line); }},
     {"ccd-exclusive", "", is_server_setting | live, "Refuse clients that have no file there.",
      [](Use use) { use.config.server.require_client_config = true; }},
     {"client-to-client", "", is_server_setting | live,

@@ -9,7 +9,7 @@ using crypto::TlsRole;
 using crypto::TlsVersion;
 
 crypto::TlsOption tls_option(const Directive& line) {
-    return {line.where(), line.text(0)};
+    return {line.where(), filled_text(line)};
 }
 
 TlsRole certificate_role(const Directive& line) {
@@ -123,7 +123,7 @@ constexpr Option certificate_table[] = {
     {"ca", "FILE", is_identity_file | live, "The authorities whose certificates are accepted.",
      [](Use use) { assign_file(use.config.tls.settings.ca, use.line); }},
     {"capath", "FOLDER", is_identity | live, "A folder of such authorities and their CRLs.",
-     [](Use use) { use.config.tls.ca_directory = use.line.text(0); }},
+     [](Use use) { use.config.tls.ca_directory = filled_text(use.line); }},
     {"cert", "FILE", is_identity_file | new_clients, "Our certificate, or its `pkcs11:` URI.",
      [](Use use) { assign_file(use.config.tls.settings.cert, use.line); }},
     {"key", "FILE", is_identity_file | new_clients, "Its private key, which may be encrypted, or its `pkcs11:` URI.",

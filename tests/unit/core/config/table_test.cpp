@@ -132,6 +132,13 @@ TEST_CASE("a bad value is refused with the value and the fix") {
                    });
 }
 
+TEST_CASE("an empty argument does not switch a guard off") {
+    for (const std::string& name : Strings{"client-config-dir", "capath", "remote-cert-eku", "tls-cipher", "tls-groups",
+                                           "chroot", "management-client-user", "management-client-group"}) {
+        check_mentions(refusal_of_text(server_lines + name + " ''"), name + ": the argument is empty");
+    }
+}
+
 TEST_CASE("compat-mode weakens only what that version needs") {
     const auto ciphers_for = [](const std::string& version) {
         return config_from_text(server_lines + "data-ciphers AES-256-GCM\ncipher AES-128-CBC\ncompat-mode " + version)
