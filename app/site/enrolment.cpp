@@ -8,18 +8,20 @@
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
+#include "core/config/syntax/tokenisers.hpp"
+#include "core/config/table/table.hpp"
 #include "platform/files.hpp"
 
 namespace vpn::app {
 namespace {
 
-/// The word after the first use of the directive, or nothing.
-std::string_view first_argument_of(std::string_view directive, std::string_view text) {
-    for (std::string_view line : split(text, '\n')) {
-        line = trim(line);
-        if (line.substr(0, line.find_first_of(" \t")) != directive) continue;
-        line = trim(line.substr(directive.size()));
-        return line.substr(0, line.find_first_of(" \t"));
+/// The word after the first use of the directive, or nothing. A faulty line is for whoever loads the text to report.
+std::string first_argument_of(std::string_view directive, std::string_view text) {
+    std::optional<Directive> found;
+    for (const std::string_view line : split(text, '\n')) {
+        attempt([](const Error&) {}, [&] { found = FileTokeniser{line, ""}.next(); });
+        if (found) options::strip_optional_prefix(*found);
+        if (found && found->name == directive && found->has(0)) return found->text(0);
     }
     return {};
 }
@@ -59,8 +61,8 @@ bool has_own_totp(const ClientFile& file) {
 
 void show_enrolment(const std::string& name, std::string_view secret, std::string_view profile) {
     // Neither a valid name nor such a host holds what an address would have to escape, or the colon that apps split at.
-    const std::string_view host = first_argument_of("remote", profile);
-    const std::string_view issuer = is_domain_name(host) ? host : "VPN";
+    const std::string host = first_argument_of("remote", profile);
+    const std::string issuer = is_domain_name(host) ? host : "VPN";
     crypto::SecretText address{fmt::format("otpauth://totp/{}:{}?secret=", issuer, name)};
     address.append(secret).append("&issuer=").append(issuer);
 

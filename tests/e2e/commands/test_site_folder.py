@@ -215,6 +215,13 @@ def test_no_client_loses_its_rules_as_a_side_effect(admin, site):
     assert "only for a login as 'carol'" in admin.run("vpn client add carol --group guests --dir site").stderr
 
 
+def test_no_new_secret_is_promised_while_the_administrators_own_would_win(admin, site):
+    for spelling in ("--totp", '"totp"', "setenv opt totp"):
+        (site / "ccd/alice").write_text(f'push "unclosed\n{spelling} JBSWY3DPEHPK3PXP\n')
+        refused = admin.run("vpn client set alice --totp --dir site", check=False)
+        assert refused.status == 2 and "line of your own" in refused.stderr, spelling
+
+
 def test_bad_groups_and_subnets_are_refused_and_change_nothing(admin, site):
     admin.run("""cd site && touch groups/staff && vpn client add paris --subnet 172.16.2.0/24 &&
                  echo 'push "route 172.16.1.0 255.255.255.0"' >>server.conf && echo route 10.7.0.0/16 >>server.conf""")
