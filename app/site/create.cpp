@@ -193,8 +193,9 @@ void require_vacant_site(const std::string& dir, const std::vector<NewSiteFile>&
     }
     const bool was_interrupted = platform::file_exists(site_path(dir, site_file::unfinished));
     for (const std::string& name : platform::list_directory(dir)) {
-        const bool is_ours = name == site_file::unfinished || name == site_file::client_files ||
-                             name == site_file::groups ||
+        const bool is_our_folder = name == site_file::client_files || name == site_file::groups;
+        const bool is_ours = name == site_file::unfinished ||
+                             (is_our_folder && platform::list_directory(site_path(dir, name)).empty()) ||
                              std::ranges::count(files, std::string_view{name}, &NewSiteFile::name) > 0;
         if ((was_interrupted && is_ours) || platform::is_draft_name(name) || name == "lost+found") continue;
         throw Error{fmt::format("{} is not empty: it holds {}", dir, printable(name)), "choose a new or empty folder"};
@@ -234,6 +235,7 @@ void run_init(const InitOptions& options) {
     require_vacant_site(dir, files);
     platform::set_mode(dir, site_folder_mode);
     remove_site_files(dir, files);
+    require_vacant_site(dir, files);  // until its mode was set, others may have been able to add to it
     try {
         write_site_files(dir, files);
     } catch (const Error&) {

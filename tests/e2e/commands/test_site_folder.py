@@ -83,6 +83,14 @@ def test_bad_flags_are_refused_before_anything_is_made(lab, admin):
     assert not list(lab.dir.glob("site*"))
 
 
+@pytest.mark.parametrize("planted", ["mkdir site/ccd && echo disable >site/ccd/DEFAULT", "ln -s ../other site/groups"])
+def test_a_new_site_adopts_no_folder_that_was_there_before(lab, admin, planted):
+    admin.run(f"mkdir -m 777 site other && touch site/unfinished && {planted}")
+    refused = admin.run(INIT, check=False)
+    assert refused.status == 1 and "is not empty" in refused.stderr
+    assert not (lab.dir / "site/ca.key").exists()
+
+
 def test_refusals_change_nothing(lab, admin, site):
     before = contents(site)
     refusals = {
