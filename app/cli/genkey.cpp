@@ -1,5 +1,6 @@
 #include "app/cli/actions.hpp"
 
+#include "app/site/commands.hpp"
 #include "core/config/syntax/text_file.hpp"
 #include "core/config/syntax/tokenisers.hpp"
 #include "crypto/encoding.hpp"
@@ -68,6 +69,7 @@ void generate_key(const std::vector<std::string>& arguments) {
         case KeyType::v2_client: key = new_v2_client_key(genkey, server_key); break;
     }
     if (path.empty() || path == "-" || path == "/dev/stdout") {
+        keep_output_private();
         print(key);
     } else if (platform::is_plain_file(path) && platform::try_read_file(path, 0)) {
         // An empty file, as installers make with mktemp. Its maker may still have it open, so it is replaced.

@@ -22,15 +22,6 @@
 namespace vpn::app {
 namespace {
 
-/// The shell made the file in `>alice.ovpn` readable by all.
-void keep_output_private() {
-    struct stat output {};
-    if (::fstat(STDOUT_FILENO, &output) != 0 || !S_ISREG(output.st_mode)) return;
-    if (::fchmod(STDOUT_FILENO, platform::private_file) != 0) {
-        log::warning("others may be able to read this profile: {}", platform::describe_errno(errno));
-    }
-}
-
 /// The site is unlocked before printing, so that a pager holds nobody up.
 crypto::SecretText print_profile_after(const std::string& dir, const std::string& name,
                                        const std::function<void(Site&)>& change) {
@@ -145,6 +136,14 @@ void await_servers(const std::string& crl) try {
 }
 
 }  // namespace
+
+void keep_output_private() {
+    struct stat output {};
+    if (::fstat(STDOUT_FILENO, &output) != 0 || !S_ISREG(output.st_mode)) return;
+    if (::fchmod(STDOUT_FILENO, platform::private_file) != 0) {
+        log::warning("others may be able to read this secret: {}", platform::describe_errno(errno));
+    }
+}
 
 void print_site_output(std::string_view text) {
     platform::write_all(STDOUT_FILENO, text, "the output");

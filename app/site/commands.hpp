@@ -9,6 +9,8 @@
 /// The subcommands that make and manage a site folder. Each prints its result, or throws Error.
 namespace vpn::app {
 
+/// Call it before printing a key: the shell made the file in `>alice.ovpn` readable by all.
+void keep_output_private();
 void print_site_output(std::string_view text);
 
 inline constexpr int default_client_days = 3 * 365;

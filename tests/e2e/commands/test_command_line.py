@@ -87,6 +87,11 @@ def test_a_key_without_a_file_is_printed_and_a_failed_write_is_an_error(host):
     assert host.run("vpn --genkey secret >/dev/full", check=False).status == 1
 
 
+def test_a_key_that_is_redirected_makes_its_file_private(host, lab):
+    host.run("umask 022; vpn --genkey secret >new")
+    assert (lab.dir / "new").stat().st_mode & 0o777 == 0o600
+
+
 def test_the_other_kinds_of_key_load(host):
     host.run("vpn --genkey tls-crypt-v2-server s && vpn --genkey auth-token t")
     host.run("vpn --tls-crypt-v2 s --genkey tls-crypt-v2-client c aGk=")
