@@ -18,7 +18,7 @@ constexpr std::string_view reference_preface = R"(# Directives
 <!-- Made from the option table by `vpn --help markdown`. -->
 
 Every directive works as a line of a file (`remote host 1194`) and as a flag (`--remote host 1194`).
-`vpn --help NAME` describes one. [Moving from OpenVPN](from-openvpn.md) has the syntax and the limits.
+`vpn --help NAME` describes one. [Moving from OpenVPN](from-openvpn.md) has the syntax, and [Limits](limits.md) the limits.
 
 The last column tells where else a directive may stand, what it needs, and how it reloads:
 

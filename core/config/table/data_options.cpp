@@ -161,7 +161,9 @@ constexpr Traits is_framing = pushable | in_client_file | is_vital;
 
 constexpr Option data_channel_table[] = {
     {"cipher", "NAME|none", pushable | is_vital | new_clients,
-     "With `secret`, the cipher. With certificates, one to offer after `data-ciphers`.", read_cipher},
+     "With `secret`, the cipher. With certificates, one to offer after `data-ciphers`, except on a server that has "
+     "that list.",
+     read_cipher},
     {"compat-mode", "X.Y.Z", in_main | new_clients,
      "Suit a peer of this OpenVPN version. Before 2.5.0, a server too adds `cipher` to its `data-ciphers`; before "
      "2.3.7, `tls-version-min` is 1.0 by default.",
@@ -170,17 +172,23 @@ constexpr Option data_channel_table[] = {
      "The ciphers to negotiate, best first (default `AES-256-GCM:AES-128-GCM:CHACHA20-POLY1305`). `?` marks one as "
      "optional.",
      read_cipher_list},
-    {"ncp-ciphers", "LIST", is_cipher_list | new_clients, "The same as `data-ciphers`.", read_cipher_list},
+    {"ncp-ciphers", "LIST", is_cipher_list | new_clients,
+     "The ciphers to negotiate, best first. The old name of `data-ciphers`.", read_cipher_list},
     {"data-ciphers-fallback", "NAME", in_main | new_clients, "The cipher for a peer that negotiates none.",
      [](Use use) { use.draft.fallback_cipher = cipher_name(use.line, use.line.text(0)); }},
     {"auth", "DIGEST|none", in_main | new_clients,
      "The HMAC of `tls-auth` and of ciphers that are not AEAD (default SHA1).", read_digest},
     {"replay-window", "PACKETS [SECONDS]", in_main | new_clients,
-     "Taken as a minimum: the window is always about 4,000 packets.", read_replay_window},
-    {"comp-lzo", "[yes|no|adaptive]", is_framing | new_clients, "LZO framing; with `no`, only the framing.",
+     "Changes nothing: the window in which late packets are accepted is always about 4,000 packets.",
+     read_replay_window},
+    {"comp-lzo", "[yes|no|adaptive]", is_framing | new_clients,
+     "Frame packets for LZO compression, as the peer must too. With `no`, only the framing. `allow-compression` says "
+     "whether to compress.",
      read_comp_lzo},
     {"compress", "[stub|stub-v2|lz4|lz4-v2|lzo|migrate]", is_framing | new_clients,
-     "Compression framing. With `migrate` a server moves its compressing clients to a stub.", read_compress},
+     "Frame packets for this compression, as the peer must too; `allow-compression` says whether to compress. With "
+     "`migrate` a server moves its compressing clients to a stub.",
+     read_compress},
     {"allow-compression", "asym|yes|no", in_main | new_clients,
      "`asym` (default) decompresses but never compresses. `yes` compresses too, which can reveal plaintext. `no` "
      "refuses both.",
@@ -227,15 +235,15 @@ void read_token_user(Use use) {
 constexpr Option credential_table[] = {
     {"auth-user-pass", "[FILE]", in_main | holds_file | needs_handshake,
      "Log in with a user name and password: asked for, or the file's first two lines.", read_auth_user_pass},
-    {"auth-nocache", "", in_main, "Forget the password once it has been used.",
+    {"auth-nocache", "", in_main, "Forget the password after each use.",
      [](Use use) { use.config.credentials.cache = false; }},
     {"auth-retry", "none|nointeract|interact", in_main,
-     "After a rejection: exit (default), try the same again, or ask again.", read_auth_retry},
+     "After a rejected login: exit (default), try the same again, or ask again.", read_auth_retry},
     {"static-challenge", "PROMPT ECHO [scrv1|concat]", in_main | needs_handshake,
-     "Ask for a one-time code as well. ECHO is 1 to show it while it is typed.", read_static_challenge},
-    {"auth-token", "TOKEN", pushable, "Send this in place of the password.",
+     "Ask for a one-time code as well as the password. ECHO is 1 to show it while it is typed.", read_static_challenge},
+    {"auth-token", "TOKEN", pushable, "Send this token in place of the password.",
      [](Use use) { use.config.credentials.auth_token = std::string_view{use.line.text(0)}; }},
-    {"auth-token-user", "BASE64", pushable, "The user name to send with the token.", read_token_user},
+    {"auth-token-user", "BASE64", pushable, "The user name to send with `auth-token`.", read_token_user},
 };
 
 }  // namespace

@@ -38,13 +38,15 @@ constexpr Option external_key_table[] = {
      "Use this certificate and key on a card. `vpn --show-pkcs11-ids [MODULE]` lists them.",
      [](Use use) { use.draft.card_id = use.line.text(0); }},
     {"pkcs11-pin-cache", "SECONDS", names_key_holder,
-     "Ask for the PIN again after this time (default: when the card has been out).", read_pin_cache},
+     "Ask for a card's PIN again after this time (default: when the card has been out).", read_pin_cache},
     {"pkcs11-protected-authentication", "0|1...", names_key_holder,
-     "With 1, a reader that has a keypad takes the PIN itself.", read_pin_pad},
+     "With 1, a card reader that has a keypad takes the PIN itself.", read_pin_pad},
     {"management-external-key", "[nopadding|pkcs1|pss|digest...]", names_key_holder,
-     "The management client signs, and can do so in these ways (default pkcs1).", read_front_end_abilities},
+     "Have the management interface's front end sign in place of `key`, in these ways (default pkcs1).",
+     read_front_end_abilities},
     {"management-external-cert", "HINT", names_key_holder,
-     "It also gives the certificate, which it picks by this hint.",
+     "Have the management interface's front end give our certificate, picked by this hint. Needs "
+     "`management-external-key`.",
      [](Use use) { use.draft.external_key.certificate = use.line.text(0); }},
 };
 

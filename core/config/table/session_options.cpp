@@ -15,8 +15,8 @@ constexpr Option role_table[] = {
      }},
     {"client", "", in_main | needs_handshake, "Be a client: `tls-client` and `pull`."},
     {"pull", "", in_main | needs_handshake, "Take addresses, routes and other settings from the server."},
-    {"tls-client", "", in_main | needs_handshake, "Be the end that starts the handshake."},
-    {"tls-server", "", in_main | needs_handshake, "Be the end that answers it."},
+    {"tls-client", "", in_main | needs_handshake, "Be the end that starts the TLS handshake."},
+    {"tls-server", "", in_main | needs_handshake, "Be the end that answers the TLS handshake."},
     {"mode", "p2p|server", in_main, "Serve one peer (default) or many.",
      [](Use use) {
          use.draft.server.multi_client = use.line.one_of(0, {"p2p", "server"}) == 1;
@@ -49,13 +49,16 @@ constexpr Traits is_timer = pushable | in_client_file;
 
 constexpr Option liveness_table[] = {
     {"keepalive", "INTERVAL TIMEOUT", pushable | new_clients,
-     "`ping` and `ping-restart` together. A server pushes both, and itself waits twice as long.", read_keepalive},
+     "Send a ping each INTERVAL, and reconnect after TIMEOUT seconds of silence (default `10 60` with a forward-secret "
+     "`secret`, else off). A server pushes both, and itself waits twice as long.",
+     read_keepalive},
     {"ping", "SECONDS", is_timer | new_clients, "Send a ping when nothing else was sent for this long; 0 is off.",
      [](Use use) { use.config.liveness.ping = use.line.seconds(0); }},
     {"ping-restart", "SECONDS", is_timer | new_clients, "Reconnect when nothing arrives for this long.",
      read_ping_timeout},
     {"ping-exit", "SECONDS", is_timer | new_clients, "Exit when nothing arrives for this long.", read_ping_timeout},
-    {"ping-timer-rem", "", is_timer | new_clients, "Run that timer only once the peer's address is known.",
+    {"ping-timer-rem", "", is_timer | new_clients,
+     "Run the timer of `ping-restart` or `ping-exit` only once the peer's address is known.",
      [](Use use) { use.config.liveness.timer_needs_peer = true; }},
     {"inactive", "SECONDS [BYTES]", is_timer | live, "End the session when no more than BYTES pass in this time.",
      read_inactive},
@@ -91,17 +94,21 @@ void read_protocol_flags(Use use) {
 
 constexpr Option push_table[] = {
     {"pull-filter", "accept|ignore|reject PREFIX", in_main,
-     "Judge pushed options that start with this text. The first match wins.", read_pull_filter},
-    {"route-nopull", "", in_main, "Ignore pushed routes and DNS settings.",
+     "Accept or ignore the pushed options that start with this text, or `reject` the whole connection. The first match "
+     "wins.",
+     read_pull_filter},
+    {"route-nopull", "", in_main, "Ignore the routes, redirection, DNS settings and `client-nat` that a server pushes.",
      [](Use use) { use.config.pull.take_routes = false; }},
     {"allow-pull-fqdn", "", in_main, "Let pushed routes name hosts.",
      [](Use use) { use.config.pull.allow_hostnames = true; }},
-    {"peer-id", "NUMBER", in_push | is_vital, "The number by which the server knows this client's packets.",
+    {"peer-id", "NUMBER", in_push | is_vital, "In a server's push, the number that marks this client's packets.",
      [](Use use) { use.config.pushed.peer_id = use.line.number<std::uint32_t>(0, 0, no_peer_id); }},
-    {"protocol-flags", "[FLAG...]", in_push, "Protocol features that both ends have.", read_protocol_flags},
-    {"key-derivation", "tls-ekm", in_push | is_vital, "Derive data keys with the TLS exporter.",
+    {"protocol-flags", "[FLAG...]", in_push, "In a server's push, the protocol features that both ends have.",
+     read_protocol_flags},
+    {"key-derivation", "tls-ekm", in_push | is_vital, "In a server's push: derive data keys with the TLS exporter.",
      [](Use use) { use.config.pushed.key_exporter = use.line.keyword(0, "tls-ekm"); }},
-    {"push-continuation", "1|2", in_push, "Marks the parts of a long push."},
+    {"push-continuation", "1|2", in_push,
+     "In a server's long push, 2 marks a part that more will follow, and 1 the last."},
 };
 
 }  // namespace

@@ -84,9 +84,8 @@ constexpr Option refused_table[] = {
     refused("keying-material-exporter",
             "skipping it would leave a script without its input; remove it if you can do without"),
     refused("gremlin memstats", "it is for debugging OpenVPN; remove it"),
-    refused("show-*",
-            "of these, only --show-ciphers, --show-digests and --show-pkcs11-ids are offered, on the command line"),
-    refused("check test-crypto genkey mktun rmtun", "it is a command; give it on the command line"),
+    refused("show-*", "only --show-ciphers, --show-digests and --show-pkcs11-ids are offered, on the command line"),
+    refused("check test-crypto genkey mktun rmtun", "it is a command, not a directive; give it on the command line"),
 };
 
 }  // namespace

@@ -29,6 +29,23 @@ TEST_CASE("every directive is in the table once, and in the reference") {
     CHECK(names.size() > 250);
 }
 
+TEST_CASE("each directive's help stands alone") {
+    // `vpn --help NAME` shows one row. In its opening clause, these words could only point to another.
+    const std::set<std::string_view> pointers{"it",   "them", "they", "there",   "here",
+                                              "same", "such", "also", "likewise"};
+    for (const options::Subject& subject : options::subjects()) {
+        for (const options::Option& option : subject.options) {
+            if (option.tier != options::Tier::supported) continue;
+            const std::string row = fmt::format("{}: {}", option.name, option.help);
+            CAPTURE(row);
+            const std::string opening = to_lower(option.help.substr(0, option.help.find_first_of(".,;:")));
+            for (const std::string_view word : split(opening, ' ')) CHECK_FALSE(pointers.contains(word));
+            CHECK_FALSE((opening.starts_with("its ") || opening.starts_with("and ")));
+            CHECK(split(option.help, ' ').size() >= 4);
+        }
+    }
+}
+
 TEST_CASE("a refused directive is refused by name, whatever asks for lenience") {
     for (const options::Option& option : options::refused_options.options) {
         for (const std::string_view each : split(option.name, ' ')) {
