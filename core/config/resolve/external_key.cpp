@@ -65,7 +65,9 @@ void resolve_external_key(Draft& draft) {
     if (tls.cert && is_card_uri(tls.cert->path) && directive != "key") {
         throw draft.error("cert", "it is on a card, and its key is not", "give `key` a pkcs11: URI too");
     }
-    if (directive.empty() || key.front_end) draft.ignore({"pkcs11-providers"}, "there is no pkcs11-id");
+    if (directive.empty() || key.front_end)
+        draft.ignore({"pkcs11-providers", "pkcs11-pin-cache", "pkcs11-protected-authentication"},
+                     "there is no pkcs11-id");
     if (directive.empty()) return;
 
     if (!key.front_end) {

@@ -71,6 +71,12 @@ TEST_CASE("an ignored directive gets one note, and a needless one none") {
     check_mentions(remarks_of(config_from_text(client_lines + "block-outside-dns")), "always blocks other DNS");
 }
 
+TEST_CASE("a card's settings get a note where there is no card") {
+    for (const std::string& name : Strings{"pkcs11-pin-cache", "pkcs11-protected-authentication"}) {
+        check_mentions(remarks_of(config_from_text(client_lines + name + " 1")), name + ": ignored");
+    }
+}
+
 TEST_CASE("a provider that would not apply is refused by name") {
     check_mentions(refusal_of_text(client_lines + "providers base fips"), "providers: 'fips' is not supported");
 }
@@ -129,6 +135,7 @@ TEST_CASE("a bad value is refused with the value and the fix") {
                        {"tls-version-min 1.4", "'1.4' is not understood"},
                        {"tls-version-max 1.1", "below tls-version-min"},
                        {"http-proxy proxy 8080 keys/login ntlm2", "NTLM is not supported"},
+                       {"http-proxy proxy 8080 auto ntlm", "NTLM is not supported"},
                        {"http-proxy-option CUSTOM-HEADER 'a b' c", "not a header's name"},
                        {"up /bin/true", "add script-security 2"},
                        {"script-security 2\nup ''", "the command is empty"},
