@@ -72,8 +72,9 @@ bool PacketFacts::read(Bytes packet, Heading heading) {
     if (id) fragment_id = *id;
 
     if (fragment_offset != 0) {
-        // It could overwrite the flags that the first fragment was judged by (RFC 1858).
-        if (protocol == tcp::protocol && fragment_offset < tcp::header_size) return false;
+        // It could overwrite the flags that the first fragment was judged by (RFC 1858), and in IPv6 it need not name
+        // the same protocol to do so.
+        if (fragment_offset < tcp::header_size) return false;
         kind = Kind::later_fragment;
         return true;
     }

@@ -210,6 +210,12 @@ TEST_CASE("later fragments follow their first") {
         CHECK(it.passes(it.fragment(answer, 4, 0, 24)));
         CHECK_FALSE(it.passes(it.fragment(answer, 4, 8, 24)));
         CHECK(it.passes(it.fragment(answer, 4, 24, 24)));
+
+        // IPv6 would join a piece to that datagram whatever protocol the piece names.
+        const PacketSpec disguise = it.to(it.payroll, udp::protocol, 2000);
+        it.hears(turned_round(disguise));
+        CHECK(it.passes(it.fragment(disguise, 4, 0, 8)));
+        CHECK_FALSE(it.passes(it.fragment(disguise, 4, 8, 24)));
     });
 }
 
