@@ -1,5 +1,6 @@
 #include "app/engine/inbox.hpp"
 
+#include "core/server/gate.hpp"
 #include "crypto/random.hpp"
 
 namespace vpn::app {
@@ -79,10 +80,11 @@ std::uint64_t Inbox::dropped_packets() const {
 }
 
 Inbox::Lane& Inbox::lane_of(const Path& path) {
-    const std::uint64_t first = crypto::keyed_hash(path.remote.address.bytes());
-    // An odd step that depends on the address, so that two addresses seldom share more than a few lanes.
+    const Endpoint& from = path.remote;
+    const std::uint64_t first = crypto::keyed_hash(sender_of(from.address).bytes());
+    // An odd step that depends on the sender, so that two senders seldom share more than a few lanes.
     const std::uint64_t step = first >> 32 | 1;
-    return lanes_[(first + step * (path.remote.port % lanes_per_address)) % lane_count];
+    return lanes_[(first + step * ((from.port + from.address.octets.back()) % lanes_per_sender)) % lane_count];
 }
 
 void Inbox::add_to_lane(Lane& lane, EngineEvent event) {

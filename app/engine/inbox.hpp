@@ -40,8 +40,8 @@ using EngineEvent = std::variant<QueuedPacket, LinkDown, Notice, PortClosed, Dev
 class Inbox : public ControlSink {
 public:
     static constexpr std::size_t lane_count = 256;
-    /// One address can fill only so many lanes, however many ports it uses. Odd, as some hosts use only even ports.
-    static constexpr std::size_t lanes_per_address = 31;
+    /// An IPv4 address or an IPv6 /64 can fill only so many lanes. Odd, as some hosts use only even ports.
+    static constexpr std::size_t lanes_per_sender = 31;
     static constexpr std::size_t lane_bytes = 24 << 10;
     static constexpr std::size_t packets_per_take = 32;
     static constexpr std::size_t notice_bytes = 4 << 20;

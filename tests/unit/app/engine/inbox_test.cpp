@@ -60,6 +60,16 @@ TEST_CASE_FIXTURE(InboxBench, "a flood from every port of one address leaves roo
     CHECK(served_early > 60);
 }
 
+TEST_CASE_FIXTURE(InboxBench, "a flood from every address of one IPv6 network fills no more lanes than one address") {
+    const IpAddress network = IpAddress::parse("2001:db8::").value();
+    for (int host = 0; host < 5000; ++host)
+        inbox.control_packet({1, Transport::udp, {network.plus(host), 1194}}, packet);
+    const std::size_t kept = take_all().size() * packet.size();
+    CHECK(kept < Inbox::lanes_per_sender * Inbox::lane_bytes);
+    CHECK(kept >
+          Inbox::lanes_per_sender / 2 * Inbox::lane_bytes);  // neighbours that use the same port do not all share one
+}
+
 TEST_CASE_FIXTURE(InboxBench, "a connection's end comes after its packets, which keep their order") {
     for (std::uint8_t i = 0; i < 50; ++i) inbox.control_packet(from(1, 1), {&i, 1});
     inbox.link_down(from(1, 1), "closed");
