@@ -165,7 +165,7 @@ struct WorkerThread::Parts {
             try {
                 context.run_one();
                 context.poll();
-                idle();
+                if (!context.stopped()) idle();
             } catch (...) {
                 failed(std::current_exception());
             }

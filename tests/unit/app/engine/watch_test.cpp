@@ -3,7 +3,9 @@
 #include <sys/socket.h>
 
 #include <asio/io_context.hpp>
+#include <atomic>
 #include <optional>
+#include <thread>
 
 #include "app/engine/loop.hpp"
 #include "platform/clock.hpp"
@@ -135,4 +137,13 @@ TEST_CASE("of two timers that are both due, the first to ring can still stop the
     }
     context.run();
     CHECK(rings == 1);
+}
+
+TEST_CASE("stopping a worker thread does not call its owner, which may be half destroyed by then") {
+    std::atomic<int> idle_calls = 0;
+    WorkerThread thread{[](const std::exception_ptr&) {}, [&] { ++idle_calls; }};
+    thread.post([&] { thread.context().stop(); });
+    while (!thread.context().stopped()) std::this_thread::yield();
+    thread.stop();
+    CHECK(idle_calls == 0);
 }
