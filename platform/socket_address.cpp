@@ -47,4 +47,10 @@ Endpoint local_endpoint(int socket) {
     return ::getsockname(socket, address.get(), &size) == 0 ? address.endpoint() : Endpoint{};
 }
 
+Endpoint remote_endpoint(int socket) {
+    SocketAddress address;
+    socklen_t size = address.size();
+    return ::getpeername(socket, address.get(), &size) == 0 ? address.endpoint() : Endpoint{};
+}
+
 }  // namespace vpn::platform

@@ -38,5 +38,7 @@ IpAddress from_in6_addr(const in6_addr& address);
 /// Sends nothing. False, with errno set, if there is no route.
 bool connect_udp(int socket, const Endpoint& remote);
 Endpoint local_endpoint(int socket);
+/// Unspecified if the connection has been reset already.
+Endpoint remote_endpoint(int socket);
 
 }  // namespace vpn::platform

@@ -8,6 +8,7 @@
 
 #include "app/engine/listener.hpp"
 #include "app/engine/worker.hpp"
+#include "platform/socket_address.hpp"
 
 namespace vpn::app {
 
@@ -82,7 +83,7 @@ public:
                                [this, admits = std::move(admits)](platform::Fd connection) {
                                    const auto keep = shared_from_this();
                                    platform::TcpStream stream{std::move(connection), kernel_};
-                                   if (!admits || admits(stream.remote()))
+                                   if (!admits || admits(platform::remote_endpoint(stream.descriptor())))
                                        notify(handlers_.link_up, add_stream(std::move(stream), {}));
                                });
         return id;

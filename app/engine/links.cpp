@@ -1,17 +1,8 @@
 #include "app/engine/links.hpp"
 
+#include "platform/socket_address.hpp"
+
 namespace vpn::app {
-namespace {
-
-constexpr std::size_t runs_per_call = 64;
-
-std::size_t packets_in(std::span<const Run> runs) {
-    std::size_t count = 0;
-    for (const Run& run : runs) count += run.packets();
-    return count;
-}
-
-}  // namespace
 
 std::uint64_t UdpLink::receive_drops() const {
     std::uint64_t drops = 0;
@@ -21,17 +12,8 @@ std::uint64_t UdpLink::receive_drops() const {
 
 SendResult UdpLink::send(std::size_t sender, const Path& path, std::span<const Run> runs) {
     platform::UdpSocket& socket = *sockets_[sender < sockets_.size() ? sender : 0];
-    std::array<platform::Datagrams, runs_per_call> storage;
-    SendResult result;
-    while (!runs.empty()) {
-        const auto some = std::span{storage}.first(std::min(runs.size(), storage.size()));
-        for (std::size_t i = 0; i < some.size(); ++i) some[i] = {runs[i].data, runs[i].stride, runs[i].tos};
-        const auto sent = sender == control_sender ? socket.send(path.remote, path.local, some)
-                                                   : socket.offer(path.remote, path.local, some);
-        result = {result.dropped + sent.dropped, std::max(result.path_mtu, sent.path_mtu)};
-        runs = runs.subspan(some.size());
-    }
-    return result;
+    return sender == control_sender ? socket.send(path.remote, path.local, runs)
+                                    : socket.offer(path.remote, path.local, runs);
 }
 
 std::size_t UdpLink::route_mtu(const Path& path) const {
@@ -40,7 +22,8 @@ std::size_t UdpLink::route_mtu(const Path& path) const {
 
 TcpLink::TcpLink(LinkId id, platform::TcpStream stream, DeviceGate* gate, std::function<void()> needs_flush)
     : stream_{std::move(stream)},
-      path_{id, Transport::tcp, stream_.remote(), stream_.local().address},
+      path_{id, Transport::tcp, platform::remote_endpoint(descriptor()),
+            platform::local_endpoint(descriptor()).address},
       gate_{gate},
       needs_flush_{std::move(needs_flush)} {}
 
@@ -48,21 +31,14 @@ SendResult TcpLink::send(std::size_t sender, const Path& /*path*/, std::span<con
     const bool from_control = sender == control_sender;
     const std::size_t limit =
         (gate_ != nullptr ? gated_queue_limit : queue_limit) + (from_control ? control_reserve : 0);
-    std::array<Bytes, runs_per_call> storage;
 
     const std::lock_guard lock{mutex_};
     if (shut_) return {.dropped = packets_in(runs)};
-    while (!runs.empty()) {
-        const auto some = std::span{storage}.first(std::min(runs.size(), storage.size()));
-        for (std::size_t i = 0; i < some.size(); ++i) some[i] = runs[i].data;
-        const std::size_t taken = stream_.write(some, limit);
-        runs = runs.subspan(taken);
-        if (taken < some.size()) break;
-    }
+    const std::size_t taken = stream_.write(runs, limit);
     // Only tunnel traffic closes the gate. Otherwise a stranger could, by never reading our handshake.
     if (stream_.queued() > 0 && !from_control) set_holding(true);
     if ((stream_.queued() > 0 || stream_.write_error() != 0) && !std::exchange(flush_asked_, true)) needs_flush_();
-    return {.dropped = packets_in(runs)};
+    return {.dropped = packets_in(runs.subspan(taken))};
 }
 
 std::size_t TcpLink::unsent() {

@@ -38,17 +38,16 @@ void PortShare::add_listener(platform::Fd socket, Tunnelled tunnelled) {
 }
 
 void PortShare::meet(platform::Fd socket, const Tunnelled& tunnelled) {
-    platform::SocketAddress address;
-    socklen_t size = address.size();
-    if (::getpeername(socket.get(), address.get(), &size) != 0) return;
-    const IpAddress sender = sender_of(address.endpoint().address);
+    const Endpoint caller = platform::remote_endpoint(socket.get());
+    if (caller.address.is_unspecified()) return;
+    const IpAddress sender = sender_of(caller.address);
     const Instant now = platform::now();
     if (const auto evicted = room_.make_room(sender, now).evict) take(*evicted);
 
     const WaitingRoom::Id id = next_id_++;
     room_.add(id, sender, now);
     silence_.set(room_.oldest().value().second + limits_.silence);
-    const Newcomer& newcomer = newcomers_[id] = {std::move(socket), address.endpoint(), tunnelled};
+    const Newcomer& newcomer = newcomers_[id] = {std::move(socket), caller, tunnelled};
     try {
         watches_.try_emplace(id, io_, newcomer.socket.get(), [this, id] { return read_start(id); });
     } catch (const std::system_error&) {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "core/base/address.hpp"
-#include "core/base/bytes.hpp"
+#include "core/base/run.hpp"
 
 namespace vpn {
 
@@ -24,25 +24,6 @@ struct Path {
         return link == other.link && (transport == Transport::tcp || remote == other.remote);
     }
     friend bool operator==(const Path&, const Path&) = default;
-};
-
-/// On UDP, datagrams of `stride` bytes back to back, of which the last may be shorter: one GSO send.
-/// On TCP, the same with each packet's length prefix included in `data` and in `stride`.
-struct Run {
-    static constexpr std::size_t max_packets = 64;
-    /// With its outer headers a run must stay under 64 KiB, or the kernel splits it in software.
-    static constexpr std::size_t max_bytes = 65400;
-
-    Bytes data;
-    std::size_t stride = 0;  ///< never zero
-    std::uint8_t tos = 0;    ///< for the outer IP header, on UDP
-
-    [[nodiscard]] std::size_t packets() const { return (data.size() + stride - 1) / stride; }
-};
-
-struct SendResult {
-    std::size_t dropped = 0;   ///< packets that were neither sent nor queued
-    std::size_t path_mtu = 0;  ///< the largest outer IP packet that the path takes, if this send found out
 };
 
 /// Puts packets on the network. It is called with a peer's send lock held, so it must not call back into the peer.

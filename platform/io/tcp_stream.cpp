@@ -2,25 +2,17 @@
 
 #include <fcntl.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include <cerrno>
-
-#include "platform/socket_address.hpp"
 
 namespace vpn::platform {
 namespace {
 
 /// Bytes that the kernel holds beyond what is in flight are pure delay, and the price of a stalled connection.
 constexpr int tcp_unsent_limit = 256 << 10;
-
-template <typename Query>
-Endpoint socket_endpoint(int socket, Query query) {
-    SocketAddress address;
-    socklen_t size = address.size();
-    return query(socket, address.get(), &size) == 0 ? address.endpoint() : Endpoint{};
-}
 
 }  // namespace
 
@@ -30,18 +22,10 @@ TcpStream::TcpStream(Fd socket, Kernel& kernel) : socket_{std::move(socket)}, ke
     kernel_.set_option(descriptor(), SOL_TCP, TCP_NOTSENT_LOWAT, tcp_unsent_limit);
 }
 
-Endpoint TcpStream::remote() const {
-    return socket_endpoint(descriptor(), ::getpeername);
-}
-
 std::size_t TcpStream::unsent() const {
     int in_kernel = 0;
     ::ioctl(descriptor(), SIOCOUTQNSD, &in_kernel);
     return queued() + static_cast<std::size_t>(in_kernel);
-}
-
-Endpoint TcpStream::local() const {
-    return socket_endpoint(descriptor(), ::getsockname);
 }
 
 TcpStream::Read TcpStream::read(MutableBytes into) {
@@ -51,16 +35,16 @@ TcpStream::Read TcpStream::read(MutableBytes into) {
     return {.ended = true, .error = static_cast<int>(-result)};
 }
 
-std::size_t TcpStream::write(std::span<const Bytes> pieces, std::size_t queue_limit) {
-    std::size_t sent = queued() == 0 ? send(pieces) : 0;
+std::size_t TcpStream::write(std::span<const Run> runs, std::size_t queue_limit) {
+    std::size_t sent = queued() == 0 ? send(runs) : 0;
     if (write_error_ != 0) return 0;
 
     std::size_t taken = 0;
-    for (const Bytes piece : pieces) {
-        // The rest of a piece that was begun must follow, or the peer would lose its place in the stream.
+    for (const Run& run : runs) {
+        // The rest of a run that was begun must follow, or the peer would lose its place in the stream.
         if (sent == 0 && queued() >= queue_limit) break;
-        const Bytes rest = piece.subspan(std::min(sent, piece.size()));
-        sent -= piece.size() - rest.size();
+        const Bytes rest = run.data.subspan(std::min(sent, run.data.size()));
+        sent -= run.data.size() - rest.size();
         queue_.insert(queue_.end(), rest.begin(), rest.end());
         ++taken;
     }
@@ -69,7 +53,7 @@ std::size_t TcpStream::write(std::span<const Bytes> pieces, std::size_t queue_li
 
 void TcpStream::flush() {
     if (queued() == 0) return;
-    const Bytes waiting = Bytes{queue_}.subspan(flushed_);
+    const Run waiting{Bytes{queue_}.subspan(flushed_), queued()};
     flushed_ += send({&waiting, 1});
     if (queued() == 0 || write_error_ != 0) {
         queue_ = Buffer{};  // most connections are idle most of the time
@@ -80,15 +64,15 @@ void TcpStream::flush() {
 }
 
 /// Returns how many bytes the kernel took.
-std::size_t TcpStream::send(std::span<const Bytes> pieces) {
+std::size_t TcpStream::send(std::span<const Run> runs) {
     std::array<iovec, 64> storage;
     std::size_t total = 0;
-    while (!pieces.empty() && write_error_ == 0) {
-        const std::size_t count = std::min(pieces.size(), storage.size());
+    while (!runs.empty() && write_error_ == 0) {
+        const std::size_t count = std::min(runs.size(), storage.size());
         std::size_t offered = 0;
         for (std::size_t i = 0; i < count; ++i) {
-            storage[i] = to_iovec(pieces[i]);
-            offered += pieces[i].size();
+            storage[i] = to_iovec(runs[i].data);
+            offered += runs[i].data.size();
         }
         const long result = kernel_.send_stream(descriptor(), std::span{storage}.first(count));
         if (result < 0) {
@@ -97,7 +81,7 @@ std::size_t TcpStream::send(std::span<const Bytes> pieces) {
         }
         total += static_cast<std::size_t>(result);
         if (static_cast<std::size_t>(result) < offered) break;
-        pieces = pieces.subspan(count);
+        runs = runs.subspan(count);
     }
     return total;
 }

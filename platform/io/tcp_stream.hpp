@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/base/address.hpp"
+#include "core/base/run.hpp"
 #include "platform/fd.hpp"
 #include "platform/io/kernel.hpp"
 
@@ -19,15 +19,12 @@ public:
     explicit TcpStream(Fd socket, Kernel& kernel = Kernel::real());
 
     [[nodiscard]] int descriptor() const { return socket_.get(); }
-    /// Unspecified if the connection has been reset already.
-    [[nodiscard]] Endpoint remote() const;
-    [[nodiscard]] Endpoint local() const;
 
     Read read(MutableBytes into);
 
-    /// Sends or queues the leading pieces, each whole or not at all, and returns how many. A piece is refused if
+    /// Sends or queues the leading runs, each whole or not at all, and returns how many. A run is refused if
     /// `queue_limit` bytes are waiting before it, or the connection has failed.
-    std::size_t write(std::span<const Bytes> pieces, std::size_t queue_limit);
+    std::size_t write(std::span<const Run> runs, std::size_t queue_limit);
     /// Sends what it can of the queue.
     void flush();
     [[nodiscard]] std::size_t queued() const { return queue_.size() - flushed_; }
@@ -37,7 +34,7 @@ public:
     [[nodiscard]] int write_error() const { return write_error_; }
 
 private:
-    std::size_t send(std::span<const Bytes> pieces);
+    std::size_t send(std::span<const Run> runs);
 
     Fd socket_;
     Kernel& kernel_;

@@ -18,7 +18,7 @@ namespace vpn::platform {
 /// One call of send(): a cursor over the runs, and what the kernel's refusals have taught so far.
 class UdpSocket::Sending {
 public:
-    Sending(UdpSocket& socket, const Endpoint& to, const IpAddress& from, std::span<const Datagrams> runs)
+    Sending(UdpSocket& socket, const Endpoint& to, const IpAddress& from, std::span<const Run> runs)
         : socket_{socket}, to_{to}, from_{from}, address_{to, socket.family_}, next_{runs} {
         if (!socket.gso_) {
             limit_.largest_segment = 0;
@@ -27,7 +27,7 @@ public:
         }
     }
 
-    Sent run(bool for_receipt) {
+    SendResult run(bool for_receipt) {
         while (!next_.runs.empty()) {
             // After a short count the kernel keeps the error to itself, and the next call meets it first.
             const long result = socket_.kernel_.send_messages(socket_.descriptor(), build_messages(for_receipt));
@@ -52,7 +52,7 @@ private:
     static constexpr int room_wait_ms = 2;
 
     struct Cursor {
-        std::span<const Datagrams> runs;
+        std::span<const Run> runs;
         std::size_t offset = 0;
     };
     static constexpr std::size_t control_size = CMSG_SPACE(sizeof(in6_pktinfo)) + 3 * CMSG_SPACE(sizeof(int));
@@ -62,8 +62,8 @@ private:
     };
 
     /// Takes what goes into one message: the rest of a run if GSO can carry it, and otherwise one datagram.
-    Datagrams take(Cursor& cursor) {
-        const Datagrams& run = cursor.runs.front();
+    Run take(Cursor& cursor) {
+        const Run& run = cursor.runs.front();
         Bytes data = run.data.subspan(cursor.offset);
         if (data.size() > run.stride && run.stride > limit_.largest_segment) {
             data = data.first(run.stride);
@@ -74,13 +74,13 @@ private:
         return {data, run.stride, run.tos};
     }
 
-    static bool segmented(const Datagrams& message) { return message.data.size() > message.stride; }
+    static bool segmented(const Run& message) { return message.data.size() > message.stride; }
     [[nodiscard]] bool pins_source() const { return use_source_ && !from_.is_unspecified(); }
 
     std::span<mmsghdr> build_messages(bool for_receipt) {
         std::size_t count = 0;
         for (Cursor cursor = next_; !cursor.runs.empty() && count < max_messages; ++count) {
-            const Datagrams datagrams = take(cursor);
+            const Run datagrams = take(cursor);
             Message& message = messages_[count];
             message = {.data = to_iovec(datagrams.data)};
             msghdr& header = headers_[count].msg_hdr;
@@ -135,7 +135,7 @@ private:
     /// Changes something about the first unsent message, or gives it up.
     void recover(int error) {
         Cursor after = next_;
-        const Datagrams failed = take(after);
+        const Run failed = take(after);
         if (error == EAGAIN) {
             if (wait_for_room()) return;
             while (!next_.runs.empty()) drop(take(next_));
@@ -156,7 +156,7 @@ private:
         }
     }
 
-    void drop(const Datagrams& message) { sent_.dropped += message.count(); }
+    void drop(const Run& message) { sent_.dropped += message.packets(); }
 
     bool wait_for_room() {
         if (std::exchange(waited_, true)) return false;
@@ -190,7 +190,7 @@ private:
     SocketAddress address_;
     Cursor next_;
     SegmentLimit limit_{.largest_segment = std::numeric_limits<std::size_t>::max()};
-    Sent sent_;
+    SendResult sent_;
     bool use_source_ = true;
     bool repeated_ = false;
     bool waited_ = false;
@@ -198,18 +198,18 @@ private:
     std::array<mmsghdr, max_messages> headers_;
 };
 
-UdpSocket::Sent UdpSocket::send(const Endpoint& to, const IpAddress& from, std::span<const Datagrams> runs) {
+SendResult UdpSocket::send(const Endpoint& to, const IpAddress& from, std::span<const Run> runs) {
     return Sending{*this, to, from, runs}.run(false);
 }
 
-UdpSocket::Sent UdpSocket::offer(const Endpoint& to, const IpAddress& from, std::span<const Datagrams> runs) {
+SendResult UdpSocket::offer(const Endpoint& to, const IpAddress& from, std::span<const Run> runs) {
     using Verdict = SendBacklog::Verdict;
     constexpr std::size_t bookkeeping_per_datagram = 800;
     constexpr std::size_t negligible_cost = 2000;
     std::size_t count = 0;
     std::size_t bytes = 0;
-    for (const Datagrams& run : runs) {
-        count += run.count();
+    for (const Run& run : runs) {
+        count += run.packets();
         bytes += run.data.size();
     }
     const std::size_t cost = bytes + count * bookkeeping_per_datagram;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/base/run.hpp"
 #include "platform/fd.hpp"
 #include "platform/io/kernel.hpp"
 #include "platform/io/udp/path_limits.hpp"
@@ -10,15 +11,6 @@
 namespace vpn::platform {
 
 class UdpBatch;
-
-/// Datagrams of `stride` bytes back to back, of which the last may be shorter: at most 64, and 65507 bytes.
-struct Datagrams {
-    Bytes data;
-    std::size_t stride = 0;
-    std::uint8_t tos = 0;
-
-    [[nodiscard]] std::size_t count() const { return (data.size() + stride - 1) / stride; }
-};
 
 struct UdpOptions {
     Offloads offloads;
@@ -32,10 +24,6 @@ struct UdpOptions {
 /// No error is fatal: each costs some datagrams or an offload, and is logged the first time.
 class UdpSocket {
 public:
-    struct Sent {
-        std::size_t dropped = 0;
-        std::size_t path_mtu = 0;  ///< set if it is known, and kept these datagrams from using GSO
-    };
     struct Received {
         bool more = false;         ///< the batch was filled, so more may be waiting
         bool port_closed = false;  ///< says ICMP
@@ -50,10 +38,11 @@ public:
     [[nodiscard]] std::uint64_t receive_drops() const;
 
     /// Sends in order. An unspecified `from`, or one that the host no longer has, leaves the choice to the kernel.
-    Sent send(const Endpoint& to, const IpAddress& from, std::span<const Datagrams> runs);
+    /// The result has a path MTU if that kept these datagrams from using GSO.
+    SendResult send(const Endpoint& to, const IpAddress& from, std::span<const Run> runs);
     /// The same, but drops them instead if that keeps this peer's queue on a slow link short. A few bytes, such as an
     /// acknowledgement or a keystroke, always go.
-    Sent offer(const Endpoint& to, const IpAddress& from, std::span<const Datagrams> runs);
+    SendResult offer(const Endpoint& to, const IpAddress& from, std::span<const Run> runs);
     /// Replaces the batch's contents.
     Received receive(UdpBatch& batch);
 

@@ -39,10 +39,10 @@ TEST_SUITE("tcp" * doctest::skip(lacks_network_privilege())) {
         Buffer expected;
         std::size_t refused = 0;
         for (int round = 0; round < 500; ++round) {
-            std::vector<Bytes> pieces(random() % 100);
-            for (Bytes& piece : pieces) piece = Bytes{data}.subspan(random() % 900, 1 + random() % 100);
+            std::vector<Run> pieces(random() % 100);
+            for (Run& piece : pieces) piece = {Bytes{data}.subspan(random() % 900, 1 + random() % 100), 100};
             const std::size_t taken = stream.write(pieces, limit);
-            for (const Bytes piece : std::span{pieces}.first(taken)) Writer{expected}.bytes(piece);
+            for (const Run& piece : std::span{pieces}.first(taken)) Writer{expected}.bytes(piece.data);
             refused += pieces.size() - taken;
             REQUIRE(stream.queued() < limit + 100);
             if (random() % 2 == 0) stream.flush();
@@ -53,7 +53,7 @@ TEST_SUITE("tcp" * doctest::skip(lacks_network_privilege())) {
     }
 
     TEST_CASE_FIXTURE(StreamBench, "reading tells nothing yet from data from the end") {
-        CHECK(stream.remote() == endpoint_of("127.0.0.1:1000"));
+        CHECK(remote_endpoint(stream.descriptor()) == endpoint_of("127.0.0.1:1000"));
         CHECK_FALSE(stream.read(data).ended);
         REQUIRE(::write(peer.get(), "abc", 3) == 3);
         REQUIRE(readable(stream.descriptor()));
@@ -66,7 +66,7 @@ TEST_SUITE("tcp" * doctest::skip(lacks_network_privilege())) {
     }
 
     TEST_CASE_FIXTURE(StreamBench, "writing to a reset connection raises no signal and keeps no queue") {
-        const std::array pieces{Bytes{data}};
+        const std::array pieces{Run{data, data.size()}};
         stream.write(pieces, 1 << 20);
         REQUIRE(readable(peer.get()));
         peer = {};

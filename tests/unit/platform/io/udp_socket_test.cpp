@@ -33,14 +33,14 @@ struct UdpBench {
     Fd peer = bound_socket("[::]:2000");
     Endpoint to = endpoint_of("127.0.0.1:2000");
     Buffer data = numbered_bytes(10 * 1000 + 300);
-    std::vector<Datagrams> one_run{{data, 1000}};
+    std::vector<Run> one_run{{data, 1000}};
 
     UdpSocket open(UdpOptions options = {}, std::string_view local = "0.0.0.0:1000") {
         return UdpSocket{bound_socket(local), options, kernel};
     }
 
-    void expect(const std::vector<Datagrams>& runs) const {
-        for (const Datagrams& run : runs) {
+    void expect(const std::vector<Run>& runs) const {
+        for (const Run& run : runs) {
             for (std::size_t at = 0; at < run.data.size(); at += run.stride) {
                 REQUIRE(receive(peer.get()) ==
                         to_buffer(run.data.subspan(at, std::min(run.stride, run.data.size() - at))));
@@ -67,7 +67,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
             for (mmsghdr& message : messages) segmented.push_back(asks_for_gso(message));
             return 0;
         };
-        const std::vector<Datagrams> runs{{data, 1000}, {Bytes{data}.first(70), 70}, {Bytes{data}.first(9), 50}};
+        const std::vector<Run> runs{{data, 1000}, {Bytes{data}.first(70), 70}, {Bytes{data}.first(9), 50}};
         CHECK(open().send(to, {}, runs).dropped == 0);
         CHECK(segmented == std::vector{true, false, false});
         expect(runs);
@@ -88,7 +88,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
         UdpSocket socket = open(options);
         CHECK_FALSE(socket.gso());
         CHECK_FALSE(socket.gro());
-        const std::vector<Datagrams> runs(20, one_run[0]);  // more than one sendmmsg takes
+        const std::vector<Run> runs(20, one_run[0]);  // more than one sendmmsg takes
         CHECK(socket.send(to, {}, runs).dropped == 0);
         expect(runs);
     }
@@ -132,7 +132,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
             shell("ip route replace table local local 127.0.0.1 dev lo mtu 1400");
         }
         UdpSocket socket = open({}, "[::]:1000");
-        const std::vector<Datagrams> large{{data, 1400 - headers + 30}};
+        const std::vector<Run> large{{data, 1400 - headers + 30}};
         const auto sent = socket.send(to, {}, large);
         CHECK(sent.dropped == 0);
         CHECK(sent.path_mtu == 1400);
@@ -143,7 +143,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
             messages_sent += messages.size();
             return 0;
         };
-        const std::vector<Datagrams> fitting{{data, 1400 - headers}};
+        const std::vector<Run> fitting{{data, 1400 - headers}};
         CHECK(socket.send(to, {}, fitting).path_mtu == 0);
         CHECK(messages_sent == 1);
         expect(fitting);
@@ -161,7 +161,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
     }
 
     TEST_CASE_FIXTURE(UdpBench, "after a partial sendmmsg the rest is sent, and only a message that fails is skipped") {
-        const std::vector<Datagrams> runs{{data, 1000}, {Bytes{data}.first(30), 10}, {data, 900}, {data, 800}};
+        const std::vector<Run> runs{{data, 1000}, {Bytes{data}.first(30), 10}, {data, 900}, {data, 800}};
         kernel.on_send = [](int socket, std::span<mmsghdr> messages) {
             if (messages[0].msg_hdr.msg_iov->iov_len == 30) return long{-EPERM};
             return Kernel::real().send_messages(socket, messages.first(1));
@@ -197,7 +197,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
         CHECK(socket.send(to, {}, one_run).dropped == 0);
         expect(one_run);
         refusals = 1000;
-        CHECK(socket.send(to, {}, std::vector<Datagrams>(3, one_run[0])).dropped == 33);
+        CHECK(socket.send(to, {}, std::vector<Run>(3, one_run[0])).dropped == 33);
     }
 
     TEST_CASE_FIXTURE(UdpBench, "a peer that never answers ARP fills the send buffer without blocking the sender") {
@@ -205,7 +205,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
             "ip link add type veth; ip address add 10.1.0.1/24 dev veth0; ip link set veth0 up; ip link set veth1 up");
         UdpSocket socket = open();
         size_socket_buffers(socket.descriptor(), Transport::udp, {.send = 16 << 10});
-        CHECK(socket.send(endpoint_of("10.1.0.2:9"), {}, std::vector<Datagrams>(30, one_run[0])).dropped > 0);
+        CHECK(socket.send(endpoint_of("10.1.0.2:9"), {}, std::vector<Run>(30, one_run[0])).dropped > 0);
     }
 
     TEST_CASE_FIXTURE(UdpBench,
@@ -214,7 +214,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
         UdpSocket socket = open();
         size_socket_buffers(socket.descriptor(), Transport::udp);
         while (socket.offer(to, {}, one_run).dropped == 0) ::poll(nullptr, 0, 2);
-        CHECK(socket.offer(to, {}, std::vector<Datagrams>{{Bytes{data}.first(100), 100}}).dropped == 0);
+        CHECK(socket.offer(to, {}, std::vector<Run>{{Bytes{data}.first(100), 100}}).dropped == 0);
         CHECK(socket.send(to, {}, one_run).dropped == 0);
     }
 
@@ -314,7 +314,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
         UdpSocket sender = open();
         UdpSocket receiver = open({.learn_local_address = true}, "[::]:3000");
         const Buffer full = numbered_bytes(44 * 1472);
-        sender.send(endpoint_of("127.0.0.1:3000"), {}, std::vector<Datagrams>{{full, 1472}, {Bytes{data}.first(5), 5}});
+        sender.send(endpoint_of("127.0.0.1:3000"), {}, std::vector<Run>{{full, 1472}, {Bytes{data}.first(5), 5}});
         UdpBatch batch;
         REQUIRE(readable(receiver.descriptor()));
         receiver.receive(batch);
@@ -333,8 +333,8 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
             offered = messages.size();
             return 0;
         };
-        const auto pass = [&](std::size_t count, const Datagrams& run) {
-            sender.send(endpoint_of("127.0.0.1:3000"), {}, std::vector<Datagrams>(count, run));
+        const auto pass = [&](std::size_t count, const Run& run) {
+            sender.send(endpoint_of("127.0.0.1:3000"), {}, std::vector<Run>(count, run));
             while (count > 0) {
                 REQUIRE(readable(receiver.descriptor()));
                 receiver.receive(batch);
