@@ -1,28 +1,19 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <vector>
+#include <map>
 
-#include "core/data/path.hpp"
-#include "platform/fd.hpp"
-#include "platform/io/kernel.hpp"
-
-namespace asio {
-class io_context;
-}
+#include "app/engine/inbox.hpp"
+#include "app/engine/links.hpp"
+#include "app/engine/listener.hpp"
+#include "platform/io/tun_device.hpp"
 
 namespace vpn {
 class Switchboard;
-struct Notice;
-}  // namespace vpn
-
-namespace vpn::platform {
-class Kernel;
 }
 
 namespace vpn::app {
+
+class Worker;
 
 /// Called on the control thread, never from inside a call to the engine. Any may be left empty, and any may call the
 /// engine or destroy it. Nothing is reported about a link after close_link() or link_down.
@@ -48,7 +39,7 @@ struct EngineOptions {
     bool single_peer = false;
     /// A TCP connection that announces a longer packet is closed. It bounds what a stalled one can make us keep.
     std::size_t largest_tcp_packet = 65535;
-    platform::Kernel* kernel = nullptr;  ///< for tests; null is the real one
+    platform::Kernel* kernel = &platform::Kernel::real();
 };
 
 enum class UdpRole : std::uint8_t {
@@ -58,7 +49,6 @@ enum class UdpRole : std::uint8_t {
 
 /// Packets lost outside the protocol, since the engine started.
 struct EngineDrops {
-    std::uint64_t link_send = 0;     ///< a full buffer or queue, no route, a firewall
     std::uint64_t link_receive = 0;  ///< the socket's buffer overflowed, or a datagram was cut short
     std::uint64_t device_write = 0;
     std::uint64_t control_queue = 0;  ///< control packets that came faster than the control thread took them
@@ -82,7 +72,7 @@ public:
     /// Replaces any device attached before.
     void attach_device(std::vector<platform::Fd> queues);
     /// Returns once the queues are closed.
-    void detach_device();
+    void detach_device() { set_device(nullptr); }
 
     /// Takes unconnected sockets: one, or one per worker bound to the same port with SO_REUSEPORT.
     /// Packets from a peer of a dialling link come with Path{link, Transport::udp, remote}.
@@ -101,15 +91,34 @@ public:
     void shed_memory();
 
     /// Sends at once, from any thread. What is sent to a closed link is dropped.
-    Transmitter& transmitter();
+    Transmitter& transmitter() { return transmitter_; }
 
     /// Those in force now, for the device and the UDP links that are attached.
     [[nodiscard]] platform::Offloads offloads() const;
     [[nodiscard]] EngineDrops drops() const;
 
 private:
-    class Parts;
-    std::shared_ptr<Parts> parts_;
+    Worker& owner_of(LinkId connection) { return *workers_[connection % workers_.size()]; }
+    void set_device(std::unique_ptr<platform::TunDevice> device);
+    void resume_device();
+    void wake_control();
+    void deliver(const EngineEvent& event, const EngineHandlers& handlers);
+
+    asio::io_context& control_;
+    EngineOptions options_;
+    /// Shared with a call of one of them, since it may destroy the engine.
+    const std::shared_ptr<const EngineHandlers> handlers_;
+
+    Inbox inbox_{[this] { wake_control(); }};
+    DeviceGate gate_{[this] { resume_device(); }};
+    LinkTable links_;
+    LinkTransmitter transmitter_{links_, control_sender};
+    std::map<LinkId, std::shared_ptr<UdpLink>> udp_links_;
+    std::map<LinkId, Listener> listeners_;
+    std::uint64_t past_receive_drops_ = 0;
+    std::unique_ptr<platform::TunDevice> device_;
+    std::uint64_t attachment_ = 0;
+    std::vector<std::unique_ptr<Worker>> workers_;
 };
 
 }  // namespace vpn::app

@@ -34,24 +34,17 @@ void Inbox::link_down(const Path& path, std::string reason) {
     // Never dropped, yet bounded: each one stands for a descriptor that stays open until it is taken.
     Lane& lane = lane_of(path);
     const std::lock_guard lock{mutex_};
-    add_to_lane(lane, LinkDown{path, std::move(reason)});
+    add_to_lane(lane, LinkDown{path.link, std::move(reason)});
 }
 
 void Inbox::port_closed(LinkId link) {
     const std::lock_guard lock{mutex_};
-    if (std::find(closed_ports_.begin(), closed_ports_.end(), link) != closed_ports_.end()) return;
-    closed_ports_.push_back(link);
-    add_urgent(PortClosed{link});
+    if (closed_ports_.insert(link).second) add_urgent(PortClosed{link});
 }
 
-void Inbox::device_lost(std::uint64_t attachment) {
+void Inbox::report(EngineEvent event) {
     const std::lock_guard lock{mutex_};
-    add_urgent(DeviceLost{attachment});
-}
-
-void Inbox::worker_failed(std::exception_ptr error) {
-    const std::lock_guard lock{mutex_};
-    add_urgent(WorkerFailed{std::move(error)});
+    add_urgent(std::move(event));
 }
 
 std::vector<EngineEvent> Inbox::take() {

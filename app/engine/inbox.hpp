@@ -6,6 +6,7 @@
 #include <functional>
 #include <list>
 #include <mutex>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -20,7 +21,7 @@ struct QueuedPacket {
 };
 /// Follows the last of the connection's packets.
 struct LinkDown {
-    Path path;
+    LinkId link = 0;
     std::string reason;
 };
 struct PortClosed {
@@ -54,8 +55,8 @@ public:
     void link_down(const Path& path, std::string reason);
     /// Kept once, however often it comes before being taken.
     void port_closed(LinkId link);
-    void device_lost(std::uint64_t attachment);
-    void worker_failed(std::exception_ptr error);
+    /// For what is too rare to need a bound.
+    void report(EngineEvent event);
 
     /// One turn's worth. If more is left, `wake` is called again.
     std::vector<EngineEvent> take();
@@ -76,7 +77,7 @@ private:
     mutable std::mutex mutex_;
     std::vector<EngineEvent> urgent_;
     std::size_t urgent_bytes_ = 0;
-    std::vector<LinkId> closed_ports_;
+    std::set<LinkId> closed_ports_;
     std::array<Lane, lane_count> lanes_;
     std::deque<Lane*> busy_lanes_;
     std::uint64_t dropped_packets_ = 0;

@@ -75,10 +75,9 @@ void LinkTable::add(LinkId id, std::shared_ptr<Link> link) {
     links_.emplace(id, std::move(link));
 }
 
-std::shared_ptr<Link> LinkTable::remove(LinkId id) {
+bool LinkTable::remove(LinkId id) {
     const std::lock_guard lock{mutex_};
-    auto node = links_.extract(id);
-    return node ? std::move(node.mapped()) : nullptr;
+    return links_.erase(id) != 0;
 }
 
 std::shared_ptr<Link> LinkTable::find(LinkId id) const {
@@ -87,16 +86,9 @@ std::shared_ptr<Link> LinkTable::find(LinkId id) const {
     return found == links_.end() ? nullptr : found->second;
 }
 
-void LinkTable::clear() {
-    const std::lock_guard lock{mutex_};
-    links_.clear();
-}
-
 SendResult LinkTransmitter::send(const Path& path, std::span<const Run> runs) {
     const std::shared_ptr<Link> link = links_.find(path.link);
-    const SendResult result = link ? link->send(sender_, path, runs) : SendResult{.dropped = packets_in(runs)};
-    if (result.dropped > 0) dropped_.fetch_add(result.dropped, std::memory_order_relaxed);
-    return result;
+    return link ? link->send(sender_, path, runs) : SendResult{.dropped = packets_in(runs)};
 }
 
 std::size_t LinkTransmitter::route_mtu(const Path& path) {

@@ -101,10 +101,10 @@ private:
 class LinkTable {
 public:
     void add(LinkId id, std::shared_ptr<Link> link);
+    /// Returns whether it was there.
+    bool remove(LinkId id);
     /// Null if there is none.
-    std::shared_ptr<Link> remove(LinkId id);
     [[nodiscard]] std::shared_ptr<Link> find(LinkId id) const;
-    void clear();
 
 private:
     mutable std::mutex mutex_;
@@ -119,12 +119,10 @@ public:
     SendResult send(const Path& path, std::span<const Run> runs) override;
     std::size_t route_mtu(const Path& path) override;
     std::size_t unsent(const Path& path) override;
-    [[nodiscard]] std::uint64_t dropped() const { return dropped_.load(std::memory_order_relaxed); }
 
 private:
     const LinkTable& links_;
     std::size_t sender_;
-    std::atomic<std::uint64_t> dropped_ = 0;
 };
 
 }  // namespace vpn::app

@@ -17,63 +17,48 @@
 
 namespace vpn::app {
 
-class Timer::State : public std::enable_shared_from_this<State> {
-public:
-    State(asio::io_context& context, std::function<void()> on_expiry)
-        : alarm_{context}, on_expiry_{std::move(on_expiry)} {}
-
-    [[nodiscard]] Instant deadline() const { return deadline_; }
-
-    void set(Instant deadline) {
-        deadline_ = deadline;
-        if (deadline == never) {
-            disarm();
-        } else if (deadline < alarm_at_) {
-            arm();
-        }
-    }
-
-private:
+struct Timer::State : std::enable_shared_from_this<State> {
     /// Asio's clock stands still during suspend and ours does not, so a long wait is taken in steps.
     static constexpr Duration longest_step = 5s;
 
-    void disarm() {
-        ++generation_;
-        alarm_at_ = never;
-        alarm_.cancel();
-    }
+    State(asio::io_context& context, std::function<void()> callback) : alarm{context}, on_expiry{std::move(callback)} {}
 
     void arm() {
         const Instant now = platform::now();
-        alarm_at_ = std::clamp(deadline_, now, now + longest_step);
-        alarm_.expires_after(alarm_at_ - now);
+        alarm_at = std::clamp(deadline, now, now + longest_step);
+        alarm.expires_after(alarm_at - now);
         // Asio cannot recall a handler that is already queued, hence the generation.
-        alarm_.async_wait([weak = weak_from_this(), generation = ++generation_](std::error_code) {
+        alarm.async_wait([weak = weak_from_this(), armed = ++generation](std::error_code) {
             const auto self = weak.lock();
-            if (self && self->generation_ == generation) self->ring();
+            if (self && self->generation == armed) self->ring();
         });
     }
 
     void ring() {
-        if (platform::now() < deadline_) return arm();
-        alarm_at_ = deadline_ = never;
-        on_expiry_();
+        if (platform::now() < deadline) return arm();
+        alarm_at = deadline = never;
+        on_expiry();
     }
 
-    asio::steady_timer alarm_;
-    std::function<void()> on_expiry_;
-    Instant deadline_ = never;
-    Instant alarm_at_ = never;
-    std::uint64_t generation_ = 0;
+    asio::steady_timer alarm;
+    std::function<void()> on_expiry;
+    Instant deadline = never;
+    Instant alarm_at = never;
+    std::uint64_t generation = 0;
 };
 
 Timer::Timer(asio::io_context& context, std::function<void()> on_expiry)
     : state_{std::make_shared<State>(context, std::move(on_expiry))} {}
 
-Timer::~Timer() = default;
-
 void Timer::set(Instant deadline) {
-    state_->set(deadline);
+    state_->deadline = deadline;
+    if (deadline == never) {
+        ++state_->generation;
+        state_->alarm_at = never;
+        state_->alarm.cancel();
+    } else if (deadline < state_->alarm_at) {
+        state_->arm();
+    }
 }
 
 void Timer::set_after(Duration delay) {
@@ -81,70 +66,58 @@ void Timer::set_after(Duration delay) {
 }
 
 Instant Timer::deadline() const {
-    return state_->deadline();
+    return state_->deadline;
 }
 
-class Watch::State : public std::enable_shared_from_this<State> {
-public:
-    State(asio::io_context& context, int fd, std::function<Next()> read_turn)
-        : descriptor_{context, fd}, read_turn_{std::move(read_turn)} {}
-
-    void stop() { descriptor_.release(); }
-
-    void resume() {
-        if (std::exchange(paused_, false)) schedule(Next::again);
-    }
-
-    void when_writable(std::function<void()> callback) {
-        descriptor_.async_wait(Descriptor::wait_write,
-                               [self = shared_from_this(), callback = std::move(callback)](std::error_code) {
-                                   if (self->descriptor_.is_open()) callback();
-                               });
-    }
-
-private:
+struct Watch::State : std::enable_shared_from_this<State> {
     using Descriptor = asio::posix::basic_stream_descriptor<asio::io_context::executor_type>;
+
+    State(asio::io_context& context, int fd, std::function<Next()> callback)
+        : descriptor{context, fd}, read_turn{std::move(callback)} {}
 
     void schedule(Next next) {
         switch (next) {
             case Next::wait:
                 // An error on the descriptor ends the wait like anything else; the turn's own read will name it.
-                descriptor_.async_wait(Descriptor::wait_read,
-                                       [self = shared_from_this()](std::error_code) { self->take_turn(); });
+                descriptor.async_wait(Descriptor::wait_read,
+                                      [self = shared_from_this()](std::error_code) { self->take_turn(); });
                 break;
             case Next::again:
-                asio::post(descriptor_.get_executor(), [self = shared_from_this()] { self->take_turn(); });
+                asio::post(descriptor.get_executor(), [self = shared_from_this()] { self->take_turn(); });
                 break;
-            case Next::pause: paused_ = true; break;
+            case Next::pause: paused = true; break;
         }
     }
 
     void take_turn() {
-        if (!descriptor_.is_open()) return;
-        const Next next = read_turn_();
-        if (descriptor_.is_open()) schedule(next);
+        if (!descriptor.is_open()) return;
+        const Next next = read_turn();
+        if (descriptor.is_open()) schedule(next);
     }
 
-    Descriptor descriptor_;
-    std::function<Next()> read_turn_;
-    bool paused_ = true;
+    Descriptor descriptor;
+    std::function<Next()> read_turn;
+    bool paused = false;
 };
 
 Watch::Watch(asio::io_context& context, int fd, std::function<Next()> read_turn)
     : state_{std::make_shared<State>(context, fd, std::move(read_turn))} {
-    state_->resume();
+    state_->schedule(Next::again);
 }
 
 Watch::~Watch() {
-    state_->stop();
+    state_->descriptor.release();
 }
 
 void Watch::resume() {
-    state_->resume();
+    if (std::exchange(state_->paused, false)) state_->schedule(Next::again);
 }
 
 void Watch::when_writable(std::function<void()> callback) {
-    state_->when_writable(std::move(callback));
+    state_->descriptor.async_wait(State::Descriptor::wait_write,
+                                  [state = state_, callback = std::move(callback)](std::error_code) {
+                                      if (state->descriptor.is_open()) callback();
+                                  });
 }
 
 struct WorkerThread::Parts {

@@ -21,7 +21,6 @@ public:
     Timer(asio::io_context& context, std::function<void()> on_expiry);
     Timer(const Timer&) = delete;
     Timer& operator=(const Timer&) = delete;
-    ~Timer();
 
     /// Replaces the deadline; `never` cancels. Cheap when the deadline stays or moves later.
     void set(Instant deadline);
@@ -31,7 +30,7 @@ public:
     [[nodiscard]] Instant deadline() const;
 
 private:
-    class State;
+    struct State;
     std::shared_ptr<State> state_;
 };
 
@@ -58,7 +57,7 @@ public:
     void when_writable(std::function<void()> callback);
 
 private:
-    class State;
+    struct State;
     std::shared_ptr<State> state_;
 };
 

@@ -16,7 +16,7 @@ static_assert(DevicePacket::max_parts <= platform::TunDevice::max_parts);
 Worker::Worker(std::size_t index, const Shared& shared)
     : index_{index},
       shared_{shared},
-      thread_{[&inbox = shared.inbox](std::exception_ptr error) { inbox.worker_failed(std::move(error)); },
+      thread_{[&inbox = shared.inbox](std::exception_ptr error) { inbox.report(WorkerFailed{std::move(error)}); },
               [this] { nap(); }},
       transmitter_{shared.links, index},
       forwarder_{shared.switchboard, transmitter_, *this, shared.inbox},
@@ -24,10 +24,6 @@ Worker::Worker(std::size_t index, const Shared& shared)
                  forwarder_.handle_timeout(platform::now());
                  set_alarm();
              }} {}
-
-Worker::~Worker() {
-    stop();
-}
 
 void Worker::set_device(platform::TunDevice* device, std::uint64_t attachment) {
     thread_.call([&] {
@@ -87,7 +83,7 @@ Watch::Next Worker::read_device() {
     if (!device_batch_.packets().empty()) forwarder_.from_device(device_batch_.packets(), platform::now());
     set_alarm();
     if (result == Read::device_gone) {
-        shared_.inbox.device_lost(attachment_);
+        shared_.inbox.report(DeviceLost{attachment_});
         return Watch::Next::pause;  // it stays readable for ever
     }
     return result == Read::batch_full ? Watch::Next::again : Watch::Next::wait;

@@ -7,7 +7,6 @@
 #include "app/engine/loop.hpp"
 #include "core/data/forwarder.hpp"
 #include "core/data/moderator.hpp"
-#include "core/data/path.hpp"
 #include "platform/io/tun_device.hpp"
 #include "platform/io/udp/udp_batch.hpp"
 
@@ -27,7 +26,7 @@ public:
     };
 
     Worker(std::size_t index, const Shared& shared);
-    ~Worker() override;
+    ~Worker() override { stop(); }
     /// Workers post to each other, so all are stopped before any is destroyed.
     void stop() { thread_.stop(); }
 
@@ -45,7 +44,6 @@ public:
     void resume_device();
     void shed_memory();
 
-    [[nodiscard]] std::uint64_t send_drops() const { return transmitter_.dropped(); }
     [[nodiscard]] std::uint64_t device_drops() const { return device_drops_.load(std::memory_order_relaxed); }
 
 private:

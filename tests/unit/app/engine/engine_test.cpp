@@ -151,7 +151,6 @@ TEST_SUITE("engine" * doctest::skip(lacks_network_privilege())) {
         control.poll();
         CHECK(packets.size() == 1);
         CHECK(send_packet(engine->transmitter(), packets[0].first, hello).dropped == 1);
-        CHECK(engine->drops().link_send == 1);
     }
 
     TEST_CASE_FIXTURE(EngineBench, "a handler may destroy the engine") {
@@ -345,17 +344,17 @@ TEST_SUITE("engine" * doctest::skip(lacks_network_privilege())) {
             control.run_for(50ms);
             CHECK(reads < count / 2);
         } else {
-            run_until([&] { return engine->drops().link_send > 0; });
+            run_until([&] { return switchboard.totals().dropped(Drop::send_failed) > 0; });
         }
         CHECK(send_packet(engine->transmitter(), path, hello).dropped == 0);
 
         Buffer stream;
         std::size_t frames = 0;
-        while (frames + engine->drops().link_send < count + 1) {
+        while (frames + switchboard.totals().dropped(Drop::send_failed) < count + 1) {
             if (readable(peer.get(), 10)) Writer{stream}.bytes(receive(peer.get()));
             frames = 0;
             for (MutableBytes rest = stream; !pop_frame(rest).empty();) ++frames;
         }
-        CHECK((engine->drops().link_send == 0) == single_peer);
+        CHECK((switchboard.totals().dropped(Drop::send_failed) == 0) == single_peer);
     }
 }
