@@ -4,17 +4,6 @@
 
 namespace vpn::crypto {
 
-inline constexpr std::size_t aead_tag_size = 16;
-inline constexpr std::size_t aead_nonce_size = 12;
-
-/// The arguments of one AEAD operation, in place.
-struct AeadMessage {
-    std::array<std::uint8_t, aead_nonce_size> nonce;
-    Bytes additional;
-    MutableBytes text;
-    MutableBytes tag;
-};
-
 inline Layout aead_layout(const Suite& suite) {
     if (suite.id_format == IdFormat::epoch) return {.head = suite.id_size(), .tail = aead_tag_size};
     return {.head = suite.id_size() + aead_tag_size};

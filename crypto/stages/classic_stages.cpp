@@ -3,31 +3,49 @@
 namespace vpn::crypto {
 namespace {
 
-/// HMAC ‖ id ‖ payload
-class PlainStage final : public Stage {
+/// HMAC ‖ id ‖ payload. With a CFB or OFB cipher, the timed id and zeros make an IV, and the payload is enciphered.
+class StreamStage final : public Stage {
 public:
-    PlainStage(const Suite& suite, KeySlot keys) : hmac_{suite, keys.hmac}, id_size_{suite.id_size()} {}
+    StreamStage(const Suite& suite, KeySlot keys, Direction direction)
+        : hmac_{suite, keys.hmac}, id_size_{suite.id_size()}, head_{layout(suite).head} {
+        if (suite.cipher.mode != CipherMode::none) cipher_.emplace(suite.cipher, keys.cipher, direction);
+    }
+
+    static Layout layout(const Suite& suite) {
+        return {.head = suite.hmac_size() + std::max(suite.id_size(), suite.cipher.iv_size)};
+    }
 
     void seal(std::span<Parcel> parcels) override {
         for (const Parcel& parcel : parcels) {
-            store_id(&parcel.body[hmac_.size()], id_size_, parcel.id);
+            std::uint8_t* id = &parcel.body[hmac_.size()];
+            store_id(id, id_size_, parcel.id);
+            std::fill(id + id_size_, parcel.body.data() + head_, 0);
+            apply_cipher(parcel);
             hmac_.sign(parcel.body);
         }
     }
 
     void open(std::span<Parcel> parcels) override {
-        const std::size_t head = hmac_.size() + id_size_;
         for (Parcel& parcel : parcels) {
-            parcel.authentic = parcel.body.size() >= head && hmac_.verify(parcel.body);
+            parcel.authentic = parcel.body.size() >= head_ && hmac_.verify(parcel.body);
             if (!parcel.authentic) continue;
             parcel.id = load_id(&parcel.body[hmac_.size()], id_size_);
-            parcel.payload = parcel.body.subspan(head);
+            parcel.payload = parcel.body.subspan(head_);
+            apply_cipher(parcel);
         }
     }
 
 private:
+    void apply_cipher(const Parcel& parcel) {
+        if (!cipher_) return;
+        cipher_->restart(&parcel.body[hmac_.size()]);
+        cipher_->apply(parcel.payload);
+    }
+
+    std::optional<EvpCipher> cipher_;
     LeadingHmac hmac_;
     std::size_t id_size_;
+    std::size_t head_;
 };
 
 /// HMAC ‖ IV ‖ CBC(id ‖ payload ‖ padding)
@@ -100,69 +118,20 @@ Layout cbc_layout(const Suite& suite) {
         .head = suite.hmac_size() + block + suite.id_size(), .tail = 1, .block = block, .unpadded = suite.hmac_size()};
 }
 
-/// HMAC ‖ IV ‖ CFB or OFB(payload), where the IV is the timed id and zeros.
-class FeedbackStage final : public Stage {
-public:
-    FeedbackStage(const Suite& suite, KeySlot keys, Direction direction)
-        : cipher_{suite.cipher, keys.cipher, direction}, hmac_{suite, keys.hmac}, iv_size_{suite.cipher.iv_size} {}
-
-    void seal(std::span<Parcel> parcels) override {
-        for (const Parcel& parcel : parcels) {
-            std::uint8_t* iv = &parcel.body[hmac_.size()];
-            std::fill_n(iv, iv_size_, 0);
-            store64(iv, parcel.id);
-            cipher_.restart(iv);
-            cipher_.apply(parcel.payload);
-            hmac_.sign(parcel.body);
-        }
-    }
-
-    void open(std::span<Parcel> parcels) override {
-        const std::size_t head = hmac_.size() + iv_size_;
-        for (Parcel& parcel : parcels) {
-            parcel.authentic = parcel.body.size() >= head && hmac_.verify(parcel.body);
-            if (!parcel.authentic) continue;
-            const std::uint8_t* iv = &parcel.body[hmac_.size()];
-            parcel.id = load64(iv);
-            parcel.payload = parcel.body.subspan(head);
-            cipher_.restart(iv);
-            cipher_.apply(parcel.payload);
-        }
-    }
-
-private:
-    EvpCipher cipher_;
-    LeadingHmac hmac_;
-    std::size_t iv_size_;
-};
-
 }  // namespace
 
-extern const StageKind plain_stage{
+extern const StageKind stream_stage{
     .library = "OpenSSL",
-    .runs = [](const Cipher& cipher) { return cipher.mode == CipherMode::none; },
-    .layout = [](const Suite& suite) { return Layout{.head = suite.hmac_size() + suite.id_size()}; },
-    .make = [](const Suite& suite, KeySlot keys, Direction) -> std::unique_ptr<Stage> {
-        return std::make_unique<PlainStage>(suite, keys);
-    },
+    .runs = [](const Cipher& cipher) { return cipher.mode == CipherMode::none || cipher.mode == CipherMode::feedback; },
+    .layout = StreamStage::layout,
+    .make = new_stage<StreamStage>,
 };
 
 extern const StageKind cbc_stage{
     .library = "OpenSSL",
     .runs = [](const Cipher& cipher) { return cipher.mode == CipherMode::cbc; },
     .layout = cbc_layout,
-    .make = [](const Suite& suite, KeySlot keys, Direction direction) -> std::unique_ptr<Stage> {
-        return std::make_unique<CbcStage>(suite, keys, direction);
-    },
-};
-
-extern const StageKind feedback_stage{
-    .library = "OpenSSL",
-    .runs = [](const Cipher& cipher) { return cipher.mode == CipherMode::feedback; },
-    .layout = [](const Suite& suite) { return Layout{.head = suite.hmac_size() + suite.cipher.iv_size}; },
-    .make = [](const Suite& suite, KeySlot keys, Direction direction) -> std::unique_ptr<Stage> {
-        return std::make_unique<FeedbackStage>(suite, keys, direction);
-    },
+    .make = new_stage<CbcStage>,
 };
 
 }  // namespace vpn::crypto

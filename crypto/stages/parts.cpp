@@ -38,22 +38,25 @@ void EvpCipher::apply(MutableBytes data) {
     ensure(EVP_CipherUpdate(context_.get(), data.data(), &size, data.data(), static_cast<int>(data.size())) == 1);
 }
 
-void EvpCipher::authenticate(Bytes additional) {
-    int size = 0;
-    ensure(EVP_CipherUpdate(context_.get(), nullptr, &size, additional.data(), static_cast<int>(additional.size())) ==
-           1);
+void EvpCipher::run(const AeadMessage& message) {
+    restart(message.nonce.data());
+    int size = static_cast<int>(message.additional.size());
+    ensure(EVP_CipherUpdate(context_.get(), nullptr, &size, message.additional.data(), size) == 1);
+    apply(message.text);
 }
 
-void EvpCipher::finish_sealing(MutableBytes tag) {
+void EvpCipher::seal(const AeadMessage& message) {
+    run(message);
     int size = 0;
-    ensure(EVP_CipherFinal_ex(context_.get(), tag.data(), &size) == 1);
-    ensure(EVP_CIPHER_CTX_get_params(context_.get(), aead_tag_parameter(tag).data()) == 1);
+    ensure(EVP_CipherFinal_ex(context_.get(), message.tag.data(), &size) == 1);
+    ensure(EVP_CIPHER_CTX_get_params(context_.get(), aead_tag_parameter(message.tag).data()) == 1);
 }
 
-bool EvpCipher::finish_opening(MutableBytes tag) {
+bool EvpCipher::open(const AeadMessage& message) {
+    run(message);
     int size = 0;
-    ensure(EVP_CIPHER_CTX_set_params(context_.get(), aead_tag_parameter(tag).data()) == 1);
-    return EVP_CipherFinal_ex(context_.get(), tag.data(), &size) == 1;
+    ensure(EVP_CIPHER_CTX_set_params(context_.get(), aead_tag_parameter(message.tag).data()) == 1);
+    return EVP_CipherFinal_ex(context_.get(), message.tag.data(), &size) == 1;
 }
 
 }  // namespace vpn::crypto

@@ -5,6 +5,12 @@
 /// What the stages are built from.
 namespace vpn::crypto {
 
+/// A StageKind's `make`.
+template <typename Kind>
+std::unique_ptr<Stage> new_stage(const Suite& suite, KeySlot keys, Direction direction) {
+    return std::make_unique<Kind>(suite, keys, direction);
+}
+
 inline void store_id(std::uint8_t* at, std::size_t id_size, std::uint64_t id) {
     if (id_size == 4) {
         store32(at, static_cast<std::uint32_t>(id));
@@ -35,6 +41,17 @@ private:
     std::optional<Hmac> hmac_;
 };
 
+inline constexpr std::size_t aead_tag_size = 16;
+inline constexpr std::size_t aead_nonce_size = 12;
+
+/// The arguments of one AEAD operation, in place.
+struct AeadMessage {
+    std::array<std::uint8_t, aead_nonce_size> nonce;
+    Bytes additional;
+    MutableBytes text;
+    MutableBytes tag;
+};
+
 /// An OpenSSL cipher, keyed once, that works in place and never pads.
 /// With a valid key these calls cannot fail; if one does they throw, as going on could send plaintext.
 class EvpCipher {
@@ -45,11 +62,12 @@ public:
     void apply(MutableBytes data);
 
     // For AEAD ciphers.
-    void authenticate(Bytes additional);
-    void finish_sealing(MutableBytes tag);
-    [[nodiscard]] bool finish_opening(MutableBytes tag);
+    void seal(const AeadMessage& message);
+    [[nodiscard]] bool open(const AeadMessage& message);
 
 private:
+    void run(const AeadMessage& message);
+
     std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
 };
 

@@ -64,15 +64,16 @@ std::vector<Cipher> Cipher::all() {
 extern const StageKind ipsec_mb_stage;
 extern const StageKind openssl_aead_stage;
 extern const StageKind cbc_stage;
-extern const StageKind feedback_stage;
-extern const StageKind plain_stage;
+extern const StageKind stream_stage;
 
 std::vector<const StageKind*> stage_kinds(const Cipher& cipher) {
     std::vector<const StageKind*> kinds{
 #ifdef VPN_HAVE_IPSEC_MB
         &ipsec_mb_stage,
 #endif
-        &openssl_aead_stage, &cbc_stage, &feedback_stage, &plain_stage,
+        &openssl_aead_stage,
+        &cbc_stage,
+        &stream_stage,
     };
     std::erase_if(kinds, [&](const StageKind* kind) { return !kind->runs(cipher); });
     return kinds;
