@@ -36,10 +36,4 @@ enum class Heading : std::uint8_t { into_tunnel, out_of_tunnel };
 /// The packet that an ICMP error quotes is translated too, so that path MTU discovery works.
 void translate_addresses(const IpPacket& packet, std::span<const NatRule> rules, Heading heading);
 
-/// The least MTU of an IPv6 link, which an error message may not exceed.
-using UnreachableBuffer = std::array<std::uint8_t, ipv6::least_mtu>;
-
-/// Writes the ICMPv6 "no route" that answers an IPv6 packet. Empty where RFC 4443 forbids an answer.
-Bytes write_no_route(const IpPacket& refused, const IpAddress& source, UnreachableBuffer& out);
-
 }  // namespace vpn

@@ -14,7 +14,7 @@
 #include "core/line/blocks.hpp"
 #include "core/line/flow_queue.hpp"
 #include "core/line/line.hpp"
-#include "core/packet/recent_flows.hpp"
+#include "core/packet/icmp_errors.hpp"
 
 namespace vpn {
 

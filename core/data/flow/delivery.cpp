@@ -144,8 +144,7 @@ void Delivery::relay_to_others(Bytes packet) {
 void Delivery::refuse_ipv6(const IpPacket& packet, const IpAddress& refuser) {
     if (!packet.is_link_chatter()) channel_->receiving.traffic.count(Drop::no_route);
     if (tables_.options.tap) return;
-    UnreachableBuffer buffer;
-    if (const Bytes answer = write_no_route(packet, refuser, buffer); !answer.empty())
+    if (const Bytes answer = write_no_route(packet, refuser, refusal_); !answer.empty())
         sender_.relay(*channel_, answer, now_);
 }
 

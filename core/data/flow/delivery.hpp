@@ -46,6 +46,7 @@ private:
     ControlSink& control_;
     Alarms& alarms_;
     Compressor compressor_;
+    Buffer refusal_;
     std::vector<Buffer> released_;  ///< by the repairer, and kept until the merger is done with them
 
     Channel* channel_ = nullptr;

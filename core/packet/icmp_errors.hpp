@@ -4,7 +4,12 @@
 
 #include "core/packet/ip_packet.hpp"
 
+/// The ICMP errors that a tunnel sends of its own accord.
 namespace vpn {
+
+/// Replaces what is in `out` with the ICMPv6 "no route" that answers an IPv6 packet, and returns it. Empty where
+/// RFC 4443 forbids an answer.
+Bytes write_no_route(const IpPacket& refused, const IpAddress& source, Buffer& out);
 
 /// The last few TCP flows that went into a tunnel, with what it takes to tell their far ends to send smaller segments.
 class RecentFlows {
