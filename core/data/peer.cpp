@@ -55,12 +55,11 @@ void Peer::follow_earlier_clock() {
     if (DataKey* key = channel_->find_key(0)) key->opening.follow_earlier_clock();
 }
 
-bool Peer::send_message(Bytes payload, Transmitter& transmitter, Instant now) {
+void Peer::send_message(Bytes payload, Transmitter& transmitter, Instant now) {
     Outbox outbox{transmitter, nullptr, payload.size() + Outbox::overhead};
     outbox.address_to(*channel_, now);
     outbox.put(payload);
     outbox.release();
-    return outbox.sent() != 0;
 }
 
 void Peer::set_access_rules(std::span<const AccessRule> rules) {

@@ -52,8 +52,8 @@ public:
     /// Lets the next packet under a static key set the peer's time back, unless another is accepted first.
     void follow_earlier_clock();
 
-    /// Sends a ping or an OCC message, framed like any payload. False if there is no key or no path, or it was dropped.
-    bool send_message(Bytes payload, Transmitter& transmitter, Instant now);
+    /// Sends a ping or an OCC message, framed like any payload. Without a key or a path, it counts as dropped.
+    void send_message(Bytes payload, Transmitter& transmitter, Instant now);
 
     /// From now on the peer can start only what these allow; with none, anything. Not for a tap device.
     void set_access_rules(std::span<const AccessRule> rules);

@@ -117,13 +117,15 @@ void Channel::adjust(const IpPacket& packet, Heading heading, bool tap, Instant 
     clamp_mss(packet, std::max(inner, extra) - extra);
 }
 
-bool Channel::may_notify(Notice::Kind kind, Instant now, unsigned per_second) {
+void Channel::notify(ControlSink& control, Notice notice, Instant now, Bytes bytes, unsigned per_second) {
     const std::lock_guard lock{allowances_lock_};
-    Allowance& allowance = allowances_[static_cast<std::size_t>(kind)];
+    Allowance& allowance = allowances_[static_cast<std::size_t>(notice.kind)];
     if (now >= allowance.until) allowance = {.until = now + 1s};
-    if (allowance.used >= per_second) return false;
+    if (allowance.used >= per_second) return;
     ++allowance.used;
-    return true;
+    notice.peer = handle;
+    notice.bytes = to_buffer(bytes);
+    control.notice(std::move(notice));
 }
 
 }  // namespace vpn

@@ -81,8 +81,8 @@ struct Peer::Channel {
     /// Applies `client-nat` and `mssfix`.
     void adjust(const IpPacket& packet, Heading heading, bool tap, Instant now) const;
 
-    /// Counts one more notice of this kind. False if `per_second` have been given this second.
-    [[nodiscard]] bool may_notify(Notice::Kind kind, Instant now, unsigned per_second = 1);
+    /// Gives the notice, with this peer's handle and `bytes`, unless `per_second` of its kind have been this second.
+    void notify(ControlSink& control, Notice notice, Instant now, Bytes bytes = {}, unsigned per_second = 1);
 
     const PeerHandle handle;
     const PeerOptions options;

@@ -212,8 +212,7 @@ void Delivery::refuse_framing(Bytes payload) {
 }
 
 void Delivery::notify(Notice::Kind kind, Bytes bytes, unsigned per_second) {
-    if (!channel_->may_notify(kind, now_, per_second)) return;
-    control_.notice({.peer = channel_->handle, .kind = kind, .path = *path_, .bytes = to_buffer(bytes)});
+    channel_->notify(control_, {.kind = kind, .path = *path_}, now_, bytes, per_second);
 }
 
 }  // namespace vpn

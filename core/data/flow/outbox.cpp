@@ -133,7 +133,9 @@ void Outbox::flush() {
     } else {
         transmit(*path_);
     }
-    if (key != nullptr) report_wear(*key);
+    if (key != nullptr && control_ != nullptr && channel_->should_replace(*key, key->sealing.worn())) {
+        channel_->notify(*control_, {.kind = Notice::Kind::key_worn, .key_id = key->id}, now_);
+    }
     parcels_.clear();
     runs_.clear();
     run_open_ = false;
@@ -158,18 +160,10 @@ void Outbox::transmit(const Path& path) {
     // The transmitter does not say which it dropped, so the bytes are shared out evenly.
     const std::size_t taken = parcels_.size() - std::min(result.dropped, parcels_.size());
     const auto share = [&](std::size_t bytes) { return result.dropped == 0 ? bytes : bytes * taken / parcels_.size(); };
-    sent_ += taken;
     sending.traffic.packets_out += taken;
     sending.traffic.bytes_out += share(used_ - prefix_size_ * parcels_.size());
     sending.traffic.inner_bytes_out += share(inner_bytes_);
     sending.traffic.count(Drop::send_failed, parcels_.size() - taken);
-}
-
-void Outbox::report_wear(const DataKey& key) {
-    if (control_ == nullptr || !channel_->should_replace(key, key.sealing.worn())) return;
-    if (channel_->may_notify(Notice::Kind::key_worn, now_)) {
-        control_->notice({.peer = channel_->handle, .kind = Notice::Kind::key_worn, .key_id = key.id});
-    }
 }
 
 }  // namespace vpn

@@ -39,8 +39,6 @@ public:
     [[nodiscard]] std::size_t waiting_bytes() const { return used_; }
     /// The bytes of all tunnel packets so far, sent or waiting.
     [[nodiscard]] std::uint64_t laid_out() const { return flushed_ + used_; }
-    /// How many packets the transmitter has taken so far.
-    [[nodiscard]] std::uint64_t sent() const { return sent_; }
 
 private:
     static constexpr std::size_t max_parcels = 256;
@@ -50,7 +48,6 @@ private:
     bool append_pieces(Bytes packet);
     void extend_runs(Bytes datagram);
     void transmit(const Path& path);
-    void report_wear(const DataKey& key);
 
     Transmitter& transmitter_;
     ControlSink* control_;
@@ -59,7 +56,6 @@ private:
     std::vector<Run> runs_;
     Compressor compressor_;
     Buffer being_cut_;
-    std::uint64_t sent_ = 0;
     std::uint64_t flushed_ = 0;
 
     // Of the peer in hand.

@@ -120,24 +120,18 @@ void Receiver::open_under(Channel& channel, DataKey& key) {
     }
     delivery_.end(is_report_due);
 
-    if (channel.should_replace(key, key.opening.worn()) && channel.may_notify(Notice::Kind::key_worn, now_)) {
-        notify(channel, Notice::Kind::key_worn);
-    }
+    if (channel.should_replace(key, key.opening.worn())) notify(channel, Notice::Kind::key_worn);
 }
 
 void Receiver::refuse(Channel& channel, const crypto::Parcel& parcel, Verdict verdict) {
     if (verdict != Verdict::forged) {
         channel.receiving.traffic.count(verdict == Verdict::no_key ? Drop::no_key : Drop::replayed);
-        if (channel.policy.is_static && channel.may_notify(Notice::Kind::stale, now_)) {
-            notify(channel, Notice::Kind::stale);
-        }
+        if (channel.policy.is_static) notify(channel, Notice::Kind::stale);
         return;
     }
     channel.receiving.traffic.count(Drop::forged);
-    if (channel.may_notify(Notice::Kind::undecryptable, now_)) {
-        notify(channel, Notice::Kind::undecryptable,
-               {parcel.body.data() - group_.header_size, group_.header_size + parcel.body.size()});
-    }
+    const Bytes packet{parcel.body.data() - group_.header_size, group_.header_size + parcel.body.size()};
+    notify(channel, Notice::Kind::undecryptable, packet);
 }
 
 void Receiver::heard_under(Channel& channel, DataKey& key) {
@@ -154,7 +148,7 @@ void Receiver::heard_under(Channel& channel, DataKey& key) {
         const std::lock_guard lock{channel.sending.lock};
         if (channel.sending.key == nullptr || &key == channel.keys.front().get()) channel.sending.key = &key;
     }
-    notify(channel, Notice::Kind::first_packet);
+    control_.notice({channel.handle, Notice::Kind::first_packet, group_.key_id, *group_.path});
 }
 
 void Receiver::follow(Channel& channel) {
@@ -164,13 +158,12 @@ void Receiver::follow(Channel& channel) {
     const bool moved = (holder == nullptr || holder == &channel) && channel.whereabouts.follow(*path);
     if (moved) channel.line.forget_path();
     // A move is told at once, and then once a second until the control plane confirms it.
-    if (channel.may_notify(Notice::Kind::moved, now_, moved ? moves_per_second : 1)) {
-        control_.notice({channel.handle, Notice::Kind::moved, group_.key_id, *path});
-    }
+    const Notice notice{.kind = Notice::Kind::moved, .key_id = group_.key_id, .path = *path};
+    channel.notify(control_, notice, now_, {}, moved ? moves_per_second : 1);
 }
 
-void Receiver::notify(const Channel& channel, Notice::Kind kind, Bytes bytes) {
-    control_.notice({channel.handle, kind, group_.key_id, *group_.path, to_buffer(bytes)});
+void Receiver::notify(Channel& channel, Notice::Kind kind, Bytes bytes) {
+    channel.notify(control_, {.kind = kind, .key_id = group_.key_id, .path = *group_.path}, now_, bytes);
 }
 
 }  // namespace vpn

@@ -34,7 +34,7 @@ private:
     void refuse(Channel& channel, const crypto::Parcel& parcel, Verdict verdict);
     void heard_under(Channel& channel, DataKey& key);
     void follow(Channel& channel);
-    void notify(const Channel& channel, Notice::Kind kind, Bytes bytes = {});
+    void notify(Channel& channel, Notice::Kind kind, Bytes bytes = {});
 
     Switchboard::Tables& tables_;
     Traffic& strays_;

@@ -119,9 +119,7 @@ bool Sender::loops(Channel& channel, const IpPacket& packet, Instant now) {
     const std::optional<Path>& path = outbox_.path();
     if (!path || channel.options.allow_recursive_routing || !is_addressed_to(packet, *path)) return false;
     outbox_.count(Drop::routing_loop);
-    if (channel.may_notify(Notice::Kind::routing_loop, now)) {
-        control_.notice({.peer = channel.handle, .kind = Notice::Kind::routing_loop, .path = *path});
-    }
+    channel.notify(control_, {.kind = Notice::Kind::routing_loop, .path = *path}, now);
     return true;
 }
 

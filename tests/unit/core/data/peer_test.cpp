@@ -79,17 +79,17 @@ TEST_CASE("what cannot be sent is counted by its reason") {
     CHECK(pair.near.send_inner(Buffer(200000)).empty());
     CHECK(pair.near.dropped(Drop::too_big) == 2);
     CHECK(pair.near.read_batch({Buffer(3)}).empty());
-    CHECK_FALSE(pair.near_peer->send_message({}, pair.near, {}));
+    pair.near_peer->send_message({}, pair.near, {});
     CHECK(pair.near.dropped(Drop::malformed) == 2);
 
     pair.near.send_result.dropped = 1;
-    CHECK_FALSE(pair.near_peer->send_message(ping_message, pair.near, {}));
+    pair.near_peer->send_message(ping_message, pair.near, {});
     CHECK(pair.near.dropped(Drop::send_failed) == 1);
     pair.near_peer->retire_key(0);
-    CHECK_FALSE(pair.near_peer->send_message(ping_message, pair.near, {}));
+    pair.near_peer->send_message(ping_message, pair.near, {});
     CHECK(pair.near.dropped(Drop::no_key) == 1);
     pair.near_peer->set_path(std::nullopt);
-    CHECK_FALSE(pair.near_peer->send_message(ping_message, pair.near, {}));
+    pair.near_peer->send_message(ping_message, pair.near, {});
     CHECK(pair.near.dropped(Drop::no_route) == 1);
     CHECK(pair.near_peer->stats().traffic.packets_out == 0);
     CHECK(name_of(Drop::send_failed) == "send_failed");
