@@ -62,15 +62,10 @@ double busy_seconds(std::string_view proc_stat, double now_seconds) {
     return static_cast<double>(cpus) * now_seconds - unused_ticks / static_cast<double>(::sysconf(_SC_CLK_TCK));
 }
 
-Stopwatch::Reading Stopwatch::read() const {
+Clocks read_clocks(CompetingLoad& load) {
     const std::string proc_stat = platform::read_file("/proc/stat");
     const double now = clock_seconds(CLOCK_MONOTONIC);
-    return {now, busy_seconds(proc_stat, now) - load_.cpu_seconds()};
-}
-
-Stopwatch::Reading Stopwatch::elapsed() const {
-    const Reading now = read();
-    return {now.seconds - start_.seconds, std::max(now.cpu_seconds - start_.cpu_seconds, 0.0)};
+    return {now, busy_seconds(proc_stat, now) - load.cpu_seconds()};
 }
 
 }  // namespace vpn::app::bench

@@ -19,24 +19,14 @@ private:
     std::vector<std::jthread> threads_;
 };
 
-/// Measures time, and the CPU time of the whole machine: a process's own misses the kernel's work on its packets.
-class Stopwatch {
-public:
-    struct Reading {
-        double seconds = 0;
-        double cpu_seconds = 0;
-    };
-
-    /// What `load` uses is left out.
-    explicit Stopwatch(CompetingLoad& load) : load_{load}, start_{read()} {}
-    [[nodiscard]] Reading elapsed() const;
-
-private:
-    [[nodiscard]] Reading read() const;
-
-    CompetingLoad& load_;
-    Reading start_;
+/// The time, and the CPU time of the whole machine: a process's own misses the kernel's work on its packets.
+struct Clocks {
+    double seconds = 0;
+    double cpu_seconds = 0;
 };
+
+/// What `load` uses is left out.
+Clocks read_clocks(CompetingLoad& load);
 
 /// CPU seconds used since boot, give or take a constant, from the text of /proc/stat and the time.
 double busy_seconds(std::string_view proc_stat, double now_seconds);

@@ -29,7 +29,7 @@ platform::Fd bench_socket(const platform::NetworkNamespace& host) {
     // Linux's usual default. BBR's pacing makes short runs erratic.
     constexpr std::string_view congestion = "cubic";
     ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, congestion.data(), congestion.size());
-    const timeval patience{.tv_sec = 10};
+    const timeval patience{.tv_sec = 10};  // an accepted socket inherits it
     ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     return socket;
@@ -52,12 +52,10 @@ struct BenchPipe {
 [[noreturn]] void become_tunnel(std::string_view flags, const std::string& folder) {
     std::vector<std::string> words{"vpn", "--secret", folder + "/key"};
     for (const std::string_view word : split(flags, ' ')) words.emplace_back(word);
-    std::vector<char*> arguments(words.size() + 1);
-    std::transform(words.begin(), words.end(), arguments.begin(), [](std::string& word) { return word.data(); });
     ::setenv("VPN_RUNTIME_DIR", folder.c_str(), 1);
     ::unsetenv("NOTIFY_SOCKET");
     platform::reset_signals();
-    ::execv("/proc/self/exe", arguments.data());
+    ::execv("/proc/self/exe", platform::c_strings(words).data());
     throw platform::os_error("run /proc/self/exe");
 }
 

@@ -34,11 +34,8 @@ public:
     OtherEnd(const SocketPair& sockets, Loop loop) : sockets_{sockets} {
         for (const int socket : {sockets.near.get(), sockets.far.get()}) {
             const int on = 1;
-            const timeval patience{.tv_sec = 10};
             const linger reset_on_close{.l_onoff = 1};  // or what is unsent would spill into the next run
             ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-            ::setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-            ::setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
             ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset_on_close, sizeof reset_on_close);
         }
         thread_ = std::jthread{loop};
@@ -58,18 +55,19 @@ template <typename Step>
 Sample repeat_step(Duration length, CompetingLoad& load, Step step) {
     const auto repeat_for = [&](Duration period) {
         double count = 0;
-        const Instant end = platform::now() + period;
+        const Instant until = platform::now() + period;
         do {
             const auto done = step();
             if (done <= 0) throw Error{"the traffic stopped", ""};
             count += static_cast<double>(done);
-        } while (platform::now() < end);
+        } while (platform::now() < until);
         return count;
     };
     repeat_for(length / 8);
-    const Stopwatch stopwatch{load};
+    const Clocks start = read_clocks(load);
     const double count = repeat_for(length);
-    return {count, stopwatch.elapsed()};
+    const Clocks end = read_clocks(load);
+    return {count, {end.seconds - start.seconds, std::max(end.cpu_seconds - start.cpu_seconds, 0.0)}};
 }
 
 }  // namespace

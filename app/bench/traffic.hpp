@@ -7,7 +7,7 @@
 
 namespace vpn::app::bench {
 
-/// The two blocking ends of a TCP connection.
+/// The two blocking ends of a TCP connection, whose calls time out.
 struct SocketPair {
     platform::Fd near;
     platform::Fd far;
@@ -16,7 +16,7 @@ struct SocketPair {
 /// What was done in one run, after a warm-up, and what it took.
 struct Sample {
     double count = 0;
-    Stopwatch::Reading took;
+    Clocks took;
 };
 
 /// Random bytes, or prose-like text in which words repeat but lines do not.
