@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "core/base/address.hpp"
 #include "core/base/time.hpp"
 #include "core/data/replay_window.hpp"
 #include "core/line/settings.hpp"

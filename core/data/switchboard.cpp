@@ -42,7 +42,7 @@ void Switchboard::remove_peer(Peer& peer) {
     if (node.empty()) return;
     erase_if_held_by(tables_->by_id, peer.options().peer_id, peer);
     erase_if_held_by(tables_->by_path, node.mapped().path, peer);
-    for (const Network& network : node.mapped().routes) tables_->routes.remove(network, peer.channel());
+    for (const Network& network : node.mapped().routes) tables_->routes.remove(network);
     tables_->macs.forget(peer.channel());
     if (tables_->default_peer.get() == &peer) tables_->default_peer.reset();
     tables_->departed += peer.stats().traffic;
@@ -83,8 +83,7 @@ void Switchboard::remove_route(const Network& network, Peer& peer) {
     const WorkerLocks::Pause pause{tables_->locks};
     const auto found = tables_->peers.find(peer.handle());
     if (found == tables_->peers.end()) return;
-    found->second.routes.erase(network.base());
-    tables_->routes.remove(network, peer.channel());
+    if (found->second.routes.erase(network.base()) != 0) tables_->routes.remove(network);
 }
 
 bool Switchboard::has_route(const Network& network) const {

@@ -22,14 +22,10 @@ Peer::Channel* RouteTable::add(const Network& network, Peer::Channel& owner) {
     return std::exchange(routes[network.prefix][leading_bits(network.address, network.prefix)], &owner);
 }
 
-void RouteTable::remove(const Network& network, const Peer::Channel& owner) {
+void RouteTable::remove(const Network& network) {
     Routes& routes = by_family_[static_cast<std::size_t>(network.address.family)];
-    const auto level = routes.find(network.prefix);
-    if (level == routes.end()) return;
-    const auto route = level->second.find(leading_bits(network.address, network.prefix));
-    if (route == level->second.end() || route->second != &owner) return;
-    level->second.erase(route);
-    if (level->second.empty()) routes.erase(level);
+    routes[network.prefix].erase(leading_bits(network.address, network.prefix));
+    if (routes[network.prefix].empty()) routes.erase(network.prefix);
 }
 
 bool RouteTable::contains(const Network& network) const {

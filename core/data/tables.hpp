@@ -19,8 +19,7 @@ class RouteTable {
 public:
     /// Returns the peer that had the network before, if any.
     Peer::Channel* add(const Network& network, Peer::Channel& owner);
-    /// Does nothing if the network is another's.
-    void remove(const Network& network, const Peer::Channel& owner);
+    void remove(const Network& network);
     /// Whether this very network has a route.
     [[nodiscard]] bool contains(const Network& network) const;
     [[nodiscard]] Peer::Channel* find(const IpAddress& address) const;

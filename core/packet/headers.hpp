@@ -14,14 +14,13 @@ inline constexpr std::uint16_t type_ipv4 = 0x0800, type_ipv6 = 0x86dd, type_vlan
 }  // namespace ethernet
 
 namespace ipv4 {
-inline constexpr std::size_t length = 2, id = 4, fragment = 6, ttl = 8, protocol = 9, checksum = 10;
+inline constexpr std::size_t length = 2, id = 4, fragment = 6, protocol = 9, checksum = 10;
 inline constexpr std::size_t source = 12, destination = 16, header_size = 20;
 inline constexpr std::uint16_t dont_fragment = 0x4000, more_fragments = 0x2000, offset_mask = 0x1fff;
 }  // namespace ipv4
 
 namespace ipv6 {
-inline constexpr std::size_t payload_length = 4, next_header = 6, hop_limit = 7, source = 8, destination = 24,
-                             header_size = 40;
+inline constexpr std::size_t payload_length = 4, next_header = 6, source = 8, destination = 24, header_size = 40;
 inline constexpr std::size_t least_mtu = 1280;
 }  // namespace ipv6
 
@@ -33,7 +32,6 @@ inline constexpr std::size_t checksum = 2, identifier = 4, header_size = 8;
 
 namespace icmpv6 {
 inline constexpr std::uint8_t protocol = 58, unreachable = 1, too_big = 2, first_informational = 128, echo_reply = 129;
-inline constexpr std::size_t checksum = 2, header_size = 8;
 }  // namespace icmpv6
 
 namespace tcp {

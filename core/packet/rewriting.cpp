@@ -1,7 +1,6 @@
 #include "core/packet/rewriting.hpp"
 
 #include "core/packet/checksum.hpp"
-#include "core/packet/ip_packet.hpp"
 
 namespace vpn {
 namespace {

@@ -7,7 +7,6 @@
 #include "core/data/framing/fragments.hpp"
 #include "core/data/framing/lzo.hpp"
 #include "core/data/keys/key_policy.hpp"
-#include "core/data/path.hpp"
 #include "core/line/messages.hpp"
 #include "core/packet/headers.hpp"
 

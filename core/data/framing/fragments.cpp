@@ -20,14 +20,14 @@ std::optional<FragmentPlan> FragmentPlan::make(Bytes packet, std::size_t largest
 }
 
 std::uint32_t FragmentPlan::word(std::size_t index) const {
-    const std::size_t place = std::size_t{number_} << fragment_number_shift | index << fragment_index_shift;
+    const std::size_t place = std::size_t{number} << fragment_number_shift | index << fragment_index_shift;
     if (index + 1 < pieces()) return static_cast<std::uint32_t>(place | fragment_piece);
-    return static_cast<std::uint32_t>(place | fragment_last | piece_size_ / fragment_size_unit << fragment_size_shift);
+    return static_cast<std::uint32_t>(place | fragment_last | piece_size / fragment_size_unit << fragment_size_shift);
 }
 
 Bytes FragmentPlan::piece(std::size_t index) const {
-    const Bytes rest = packet_.subspan(index * piece_size_);
-    return rest.first(std::min(rest.size(), piece_size_));
+    const Bytes rest = packet.subspan(index * piece_size);
+    return rest.first(std::min(rest.size(), piece_size));
 }
 
 Reassembler::Unfinished& Reassembler::slot_for(std::uint8_t number, std::size_t piece_size, Instant now) {

@@ -13,22 +13,17 @@ inline constexpr std::size_t max_fragment_pieces = 32;
 inline constexpr std::uint32_t whole_packet_word = 0;
 
 /// How to cut a packet into pieces of nearly equal size.
-class FragmentPlan {
-public:
+struct FragmentPlan {
+    Bytes packet;
+    std::size_t piece_size = 0;
+    std::uint8_t number = 0;
+
     /// For a packet larger than `largest_piece`. Nothing if it would take too many.
     static std::optional<FragmentPlan> make(Bytes packet, std::size_t largest_piece, std::uint8_t number);
 
-    [[nodiscard]] std::size_t pieces() const { return (packet_.size() + piece_size_ - 1) / piece_size_; }
+    [[nodiscard]] std::size_t pieces() const { return (packet.size() + piece_size - 1) / piece_size; }
     [[nodiscard]] std::uint32_t word(std::size_t index) const;
     [[nodiscard]] Bytes piece(std::size_t index) const;
-
-private:
-    FragmentPlan(Bytes packet, std::size_t piece_size, std::uint8_t number)
-        : packet_{packet}, piece_size_{piece_size}, number_{number} {}
-
-    Bytes packet_;
-    std::size_t piece_size_;
-    std::uint8_t number_;
 };
 
 /// Joins one peer's pieces, holding a few unfinished packets of bounded size.

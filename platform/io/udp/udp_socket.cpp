@@ -5,7 +5,6 @@
 #include <netinet/udp.h>
 
 #include <cerrno>
-#include <cstring>
 #include <ctime>
 // Needs timespec, and does not include it.
 #include <linux/errqueue.h>
