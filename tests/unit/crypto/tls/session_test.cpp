@@ -7,6 +7,10 @@
 #include "tests/unit/support/data_files.hpp"
 
 namespace vpn::test {
+
+/// Null without a sanitizer. GCC has the function, but not its header.
+[[gnu::weak]] std::size_t sanitizer_allocated_bytes() __asm__("__sanitizer_get_current_allocated_bytes");
+
 namespace {
 
 using namespace crypto;
@@ -17,6 +21,11 @@ Buffer exported(const TlsSession& session, std::string_view label = "EXPORTER-Op
     Buffer keys(KeyBlock::size);
     session.export_keys(label, keys);
     return keys;
+}
+
+/// A sanitizer replaces the C library's allocator, whose count then stays at zero.
+std::size_t allocated_bytes() {
+    return sanitizer_allocated_bytes != nullptr ? sanitizer_allocated_bytes() : mallinfo2().uordblks;
 }
 
 std::string next_record(TlsSession& session) {
@@ -223,16 +232,14 @@ TEST_CASE_FIXTURE(TlsFixture, "a peer that has no PSK is refused") {
     }
 }
 
-// A sanitizer's allocator keeps no such count.
-TEST_CASE_FIXTURE(TlsFixture,
-                  "an idle session leaves room in a client's 64 KiB" * doctest::skip(mallinfo2().uordblks == 0)) {
+TEST_CASE_FIXTURE(TlsFixture, "an idle session leaves room in a client's 64 KiB") {
     constexpr std::size_t count = 20;
     const auto client_context = pki.client_context();
     const auto server_context = pki.server_context();
     std::vector<TlsSession> sessions;
     std::size_t before = 0;
     for (std::size_t i = 0; i <= count; ++i) {
-        if (i == 1) before = mallinfo2().uordblks;  // The first fills OpenSSL's caches.
+        if (i == 1) before = allocated_bytes();  // The first fills OpenSSL's caches.
         TlsPair pair{client_context, server_context};
         pair.client.write(Buffer(2000));
         pair.server.feed(pair.client.take_output());
@@ -242,7 +249,9 @@ TEST_CASE_FIXTURE(TlsFixture,
         sessions.push_back(std::move(pair.server));
     }
     const std::size_t limit_kib = OpenSSL_version_num() >= 0x30500000 ? 38 : 28;  // post-quantum keys are large
-    CHECK((mallinfo2().uordblks - before) / count < limit_kib * 1024);
+    const std::size_t each = (allocated_bytes() - before) / count;
+    CHECK(each > 1024);  // or nothing is being counted
+    CHECK(each < limit_kib * 1024);
 }
 
 }  // namespace vpn::test
