@@ -96,6 +96,11 @@ struct TlsSession::Connection {
         const std::optional<int> result = pausable ? pausable->run() : SSL_do_handshake(ssl.get());
         if (!result || !settle(*result)) return;
         if (context->uses_psk() && SSL_session_reused(ssl.get()) != 1) return fail(peer_lacks_psk(context->role()));
+        // Under an anonymous cipher, OpenSSL verifies nothing, whatever it was told.
+        if (!context->uses_psk() && context->role() == TlsRole::client && verdict.identity.chain.empty()) {
+            return fail({TlsFailure::Kind::peer_untrusted,
+                         "the server sent no certificate; add :!aNULL to 'tls-cipher', which allows that"});
+        }
         state = State::established;
         has_finished_handshake = true;
     }

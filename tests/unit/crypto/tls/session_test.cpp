@@ -194,6 +194,17 @@ TEST_CASE_FIXTURE(TlsFixture, "no shared version, cipher or group is explained a
     CHECK(pair.server.failure().text.c_str() == Contains(directive.c_str()));
 }
 
+TEST_CASE_FIXTURE(TlsFixture, "a server that picks an anonymous cipher is refused, whatever tls-cipher allows") {
+    client.ciphers.value = "ALL:@SECLEVEL=0";
+    client.max_version = TlsVersion::v1_2;
+    TlsSession session{std::make_shared<TlsContext>(client)};
+    const auto be_anonymous = [](SSL_CTX* context) { SSL_CTX_set_cipher_list(context, "AECDH:@SECLEVEL=0"); };
+    StockTlsPeer{&gateway, be_anonymous}.exchange_with(session);
+    CHECK(session.state() == State::failed);
+    CHECK(session.failure().text.c_str() == Contains("no certificate"));
+    CHECK_FALSE(session.write(bytes_of("a password")));
+}
+
 TEST_CASE_FIXTURE(TlsFixture, "the key exchange is post-quantum wherever OpenSSL can do that") {
     const bool is_possible = OpenSSL_version_num() >= 0x30500000;
     const TlsPair with_psk{psk_context(TlsRole::client, {}), psk_context(TlsRole::server, {})};
