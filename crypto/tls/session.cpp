@@ -172,7 +172,13 @@ std::optional<SecretBuffer> TlsSession::read() {
     // Peeking decrypts the next record, and so tells its size.
     std::uint8_t first = 0;
     std::size_t count = 0;
-    if (!connection_->settle(SSL_peek_ex(ssl, &first, 1, &count))) return std::nullopt;
+    const std::size_t output_before = output_size();
+    const bool has_record = connection_->settle(SSL_peek_ex(ssl, &first, 1, &count));
+    // OpenSSL declines each such request with a warning, and those would pile up for a peer that acknowledges none.
+    if (state() == State::established && output_size() > output_before) {
+        connection_->fail({TlsFailure::Kind::protocol, "the peer tried to renegotiate within TLS"});
+    }
+    if (!has_record || state() == State::failed) return std::nullopt;
     SecretBuffer record(static_cast<std::size_t>(SSL_pending(ssl)));
     if (!connection_->settle(SSL_read_ex(ssl, record.data(), record.size(), &count))) return std::nullopt;
     record.resize(count);

@@ -137,6 +137,19 @@ TEST_CASE_FIXTURE(TlsFixture, "a server offers no resumption and refuses renegot
     CHECK(exported(session) == keys);
 }
 
+TEST_CASE_FIXTURE(TlsFixture, "a peer that asks to renegotiate ends the session, so that refusals cannot pile up") {
+    server.client_certificate = ClientCertificate::none;
+    server.max_version = TlsVersion::v1_2;
+    TlsSession session{std::make_shared<TlsContext>(server)};
+    StockTlsPeer peer{nullptr};
+    peer.exchange_with(session);
+    REQUIRE(SSL_renegotiate(peer.ssl()) == 1);
+    peer.exchange_with(session);
+    CHECK_FALSE(session.read());
+    CHECK(session.state() == State::failed);
+    CHECK(session.failure().text.c_str() == Contains("renegotiate"));
+}
+
 TEST_CASE_FIXTURE(TlsFixture, "junk, an altered record, a goodbye and a backlog each end a session") {
     TlsPair pair = connect();
     SUBCASE("junk") {
