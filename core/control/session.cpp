@@ -76,6 +76,7 @@ void Session::resume(const AnsweredReset& reset) {
 }
 
 void Session::renegotiate(Instant now) {
+    held_texts_.clear();  // they may hold a token, and whoever makes the next handshake has yet to be judged
     start_key(next_key_id(key_->id), now);
     key_->sender.queue(Opcode::soft_reset, {});
 }

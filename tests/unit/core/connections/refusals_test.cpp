@@ -506,6 +506,31 @@ TEST_CASE("no token goes to a renegotiation whose password has yet to be checked
     CHECK(client.texts() == before);
 }
 
+TEST_CASE("a token that has yet to be sent does not go to whoever makes the next handshake") {
+    Internet internet;
+    const ServerNode server{internet, tls_server + checks_passwords + "--auth-gen-token"};
+    ScriptedNode client{internet, tls_client(), scripted_client};
+    REQUIRE(client.shake_hands());
+    // The push waits for the ack of the server's key message.
+    internet.tap = [](Datagram& datagram) {
+        return datagram.to != server_endpoint || datagram.opcode() != Opcode::ack;
+    };
+    client.introduce({"carol", "hunter2"});
+    REQUIRE(internet.run_until([&] { return server.server().client_count() == 1; }));
+    internet.run_for(1s);
+    REQUIRE(client.texts().empty());
+
+    internet.tap = {};
+    client.session->accept_key();
+    client.session->wrap_renegotiations();
+    client.session->renegotiate(internet.now());
+    client.settle();
+    REQUIRE(client.shake_hands());
+    client.introduce({"carol", "SESS_ID_AT_guess"});
+    internet.run_for(1s);
+    CHECK(client.texts() == "AUTH_FAILED\n");
+}
+
 TEST_CASE("a token ages by the wall clock, also when that is set, and external-auth leaves it to the script") {
     for (const std::string external : {"", "external-auth"}) {
         Internet internet;
