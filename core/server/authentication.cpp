@@ -30,10 +30,13 @@ std::optional<Refusal> separate_code(server::CheckIdentity& question, Login logi
 
 }  // namespace
 
-std::string token_holder(const ClientInfo& client, bool checks_passwords) {
-    const std::string_view name = client.identity.common_name();
-    return client.totp ? fmt::format("{}\n{}\n{}", name, client.totp->fingerprint(), checks_passwords)
-                       : std::string{name};
+std::string token_holder(const ServerConfig& server, const ClientInfo& client, bool checks_passwords) {
+    std::string holder{client.identity.common_name()};
+    if (client.totp) holder += fmt::format("\n{}\n{}", client.totp->fingerprint(), checks_passwords);
+    // In a new session, a name from override-username would pick another file, with other rules.
+    const bool user_picks_file = server.username_as_common_name && !server.client_config_dir.empty();
+    if (user_picks_file && !client.user.empty() && client.user != client.name) holder += "\n" + client.name;
+    return holder;
 }
 
 std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
@@ -61,7 +64,7 @@ std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
     }
     if (client->totp || (checks_passwords && config.server.tokens)) {
         question.token = state.tokens.value().check({checks_passwords ? user : "", login.password},
-                                                    token_holder(*client, checks_passwords), now);
+                                                    token_holder(config.server, *client, checks_passwords), now);
         // Clients send a token only with a name, so single sign-on pushes them one that nobody has vouched for.
         if (question.token->is_nameless) user.clear();
     }

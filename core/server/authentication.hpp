@@ -13,7 +13,7 @@ struct Refusal {
 };
 
 /// What a token is tied to, beside the user: the certificate's name, and under `totp` all that the login had to prove.
-std::string token_holder(const ClientInfo& client, bool checks_passwords);
+std::string token_holder(const ServerConfig& server, const ClientInfo& client, bool checks_passwords);
 
 /// Judges what a server can judge by itself of one handshake, and leaves the rest as a question for Admission.
 /// At the first handshake it fills in who `client` is; at later ones it insists on the same.

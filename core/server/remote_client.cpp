@@ -290,9 +290,9 @@ std::string RemoteClient::token_option(Instant now) {
     Tokens& tokens = state_.tokens.value();
     renew_token_at_ = deadline_after(now, tokens.renewal());
     const UnixTime unix_now = unix_time_at(now, state_.unix_time_at_boot);
-    return std::string{"auth-token "}.append(tokens.issue(password_checked_ ? info_->user : "",
-                                                          token_holder(*info_, password_checked_),
-                                                          token_session_.value(), unix_now));
+    const std::string holder = token_holder(state_.config->server, *info_, password_checked_);
+    return std::string{"auth-token "}.append(
+        tokens.issue(password_checked_ ? info_->user : "", holder, token_session_.value(), unix_now));
 }
 
 void RemoteClient::send_push(std::string_view kind, const PushedOptions& options) {

@@ -531,6 +531,28 @@ TEST_CASE("a token that has yet to be sent does not go to whoever makes the next
     CHECK(client.texts() == "AUTH_FAILED\n");
 }
 
+TEST_CASE("a token under an overridden user name does not free a client of its file") {
+    Internet internet;
+    ServerNode server{
+        internet, tls_server + checks_passwords + "--auth-gen-token --username-as-common-name --client-config-dir ccd"};
+    server.circumstances.files["/ccd/dave"] = "override-username carol\nallow 172.16.1.10";
+    ScriptedNode first{internet, tls_client(), scripted_client};
+    join_as_scripted(internet, first, {"dave", "hunter2"});
+    const std::string push = first.texts();
+    const std::string_view rest = std::string_view{push}.substr(push.find("SESS_ID_AT_"));
+    const Login by_token{"carol", crypto::SecretText{rest.substr(0, rest.find_first_of(",\n"))}};
+
+    first.session->renegotiate(internet.now());
+    REQUIRE(first.shake_hands());
+    first.introduce(by_token);
+    ScriptedNode second{internet, tls_client(), {scripted_client.address, 4001}};
+    REQUIRE(second.shake_hands());
+    second.introduce(by_token);
+    internet.run_for(1s);
+    CHECK(first.texts().find("AUTH_FAILED") == std::string::npos);
+    CHECK(second.texts() == "AUTH_FAILED\n");
+}
+
 TEST_CASE("a token ages by the wall clock, also when that is set, and external-auth leaves it to the script") {
     for (const std::string external : {"", "external-auth"}) {
         Internet internet;
