@@ -12,6 +12,13 @@ constexpr std::size_t max_proxy_reply = 16384;
 constexpr int http_login_required = 407;
 constexpr std::size_t max_quoted_status = 100;
 
+/// What follows a semicolon in a message is shown as our advice.
+std::string quote_proxy(std::string_view text) {
+    std::string quote = printable(text.substr(0, max_quoted_status));
+    std::ranges::replace(quote, ';', ',');
+    return quote;
+}
+
 std::string http_authority(const ProxyTarget& target) {
     const bool is_ipv6 = target.host.find(':') != std::string::npos;
     return fmt::format("{}:{}", is_ipv6 ? "[" + target.host + "]" : target.host, target.port);
@@ -137,7 +144,7 @@ std::size_t HttpConnect::handle_reply(Bytes input) {
     } else if (code == http_login_required || (code == 401 && sent_login_)) {  // tinyproxy rejects a login with 401
         handle_challenge(reply.substr(0, size));
     } else {
-        finish(State::failed, fmt::format("it answered '{}'", printable(status.substr(0, max_quoted_status))));
+        finish(State::failed, fmt::format("it answered '{}'", quote_proxy(status)));
     }
     return size;
 }
@@ -154,8 +161,8 @@ void HttpConnect::handle_challenge(std::string_view head) {
         }
     }
     if (!takes_basic && !other_scheme.empty()) {
-        finish(State::failed, fmt::format("it wants {} authentication, and only Basic is supported",
-                                          printable(other_scheme.substr(0, max_quoted_status))));
+        finish(State::failed,
+               fmt::format("it wants {} authentication, and only Basic is supported", quote_proxy(other_scheme)));
     } else if (sent_login_) {
         finish(State::login_rejected, "it rejected the user name or password");
     } else {

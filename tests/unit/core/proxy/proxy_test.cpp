@@ -53,6 +53,16 @@ TEST_CASE("an HTTP proxy's reply may be cut anywhere, and what follows it is kep
     }
 }
 
+TEST_CASE("an HTTP proxy cannot word the fix that follows a semicolon") {
+    for (const char* reply :
+         {"HTTP/1.0 502 x; run this\r\n\r\n", "HTTP/1.0 407 No\r\nProxy-Authenticate: x;\r\n\r\n"}) {
+        HttpConnect handshake{proxy_target, {}, std::nullopt};
+        handshake.receive(bytes_of(reply));
+        CHECK(handshake.state() == ProxyState::failed);
+        CHECK(handshake.problem().find(';') == std::string::npos);
+    }
+}
+
 TEST_CASE("an HTTP proxy's refusals are told apart") {
     const auto anonymous = [] { return HttpConnect{proxy_target, {}, std::nullopt}; };
     const std::string basic = "HTTP/1.0 407 No\r\nProxy-Authenticate: NTLM, basic realm=\"x\"\r\n\r\n";
