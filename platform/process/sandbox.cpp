@@ -6,6 +6,8 @@
 #include <linux/netlink.h>
 #include <linux/sockios.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
+#include <netinet/udp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -33,19 +35,19 @@ namespace {
 /// By name, so that one list serves every architecture: each takes those that it has.
 constexpr std::string_view harmless_calls =
     // descriptors
-    "read readv pread64 write writev close dup dup2 dup3 fcntl fcntl64 lseek _llseek pipe pipe2 "
+    "read readv pread64 write writev close dup dup2 dup3 lseek _llseek pipe pipe2 "
     // looking at files, as the resolver and the TLS library do
     "access faccessat faccessat2 stat stat64 lstat lstat64 fstat fstat64 newfstatat fstatat64 statx readlink "
     "readlinkat getdents64 getcwd "
     // sockets
-    "accept accept4 bind connect getpeername getsockname getsockopt setsockopt shutdown recv recvfrom recvmsg recvmmsg "
-    "recvmmsg_time64 send sendto sendmsg sendmmsg "
+    "accept accept4 bind connect getpeername getsockname shutdown recv recvfrom recvmsg recvmmsg recvmmsg_time64 "
+    "send sendto sendmsg sendmmsg "
     // waiting
     "epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd eventfd2 poll ppoll ppoll_time64 "
     "select _newselect pselect6 pselect6_time64 timerfd_create timerfd_settime timerfd_settime64 nanosleep "
     "clock_nanosleep clock_nanosleep_time64 restart_syscall wait4 waitid "
     // memory
-    "brk mmap mmap2 mremap munmap mprotect madvise mlock munlock "
+    "brk mmap mmap2 mremap munmap mprotect mlock munlock "
     // threads
     "futex futex_time64 set_robust_list set_tid_address rseq sched_getaffinity sched_yield membarrier exit exit_group "
     // signals
@@ -55,6 +57,15 @@ constexpr std::string_view harmless_calls =
     "geteuid geteuid32 getgid getgid32 getegid getegid32 getcpu getrusage getrlimit ugetrlimit sysinfo uname";
 
 constexpr std::string_view leak_checker_calls = "clone ptrace prctl kill getdents";
+
+scmp_arg_cmp argument_bits(unsigned index, scmp_datum_t mask, scmp_datum_t value) {
+    return {index, SCMP_CMP_MASKED_EQ, mask, value};
+}
+
+/// For an `int` argument, whose upper half the kernel ignores.
+scmp_arg_cmp argument_is(unsigned index, scmp_datum_t value) {
+    return argument_bits(index, UINT32_MAX, value & UINT32_MAX);
+}
 
 class CallFilter {
 public:
@@ -69,6 +80,12 @@ public:
     void allow(std::string_view names, Conditions... conditions) {
         for (const std::string_view name : split(names, ' ')) answer(SCMP_ACT_ALLOW, name, conditions...);
     }
+    /// Where the argument at `index` has one of these values.
+    template <typename... Conditions>
+    void allow_each(std::string_view names, unsigned index, std::initializer_list<scmp_datum_t> values,
+                    Conditions... conditions) {
+        for (const scmp_datum_t value : values) allow(names, argument_is(index, value), conditions...);
+    }
     int install() {
         seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_TSYNC, 1);
         // Otherwise older kernels switch off speculative store bypass for us, which costs a fifth of the speed.
@@ -81,24 +98,40 @@ private:
     int error_ = 0;
 };
 
-scmp_arg_cmp argument_bits(unsigned index, scmp_datum_t mask, scmp_datum_t value) {
-    return {index, SCMP_CMP_MASKED_EQ, mask, value};
-}
-
-/// For an `int` argument, whose upper half the kernel ignores.
-scmp_arg_cmp argument_is(unsigned index, scmp_datum_t value) {
-    return argument_bits(index, UINT32_MAX, value & UINT32_MAX);
-}
-
-void allow_devices_and_terminals(CallFilter& filter) {
-    for (const scmp_datum_t request : std::initializer_list<scmp_datum_t>{
-             FIONBIO, FIONREAD, SIOCOUTQ, SIOCOUTQNSD, SIOCGIFINDEX, SIOCGIFNAME, SIOCGIFMTU, TUNSETOFFLOAD, TUNGETIFF,
-             TCGETS, TCSETS, TCSETSW, TCSETSF, TCFLSH, TIOCGWINSZ, TIOCGPGRP}) {
-        filter.allow("ioctl", argument_is(1, request));
+/// Any other protocol or option leads to kernel code that has been tried far less, and may even load a module.
+/// Some of these are for the C library's resolver, and for name service modules such as systemd's.
+void allow_sockets(CallFilter& filter) {
+    const auto type_is = [](scmp_datum_t type) {
+        return argument_bits(1, UINT32_MAX & ~(SOCK_NONBLOCK | SOCK_CLOEXEC), type);
+    };
+    for (const int family : {AF_INET, AF_INET6}) {
+        filter.allow_each("socket", 2, {0, IPPROTO_TCP}, argument_is(0, family), type_is(SOCK_STREAM));
+        filter.allow_each("socket", 2, {0, IPPROTO_UDP}, argument_is(0, family), type_is(SOCK_DGRAM));
     }
-    // The C library has used the termios2 forms since 2.42, and its headers hide their structure.
+    for (const int type : {SOCK_STREAM, SOCK_DGRAM}) filter.allow("socket", argument_is(0, AF_UNIX), type_is(type));
+    filter.allow("socket", argument_is(0, AF_NETLINK), argument_is(2, NETLINK_ROUTE));
+
+    const auto allow_options = [&](int level, std::initializer_list<scmp_datum_t> options) {
+        filter.allow_each("setsockopt", 2, options, argument_is(1, level));
+    };
+    allow_options(SOL_SOCKET, {SO_SNDBUF, SO_RCVBUF, SO_SNDTIMEO, SO_RCVTIMEO, SO_KEEPALIVE, SO_LINGER, SO_PASSCRED,
+                               SO_TIMESTAMPING});
+    allow_options(SOL_IP, {IP_PKTINFO, IP_RECVERR});
+    allow_options(SOL_IPV6, {IPV6_RECVPKTINFO, IPV6_RECVERR, IPV6_V6ONLY});
+    allow_options(SOL_TCP, {TCP_NODELAY, TCP_NOTSENT_LOWAT});
+    allow_options(SOL_UDP, {UDP_SEGMENT, UDP_GRO});
+    allow_options(SOL_NETLINK, {NETLINK_PKTINFO, NETLINK_EXT_ACK, NETLINK_GET_STRICT_CHK});
+    filter.allow_each("getsockopt", 1, {SOL_SOCKET, SOL_NETLINK});
+}
+
+void allow_descriptor_controls(CallFilter& filter) {
+    // Not F_SETOWN, which has the kernel signal another process, nor locks and leases, which hold one up.
+    filter.allow_each("fcntl fcntl64", 1, {F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL});
+    filter.allow_each("ioctl", 1,
+                      {FIONBIO, FIONREAD, SIOCOUTQNSD, SIOCGIFINDEX, SIOCGIFNAME, TUNSETOFFLOAD, TCGETS, TCSETS});
+    // The C library has used TCGETS2 and TCSETS2 since 2.42, and its headers hide their structure.
     constexpr scmp_datum_t any_size_and_direction = 0xffff;
-    for (const scmp_datum_t number : {0x2aU, 0x2bU, 0x2cU, 0x2dU}) {
+    for (const scmp_datum_t number : {0x2aU, 0x2bU}) {
         filter.allow("ioctl", argument_bits(1, any_size_and_direction, _IO('T', number)));
     }
 }
@@ -174,9 +207,9 @@ int install_system_call_filter() {
     filter.allow("open", argument_bits(1, changing_flags, O_RDONLY));
     filter.allow("openat", argument_bits(2, changing_flags, O_RDONLY));
 
-    for (const int family : {AF_INET, AF_INET6, AF_UNIX}) filter.allow("socket socketpair", argument_is(0, family));
-    filter.allow("socket", argument_is(0, AF_NETLINK), argument_is(2, NETLINK_ROUTE));
-    allow_devices_and_terminals(filter);
+    allow_sockets(filter);
+    allow_descriptor_controls(filter);
+    filter.allow_each("madvise", 2, {MADV_DONTNEED, MADV_FREE, MADV_NOHUGEPAGE, MADV_DONTDUMP, MADV_DODUMP});
 
     // A filter cannot see clone3's flags. Told that it does not exist, the C library falls back to clone.
     filter.answer(SCMP_ACT_ERRNO(ENOSYS), "clone3");
@@ -184,7 +217,7 @@ int install_system_call_filter() {
         CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
     filter.allow("clone", argument_bits(0, CLONE_THREAD | namespace_flags, CLONE_THREAD));
     filter.allow("kill tgkill", argument_is(0, static_cast<scmp_datum_t>(::getpid())));
-    filter.allow("prlimit64", argument_is(0, 0));
+    filter.allow("prlimit64", argument_is(0, 0), scmp_arg_cmp{2, SCMP_CMP_EQ, 0});  // only to ask
     filter.allow("prctl", argument_is(0, PR_SET_NAME));
     return filter.install();
 }
