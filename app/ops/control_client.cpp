@@ -38,7 +38,7 @@ std::optional<RunningTunnel> identify_tunnel(RunningTunnel tunnel, Seconds patie
     const std::optional<std::string> answer = tunnel.ask("identify", patience);
     if (!answer) return std::nullopt;
     std::string_view rest = *answer;
-    for (std::string* field : {&tunnel.name, &tunnel.device, &tunnel.role, &tunnel.pid}) {
+    for (std::string* field : {&tunnel.name, &tunnel.device, &tunnel.role}) {
         const auto [line, after] = cut(rest, '\n');
         *field = printable(line);
         rest = after;

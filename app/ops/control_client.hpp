@@ -15,7 +15,7 @@ struct RunningTunnel {
     std::string name;
     std::string device;
     std::string role;
-    std::string pid;
+    std::string pid;  ///< from the name of its socket, which the tunnel cannot choose
 
     [[nodiscard]] bool is_called(std::string_view word) const {
         return means_tunnel(word, name) || word == device || word == pid;

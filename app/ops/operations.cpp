@@ -119,7 +119,8 @@ void allow_operations(platform::Policy& policy, const Config& config) {
     const ProcessConfig& process = config.process;
     policy.name = public_tunnel_name(config);
     policy.unix_sockets.push_back(own_control_socket());
-    if (!process.pid_file.empty()) policy.writable_files.push_back(process.pid_file);
+    policy.pid = ::getpid();
+    policy.pid_file = process.pid_file;
     if (process.status_file) policy.writable_files.push_back(process.status_file->path);
     if (process.metrics) policy.ports.push_back(process.metrics->port);
     if (!config.management || config.management->connects) return;
@@ -174,10 +175,7 @@ void Operations::begin(const Config& config, std::function<void()> proceed) {
 void Operations::ready() {
     if (std::exchange(ready_, true)) return;
     // Not sooner, or a second start that fails would overwrite and then remove the first one's file.
-    if (const std::string& path = config_.pid_file; !path.empty()) {
-        host_.call(request::WriteFile{path, fmt::format("{}\n", ::getpid()), true});
-        host_.call(request::RemoveAtExit{path});
-    }
+    if (!config_.pid_file.empty()) host_.call(request::WritePidFile{});
     write_status_file();
     startup_.ready();
 }

@@ -53,7 +53,7 @@ class Startup;
 
 /// As `vpn status` and `vpn down` know it.
 std::string public_tunnel_name(const Config& config);
-/// Lets the helper do what Operations will ask of it: listeners, the status file, removing the pid file.
+/// Lets the helper do what Operations will ask of it: listeners, the status file, the pid file.
 void allow_operations(platform::Policy& policy, const Config& config);
 
 /// Everything through which a tunnel is watched and steered: control socket, status file, management and metrics.

@@ -100,11 +100,9 @@ int run_tunnel(const std::vector<std::string>& arguments, const RunOptions& opti
     platform::Fd claim;  // held until the host is restored
     try {
         platform::Policy first_policy = policy_for(config);
-        const std::string lock = options.start_host ? "" : claim_profile(config, claim);
-        if (!lock.empty()) first_policy.writable_files.push_back(lock);
+        if (!options.start_host) first_policy.claim_file = claim_profile(config, claim);
         host->share_output();
         host->set_policy(first_policy);
-        if (!lock.empty()) host->call(request::RemoveAtExit{lock});
         if (!config.process.chroot.empty()) resolve_servers(config, memory);
         const std::unique_ptr<platform::CardProcess> card = start_card_process(config);
         give_up_privilege(config);

@@ -147,8 +147,8 @@ struct CheckForwarding { std::vector<Network> networks; static constexpr bool on
 struct EngageKillSwitch { std::vector<KnownServer> servers; };
 /// Part of a clean stop. Nothing else lifts it but `vpn down`.
 struct LiftKillSwitch {};
-/// Replaces the file atomically. A new one gets mode 0600, or 0644 if `world_readable`.
-struct WriteFile { std::string path; std::string content; bool world_readable = false; };
+/// Replaces the file atomically. A new one gets mode 0600.
+struct WriteFile { std::string path; std::string content; };
 /// Closes any plugins, and opens the policy's, which are given these variables. Replies with the hooks that each takes.
 struct OpenPlugins { Environment environment; using Reply = std::vector<HookSet>; };
 /// Queues the script. Its result comes back under `id`.

@@ -91,8 +91,8 @@ struct RequestChecker {
     void operator()(const request::WriteFile& file) const {
         require_allowed(policy_lists(policy.writable_files, file.path), "write " + file.path);
     }
-    void operator()(const request::RemoveAtExit& file) const {
-        require_allowed(policy_lists(policy.writable_files, file.path), "remove " + file.path);
+    void operator()(const request::WritePidFile&) const {
+        require_allowed(!policy.pid_file.empty(), "write a pid file");
     }
 
     void operator()(const request::NoteCaller& note) const {
@@ -224,6 +224,7 @@ Command script_command(const Script& script, const Policy& policy) {
     for (const auto& [name, value] : script.environment) {
         if (is_script_variable(name)) variables[name] = without_control_characters(value);
     }
+    if (variables.contains("daemon_pid")) variables["daemon_pid"] = std::to_string(policy.pid);  // scripts signal it
     variables["script_type"] = script_type(script.hook);
     // A plugin's process is in the background already. Children that left its group could not be ended with it.
     if (script.plugin) variables["daemon"] = "0";

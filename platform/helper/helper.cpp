@@ -123,13 +123,21 @@ private:
                         "run it with sudo, or grant CAP_NET_ADMIN", ExitCode::no_privilege};
         }
         if (fresh.device && !network_) network_.emplace(setup_.private_folder);
-        if (policy_) fresh.name = policy_->name;
+        if (policy_) {
+            fresh.name = policy_->name;
+            fresh.pid = policy_->pid;
+            fresh.pid_file = policy_->pid_file;
+            fresh.unix_sockets = policy_->unix_sockets;
+        }
         if (fresh.device && fresh.kill_switch && !kill_switch_) kill_switch_.emplace(fresh.name, network().tables());
         if (network_) network_->adopt(fresh);
         former_policy_ = std::exchange(policy_, std::move(fresh));
     }
 
-    void handle(const request::SetPolicy& set) { adopt(set.policy); }
+    void handle(const request::SetPolicy& set) {
+        adopt(set.policy);
+        if (!policy().claim_file.empty()) files_to_remove_.insert(policy().claim_file);
+    }
     void handle(const request::ReloadPolicy&) {
         // The child reads the keys along with the rest, and takes them with it.
         const Message made =
@@ -158,9 +166,13 @@ private:
         return list_directory(locate(folder.path));
     }
     void handle(const request::WriteFile& file) {
-        write_in_place_or_replace(locate(file.path), file.content, file.world_readable ? public_file : private_file);
+        write_in_place_or_replace(locate(file.path), file.content, private_file);
     }
-    void handle(const request::RemoveAtExit& file) { files_to_remove_.insert(locate(file.path)); }
+    void handle(const request::WritePidFile&) {
+        const std::string path = locate(policy().pid_file);
+        write_in_place_or_replace(path, fmt::format("{}\n", policy().pid), public_file);
+        files_to_remove_.insert(path);
+    }
     void handle(const request::NoteCaller& note) {
         note.caller ? callers_.add(locate(policy().caller_folder), note.source, *note.caller)
                     : callers_.remove(note.source);

@@ -16,7 +16,13 @@ namespace vpn::platform {
 
 /// All that the helper will do for the main process. It comes from the configuration, never from the network.
 struct Policy {
-    std::string name;               ///< the tunnel's, as `vpn down` knows it
+    // A reload changes none of these.
+    std::string name;        ///< the tunnel's, as `vpn down` knows it
+    int pid = 0;             ///< of the main process
+    std::string pid_file;    ///< empty for none
+    std::string claim_file;  ///< that the main process has locked; removed at the end
+    std::vector<std::string> unix_sockets;
+
     std::string working_directory;  ///< absolute; relative paths start here, and so do scripts
 
     bool device = false;      ///< false for `dev null`, which needs no privilege
@@ -39,8 +45,7 @@ struct Policy {
     std::vector<std::string> readable_files;
     std::vector<std::string> readable_folders;  ///< "FOLDER/NAME", for the files directly inside
     std::vector<std::string> writable_files;    ///< these may be read too
-    std::vector<std::string> unix_sockets;
-    std::string caller_folder;  ///< of port-share; empty for none
+    std::string caller_folder;                  ///< of port-share; empty for none
 
     struct Program {
         Hook hook = Hook::up;
@@ -76,7 +81,8 @@ struct ShareOutput {};
 struct OpenFile { std::string path; };
 /// The names are sorted.
 struct ListFolder { std::string path; using Reply = std::vector<std::string>; };
-struct RemoveAtExit { std::string path; };
+/// Root signals whatever it names, so the content is not the main process's to choose. It is removed at the end.
+struct WritePidFile {};
 /// Notes in the policy's caller folder who is behind the connection that we relay from `source`; or that nobody is.
 struct NoteCaller { Endpoint source; std::optional<Endpoint> caller; };
 struct OpenSockets { SocketRequest socket; };
@@ -106,7 +112,7 @@ struct CollectScripts { using Reply = std::vector<platform::FinishedScript>; };
 struct Finish {};
 
 using Request = std::variant<
-    SetPolicy, ReloadPolicy, ShareOutput, OpenFile, WriteFile, RemoveAtExit, OpenSockets, ListenUnix, OpenDevice,
+    SetPolicy, ReloadPolicy, ShareOutput, OpenFile, WriteFile, WritePidFile, OpenSockets, ListenUnix, OpenDevice,
     ReleaseDevice, SetLink, DeviceDrops, SetAddresses, SetRoutes, SetDns, SetNat, DefaultGateway, EngageKillSwitch,
     LiftKillSwitch, InheritedServers, RunScript, SetPartingScripts, CollectScripts, Finish, ListFolder, SwapPolicy,
     CancelScript, OpenNameSockets, ListNameServers, CheckForwarding, SpareServer, SpareNameServers, NoteCaller,
@@ -154,7 +160,7 @@ inline auto members(Tag, Policy& v) {
                     v.kill_switch, v.ports, v.mark, v.bind_device, v.readable_files, v.readable_folders,
                     v.writable_files, v.unix_sockets, v.scripts, v.script_environment, v.script_account,
                     v.script_time_limit, v.verdict_time_limit, v.temporary_directory, v.plugins,
-                    v.certificate_directory);
+                    v.certificate_directory, v.pid, v.pid_file, v.claim_file);
 }
 inline auto members(Tag, Script& v) {
     return std::tie(v.hook, v.arguments, v.environment, v.input_file, v.certificate, v.about, v.plugin);

@@ -59,7 +59,8 @@ TEST_CASE("NAT covers the peer and what is routed to it, and nothing else") {
 }
 
 TEST_CASE("the helper is allowed only what the configuration needs") {
-    const platform::Policy plain = policy_for(planned_config("--lport 4000"));
+    const platform::Policy plain = policy_for(planned_config("--lport 4000 --writepid /run/pid"));
+    CHECK(plain.writable_files.empty());
     CHECK_FALSE(plain.nat);
     CHECK_FALSE(plain.kill_switch);
     CHECK(plain.scripts.empty());

@@ -6,13 +6,13 @@ namespace vpn::platform {
 namespace {
 
 Policy modest_policy() {
-    return {.device = true,
+    return {.unix_sockets = {"/run/management"},
+            .device = true,
             .routes = true,
             .ports = {1194},
             .readable_files = {"/etc/vpn/crl.pem"},
             .readable_folders = {"/etc/vpn/ccd"},
             .writable_files = {"/run/status"},
-            .unix_sockets = {"/run/management"},
             .scripts = {{Hook::up, {"/bin/up", "first"}}, {Hook::down, {"/bin/down"}}},
             .script_environment = {{"PATH", "/bin"}},
             .script_account = Account{7, 8}};
@@ -60,7 +60,7 @@ TEST_CASE("only the policy's files can be read, however the path is spelt") {
 TEST_CASE("only the policy's files, sockets and ports can be written or bound") {
     CHECK_FALSE(is_refused(request::WriteFile{"/run/status"}));
     CHECK(is_refused(request::WriteFile{"/etc/vpn/crl.pem"}));
-    CHECK(is_refused(request::RemoveAtExit{"/etc/vpn/crl.pem"}));
+    CHECK(is_refused(request::WritePidFile{}));
     CHECK(is_refused(request::NoteCaller{{}, Endpoint{}}));
     CHECK_FALSE(is_refused(request::NoteCaller{{}, Endpoint{}}, Policy{.caller_folder = "/run/callers"}));
     CHECK_FALSE(is_refused(request::ListenUnix{"/run/management"}));
@@ -132,6 +132,11 @@ TEST_CASE("the main process cannot set a variable that makes a script run other 
     CHECK(command.words == std::vector<std::string>{"/bin/up", "first", "two_lines"});
     CHECK(command.environment ==
           std::vector<std::string>{"PATH=/bin", "X509_0_CN=a", "common_name=a_[2J", "script_type=up"});
+}
+
+TEST_CASE("the main process cannot name another process to a script as itself") {
+    const Policy policy{.pid = 77, .scripts = {{Hook::up, {"/bin/up"}}}};
+    CHECK(script_command({.environment = {{"daemon_pid", "1"}}}, policy).environment.at(0) == "daemon_pid=77");
 }
 
 TEST_CASE("up runs as the starting user and down as the configured one") {

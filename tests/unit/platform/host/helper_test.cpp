@@ -43,7 +43,7 @@ TEST_CASE("the helper reads and writes the policy's files, and follows a reload"
     make_directories(folder.file("ccd/inner"), 0700);
     host->set_policy({.working_directory = folder.path(), .readable_folders = {"ccd"}, .writable_files = {"status"}});
 
-    host->call(request::WriteFile{"status", std::string(1 << 20, 's'), false});
+    host->call(request::WriteFile{"status", std::string(1 << 20, 's')});
     CHECK(read_all(host->open(request::OpenFile{"status"}).get(), "status").size() == 1 << 20);
     CHECK_FALSE(host->open(request::OpenFile{"ccd/nobody"}));
     CHECK(fails_with("not a plain file", [&] { host->open(request::OpenFile{"ccd/inner"}); }));
@@ -64,6 +64,23 @@ TEST_CASE("the helper reads and writes the policy's files, and follows a reload"
     CHECK(host->open(request::OpenFile{folder.file("config")}));
 }
 
+TEST_CASE("the helper alone decides what the pid file says, also after a reload") {
+    const TemporaryFolder folder;
+    const std::string path = folder.file("pid");
+    const std::string claim = folder.file("claim");
+    create_file(claim, "", private_file);
+    std::unique_ptr<Host> host = std::make_unique<Host>([&] { return Policy{.pid = ::getpid(), .pid_file = claim}; });
+    host->set_policy({.pid = 77, .pid_file = path, .claim_file = claim});
+    for (const std::string& file : {path, claim}) {
+        CHECK(fails_with("refuses", [&] { host->call(request::WriteFile{file, "1\n"}); }));
+    }
+    host->call(request::ReloadPolicy{});
+    host->call(request::WritePidFile{});
+    CHECK(read_file(path) == "77\n");
+    host.reset();
+    CHECK(list_directory(folder.path()).empty());
+}
+
 TEST_CASE("the helper writes through a link of its own user, and not through another's" *
           doctest::skip(::geteuid() != 0)) {
     const TemporaryFolder folder;
@@ -72,9 +89,9 @@ TEST_CASE("the helper writes through a link of its own user, and not through ano
     const std::unique_ptr<Host> host = std::make_unique<Host>();
     host->set_policy({.writable_files = {link}});
     REQUIRE(::symlink(target.c_str(), link.c_str()) == 0);
-    host->call(request::WriteFile{link, "first", false});
+    host->call(request::WriteFile{link, "first"});
     REQUIRE(::lchown(link.c_str(), 65534, 65534) == 0);
-    CHECK(fails_with("another user", [&] { host->call(request::WriteFile{link, "second", false}); }));
+    CHECK(fails_with("another user", [&] { host->call(request::WriteFile{link, "second"}); }));
     CHECK(read_file(target) == "first");
 }
 
