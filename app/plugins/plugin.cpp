@@ -14,6 +14,7 @@
 #include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
 #include "platform/files.hpp"
+#include "platform/process/wiping.hpp"
 
 namespace vpn::app {
 namespace {
@@ -249,7 +250,9 @@ std::string find_plugin(const std::string& name) {
 
 void serve_plugin(const platform::Command& module, platform::Pipe& calls) {
     std::optional<Plugin> plugin;
-    while (const std::optional<platform::Message> message = calls.receive()) {
+    platform::repeat_wiping_stack([&] {
+        const std::optional<platform::Message> message = calls.receive();
+        if (!message) return false;
         PluginReply reply;
         try {
             if (!plugin) plugin.emplace(module);
@@ -258,8 +261,8 @@ void serve_plugin(const platform::Command& module, platform::Pipe& calls) {
             std::fflush(nullptr);
             reply.text = error.what();
         }
-        if (!calls.send({platform::codec::encode(reply)})) return;
-    }
+        return calls.send({platform::codec::encode(reply)});
+    });
 }
 
 }  // namespace vpn::app

@@ -50,7 +50,6 @@ int decode(const char* text, void* data, int room) {
     std::optional<Buffer> decoded = crypto::from_base64(text);
     if (!decoded || (room >= 0 && std::ssize(*decoded) > room)) return -1;
     std::ranges::copy(*decoded, static_cast<std::uint8_t*>(data));
-    crypto::wipe(decoded->data(), decoded->size());
     return static_cast<int>(decoded->size());
 }
 

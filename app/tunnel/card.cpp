@@ -54,9 +54,8 @@ std::unique_ptr<platform::CardProcess> start_card_process(const Config& config) 
 
 void CardLine::ask(const effect::UseKey& order, std::function<void(KeyReply)> done) {
     platform::CardRequest request{.signature = order.signature, .logs_out = order.logs_out};
-    std::string* pin = order.pin ? &request.pin.emplace(*order.pin) : nullptr;
+    if (order.pin) request.pin = to_buffer(bytes_of(*order.pin));
     process_.send(request);
-    if (pin != nullptr) crypto::wipe(pin->data(), pin->size());
     asked_.push_back({order.signature && order.signature->scheme == SignatureRequest::Scheme::ecdsa, std::move(done)});
 }
 

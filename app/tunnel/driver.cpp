@@ -25,6 +25,7 @@
 #include "platform/files.hpp"
 #include "platform/helper/host.hpp"
 #include "platform/net/network_watcher.hpp"
+#include "platform/process/wiping.hpp"
 #include "platform/socket_address.hpp"
 
 namespace vpn::app {
@@ -99,14 +100,16 @@ public:
         for (const auto& [number, meaning] : driven_signals) signals_.add(number);
         wait_for_signal();
         start(std::make_shared<const Config>(config), std::move(memory));
-        while (!io_.stopped()) {
+        platform::repeat_wiping_stack([this] {
             try {
-                io_.run();
+                io_.run_one();
+                io_.poll();
             } catch (const std::exception& fault) {
                 if (!tunnel_) throw;
                 feed(input::Fault{error_of(fault)});
             }
-        }
+            return !io_.stopped();
+        });
         // A second Ctrl-C must not end the process before the helper has restored the host.
         signals_.clear();
         for (const auto& [number, meaning] : driven_signals) std::signal(number, SIG_IGN);

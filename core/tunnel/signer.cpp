@@ -70,7 +70,9 @@ void Signer::note_verdict(const input::KeyUsed& used) {
         memory.wrong_pins.push_back(*std::exchange(memory.last_pin, std::nullopt));
     }
     // One from a file stays, as some cards check the PIN that opened them again at each signature.
-    if (used.ticket == memory.pin_ticket && !desk_.config->tls.settings.passphrase) memory.last_pin.reset();
+    if (!memory.last_pin || used.ticket != memory.pin_ticket || desk_.config->tls.settings.passphrase) return;
+    crypto::wipe(memory.last_pin->data(), memory.last_pin->size());  // so short a text is not on the heap
+    memory.last_pin.reset();
 }
 
 void Signer::handle(const input::KeyUsed& used) {

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstring>
 #include <new>
 
 #include "core/base/format.hpp"
@@ -16,6 +15,7 @@
 #include "platform/files.hpp"
 #include "platform/process/child.hpp"
 #include "platform/process/codec.hpp"
+#include "platform/process/wiping.hpp"
 
 namespace vpn::platform {
 
@@ -36,29 +36,27 @@ namespace {
 /// For a module to close its card, and for the rest of a reply that has begun.
 constexpr Seconds module_grace{1};
 
-/// It may hold a PIN.
-void wipe_request(Message& message) {
-    if (!message.bytes.empty()) ::explicit_bzero(message.bytes.data(), message.bytes.size());
-}
-
 int serve_card_key(Pipe& line, const CardSettings& settings, FailureKind& failure) {
     ::prctl(PR_SET_NAME, "vpn-pkcs11", 0, 0, 0);
     ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     close_descriptors_except({line.fd()});
     CardKey key{settings, failure};
-    while (std::optional<Message> message = line.receive()) {
-        const std::optional<CardRequest> request = decode_card_request(message->bytes);
-        wipe_request(*message);
-        if (!request) return 1;
-        line.send({codec::encode(key.handle(*request))});
-    }
+    repeat_wiping_stack([&] {
+        const std::optional<Message> message = line.receive();
+        const std::optional<CardRequest> request = message ? decode_card_request(message->bytes) : std::nullopt;
+        return request && line.send({codec::encode(key.handle(*request))});
+    });
     return 0;
 }
 
 class ModuleProcess {
 public:
-    ModuleProcess(const CardSettings& settings, FailureKind& failure)
-        : process_{fork_child([&] { return serve_card_key(ends_.second, settings, failure); })} {
+    /// The child drops its copy of `request`, which may hold a PIN.
+    ModuleProcess(const CardSettings& settings, FailureKind& failure, Message& request)
+        : process_{fork_child([&] {
+              request = {};
+              return serve_card_key(ends_.second, settings, failure);
+          })} {
         ends_.second.close();
         const timeval limit{.tv_sec = module_grace.count()};
         ::setsockopt(line().fd(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
@@ -101,9 +99,8 @@ int watch_over_module(Pipe& tunnel, const CardSettings& settings, Duration patie
 
     std::optional<ModuleProcess> module;
     while (std::optional<Message> request = tunnel.receive()) {
-        if (!module) module.emplace(settings, failure);
+        if (!module) module.emplace(settings, failure, *request);
         const bool hangs = module->line().send(*request) && !await_module(module->line(), tunnel, patience);
-        wipe_request(*request);
         std::optional<Message> reply = hangs ? std::nullopt : module->line().receive();
         if (!reply) {
             const std::string status = describe_status(module->end());
@@ -141,10 +138,7 @@ CardProcess::~CardProcess() {
 }
 
 void CardProcess::send(const CardRequest& request) {
-    Message message{codec::encode(request)};
-    const bool is_sent = ends_.first.send(message);
-    wipe_request(message);
-    if (!is_sent) throw card_process_lost();
+    if (!ends_.first.send({codec::encode(request)})) throw card_process_lost();
 }
 
 std::optional<CardReply> CardProcess::receive() {

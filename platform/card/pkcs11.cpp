@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "core/base/error.hpp"
@@ -112,9 +111,8 @@ struct Card {
     }
 
     /// With no PIN, the reader's keypad takes one. False if the PIN is wrong.
-    [[nodiscard]] bool log_in(CK_USER_TYPE as, std::optional<std::string>& pin) const {
-        auto* text = pin ? reinterpret_cast<CK_UTF8CHAR*>(pin->data()) : nullptr;
-        const CK_RV result = module->C_Login(session, as, text, pin ? pin->size() : 0);
+    [[nodiscard]] bool log_in(CK_USER_TYPE as, std::optional<Buffer> pin) const {
+        const CK_RV result = module->C_Login(session, as, pin ? pin->data() : nullptr, pin ? pin->size() : 0);
         if (result == CKR_PIN_INCORRECT || result == CKR_PIN_INVALID || result == CKR_PIN_LEN_RANGE) return false;
         if (result != CKR_USER_ALREADY_LOGGED_IN) require_ok(result, fmt::format("log in to the card '{}'", label()));
         return true;
@@ -208,9 +206,6 @@ public:
           failure_{failure},
           modules_{settings.modules},
           card_{card_named(modules_, settings.key_uri)} {}
-    ~Open() {
-        if (pin_) ::explicit_bzero(pin_->data(), pin_->size());
-    }
 
     void log_out() const { card_.module->C_Logout(card_.session); }
     [[nodiscard]] bool has_expired() const { return settings_.pin_life && now() >= opened_ + *settings_.pin_life; }
@@ -224,6 +219,8 @@ public:
             }
             key_ = find_key();
             opened_ = now();
+            wants_pin_again_ = card_.read(*key_, CKA_ALWAYS_AUTHENTICATE) == Buffer{CK_TRUE};
+            if (!wants_pin_again_) pin_.reset();
         }
         return request.signature ? sign(*request.signature) : read_certificates();
     }
@@ -284,10 +281,9 @@ private:
             input = request.padded;
         }
 
-        const bool wants_pin_again = card_.read(key_.value(), CKA_ALWAYS_AUTHENTICATE) == Buffer{CK_TRUE};
         const std::string action = fmt::format("sign with the card '{}'", card_.label());
-        require_ok(card_.module->C_SignInit(card_.session, &mechanism, *key_), action);
-        if (wants_pin_again && !log_in(CKU_CONTEXT_SPECIFIC)) return refusal_of_pin();
+        require_ok(card_.module->C_SignInit(card_.session, &mechanism, key_.value()), action);
+        if (wants_pin_again_ && !log_in(CKU_CONTEXT_SPECIFIC)) return refusal_of_pin();
         Buffer signature(2048);  // RSA with 16,384 bits
         CK_ULONG size = signature.size();
         require_ok(card_.module->C_Sign(card_.session, input.data(), input.size(), signature.data(), &size), action);
@@ -299,8 +295,9 @@ private:
     FailureKind& failure_;
     Modules modules_;
     Card card_;
-    std::optional<std::string> pin_;
+    std::optional<Buffer> pin_;
     std::optional<CK_OBJECT_HANDLE> key_;
+    bool wants_pin_again_ = false;  ///< at each signature
     Instant opened_;
 };
 
@@ -330,8 +327,8 @@ std::vector<CardCertificate> list_card_certificates(const std::vector<std::strin
     const Modules loaded{modules};
     for (const Card& card : loaded.cards()) {
         if (pin_for != nullptr && (card.info.flags & CKF_LOGIN_REQUIRED) != 0) {
-            std::optional pin = pin_for(card.label());
-            if (!pin->empty() && !card.log_in(CKU_USER, pin)) {
+            const Buffer pin = to_buffer(bytes_of(pin_for(card.label())));
+            if (!pin.empty() && !card.log_in(CKU_USER, pin)) {
                 throw Error{fmt::format("the PIN for the card '{}' is wrong", card.label()), "a few wrong ones lock it",
                             ExitCode::auth_failed};
             }

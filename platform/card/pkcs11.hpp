@@ -23,7 +23,7 @@ struct CardSettings {
 
 struct CardRequest {
     std::optional<SignatureRequest> signature;  ///< else it opens the card, and reads the certificates
-    std::optional<std::string> pin;
+    std::optional<Buffer> pin;
     bool logs_out = false;  ///< and does nothing else
 };
 

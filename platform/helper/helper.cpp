@@ -16,6 +16,7 @@
 #include "platform/host/name_service.hpp"
 #include "platform/host/network_setup.hpp"
 #include "platform/net/sockets.hpp"
+#include "platform/process/wiping.hpp"
 #include "platform/runtime_directory.hpp"
 
 namespace vpn::platform {
@@ -51,17 +52,7 @@ public:
     void serve() {
         log::set_level(log::Level::debug);
         log::set_sink([this](const log::Line& line) { log_.emplace_back(line.level, line.text); });
-        while (!finished_) {
-            ring_for_news();
-            std::vector<pollfd> watched{{requests_.fd(), POLLIN, 0}};
-            if (network_) network_->add_watches(watched);
-            const bool scripts_ran = scripts_.may_change_host();
-            scripts_.wait(watched, network_ ? network_->next_repair() : never);
-            if (network_) network_->follow_host(watched, scripts_ran);
-            if (watched[0].revents == 0) continue;
-            std::optional<Message> message = requests_.receive();
-            if (!message || !requests_.send(reply_to(std::move(*message)))) break;
-        }
+        repeat_wiping_stack([this] { return take_turn() && !finished_; });
         // With nobody left to pass the log to, only the worst is written, where scripts write.
         log::set_level(log::Level::warning);
         log::set_sink([](const log::Line& line) {
@@ -72,6 +63,19 @@ public:
     }
 
 private:
+    /// False if the main process has gone.
+    bool take_turn() {
+        ring_for_news();
+        std::vector<pollfd> watched{{requests_.fd(), POLLIN, 0}};
+        if (network_) network_->add_watches(watched);
+        const bool scripts_ran = scripts_.may_change_host();
+        scripts_.wait(watched, network_ ? network_->next_repair() : never);
+        if (network_) network_->follow_host(watched, scripts_ran);
+        if (watched[0].revents == 0) return true;
+        std::optional<Message> message = requests_.receive();
+        return message && requests_.send(reply_to(std::move(*message)));
+    }
+
     /// Log lines travel with the reply to whatever is asked next.
     void ring_for_news() {
         if (rung_ || (!scripts_.has_results() && log_.empty())) return;

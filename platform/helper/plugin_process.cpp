@@ -77,11 +77,15 @@ void PluginProcess::start() {
     running_ = std::make_shared<Running>(Running{process, std::move(calls.first), std::move(output)});
 }
 
-std::shared_ptr<const PluginProcess::Call> PluginProcess::call(PluginCall call, Duration limit, Instant now) {
-    if (!running_) {
+bool PluginProcess::get_ready(Instant now) {
+    if (!running_ && now >= next_start_) {
         next_start_ = now + plugin_restart_interval;
         start();
     }
+    return running_ && !open_call_;
+}
+
+std::shared_ptr<const PluginProcess::Call> PluginProcess::call(PluginCall call, Duration limit, Instant now) {
     auto made = open_call_ = std::make_shared<Call>(Call{.life = running_});
     limit_ = limit;
     deadline_ = deadline_after(now, limit);

@@ -49,7 +49,8 @@ public:
     /// Gives the plugin a moment to close.
     ~PluginProcess();
 
-    [[nodiscard]] bool is_ready(Instant now) const { return !open_call_ && (running_ || now >= next_start_); }
+    /// Starts the process if need be. False if it cannot take a call yet.
+    bool get_ready(Instant now);
     /// Only when it is ready. The reply is filled in by advance().
     std::shared_ptr<const Call> call(PluginCall call, Duration limit, Instant now);
     /// From the next call on, also after a restart.

@@ -60,13 +60,19 @@ ScriptQueue::ScriptQueue() : most_processes_{scripts_at_once()} {
 std::vector<HookSet> ScriptQueue::open_plugins(const Environment& environment, const Policy& policy,
                                                const PluginMain& main) try {
     close_plugins();
+    // A plugin that is started again is forked with the logins of that moment.
+    const PluginMain clean_main = [this, main](const Command& module, Pipe& calls) {
+        for (Job& job : waiting_) job.run.forget_secrets();
+        main(module, calls);
+    };
     std::vector<HookSet> taken;
     for (const std::vector<std::string>& words : policy.plugins) {
         Command module =
             script_command({.hook = Hook::started, .environment = environment, .plugin = taken.size()}, policy);
         module.words = words;
-        const auto call = plugins_.emplace_back(std::make_shared<PluginProcess>(std::move(module), main))
-                              ->call({}, policy.script_time_limit, now());
+        PluginProcess& plugin = *plugins_.emplace_back(std::make_shared<PluginProcess>(std::move(module), clean_main));
+        plugin.get_ready(now());
+        const auto call = plugin.call({}, policy.script_time_limit, now());
         for (advance(); !call->reply; advance()) sleep(never);
         const PluginReply& reply = call->reply.value();
         if (reply.answer == PluginReply::Answer::fault) {

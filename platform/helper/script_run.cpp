@@ -26,11 +26,12 @@ ScriptResult overrun(const std::string& problem) {
 }  // namespace
 
 ScriptRun::ScriptRun(const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin)
-    : script_{script.hook, {}, {}, script.input_file, script.certificate, script.about, script.plugin},
+    : script_{script.hook, {}, {}, {}, script.certificate, script.about, script.plugin},
       command_{script_command(script, policy)},
       time_limit_{hook() == Hook::user_pass_verify ? policy.verdict_time_limit : policy.script_time_limit},
       exports_certificate_{hook() == Hook::tls_verify && !policy.certificate_directory.empty()},
       plugin_{std::move(plugin)} {
+    if (script.input_file) input_ = to_buffer(bytes_of(*script.input_file));
     const std::string& folder = exports_certificate_ ? policy.certificate_directory : policy.temporary_directory;
     if (!folder.empty()) parent_folder_ = absolute_path(folder, policy.working_directory);
     // As OpenVPN does: a client once its tunnel is up, and a server before it hears anybody.
@@ -44,6 +45,7 @@ ScriptRun::~ScriptRun() {
     try {
         kill();
         const ActingAs owner{command_.account};
+        wipe_input_file();
         folder_.reset();
     } catch (const std::exception& error) {
         log::debug("after a script: {}", error.what());
@@ -52,6 +54,18 @@ ScriptRun::~ScriptRun() {
 
 void ScriptRun::kill() {
     if (process_ != 0) kill_group(std::exchange(process_, 0), command_.account);
+}
+
+void ScriptRun::forget_secrets() {
+    command_.environment.clear();
+    if (input_) input_ = Buffer(input_->size());
+}
+
+/// Or a password would stay in the blocks that the file gives back.
+void ScriptRun::wipe_input_file() const {
+    if (!folder_ || !input_) return;
+    const Fd file{::open(folder_->file("input").c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+    std::ignore = ::write(file.get(), Buffer(input_->size()).data(), input_->size());
 }
 
 void ScriptRun::name_login_files(const TemporaryFolder& folder) {
@@ -66,7 +80,7 @@ void ScriptRun::share_files_of(const ScriptRun& login) {
 
 void ScriptRun::make_files() {
     const bool has_verdict_file = hook() == Hook::user_pass_verify || hook() == Hook::client_connect;
-    if (folder_ || (!script_.input_file && !has_verdict_file && !exports_certificate_)) return;
+    if (folder_ || (!input_ && !has_verdict_file && !exports_certificate_)) return;
     const ActingAs owner{command_.account};
     const TemporaryFolder& folder = folder_.emplace(parent_folder_);
     const auto make = [&](std::string_view name, std::string_view content = {}) {
@@ -76,8 +90,8 @@ void ScriptRun::make_files() {
     };
     std::vector<std::string>& environment = command_.environment;
     if (exports_certificate_) environment.push_back("peer_cert=" + make("certificate.pem", script_.certificate));
-    if (const auto& input = script_.input_file) {
-        const std::string path = make("input", *input);
+    if (input_) {
+        const std::string path = make("input", text_of(*input_));
         hook() == Hook::client_key_verify ? environment.push_back("metadata_file=" + path)
                                           : command_.words.push_back(path);
     }
@@ -100,7 +114,7 @@ void ScriptRun::call_plugin(bool is_repeat, Instant now) {
 
 bool ScriptRun::start(Instant now) {
     try {
-        if (plugin_ && !plugin_->is_ready(now)) return false;
+        if (plugin_ && !plugin_->get_ready(now)) return false;
         make_files();
         if (plugin_) {
             call_plugin(false, now);
@@ -110,6 +124,7 @@ bool ScriptRun::start(Instant now) {
     } catch (const Error& error) {
         failure_ = fmt::format("did not start: {}", error.what());
     }
+    if (has_trait(hook(), HookTraits::judges)) forget_secrets();  // the verdict may be long in coming
     began_ = now;
     deadline_ = deadline_after(now, time_limit_);
     return true;
@@ -150,7 +165,7 @@ std::optional<ScriptResult> ScriptRun::hear_plugin(Instant now) {
     if (answer_ == Answer::yes || answer_ == Answer::no) return std::nullopt;
     if (call_->life.expired()) return ScriptResult::fault("ended before it gave its verdict");
     if (answer_ == Answer::ask_again) repeat_at_ = std::min(repeat_at_, now + plugin_repeat_interval);
-    if (now >= repeat_at_ && plugin_->is_ready(now)) call_plugin(true, now);
+    if (now >= repeat_at_ && plugin_->get_ready(now)) call_plugin(true, now);
     return std::nullopt;
 }
 

@@ -21,9 +21,11 @@ public:
     bool start(Instant now);
     /// Never blocks. Nothing while the script runs or its verdict is deferred, but once for a login that is pending.
     std::optional<ScriptResult> verdict(Instant now);
+    /// Those of the question, which cannot be put any more.
+    void forget_secrets();
 
     [[nodiscard]] Hook hook() const { return script_.hook; }
-    /// Without its arguments and environment.
+    /// Without its arguments, environment and input.
     [[nodiscard]] const Script& script() const { return script_; }
     [[nodiscard]] bool has_process() const { return process_ != 0; }
     [[nodiscard]] bool awaits_login() const { return deferred_ && hook() == Hook::user_pass_verify; }
@@ -34,6 +36,7 @@ private:
     using Answer = PluginReply::Answer;
 
     void make_files();
+    void wipe_input_file() const;
     void name_login_files(const TemporaryFolder& folder);
     [[nodiscard]] std::string read_own_file(std::string_view name) const;
     void call_plugin(bool is_repeat, Instant now);
@@ -47,6 +50,7 @@ private:
 
     Script script_;
     Command command_;
+    std::optional<Buffer> input_;  ///< not a string, which would keep a short text in this object
     std::string parent_folder_;
     Duration time_limit_;
     bool exports_certificate_;

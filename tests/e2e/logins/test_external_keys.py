@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
 
 from harness import SERVER_IP, SERVER_TLS, Capture, Pinger, ping, wait_until
+from harness.memory import holders_of
 from harness.operating import Management
 from harness.pki import identities, issue
 from harness.tunnel import INNER_IP, POOL, Flags, Tunnel, key_changes
@@ -134,6 +135,17 @@ def test_a_card_that_is_pulled_out_is_missed_at_the_rekey_and_wants_its_pin_agai
     process.wait_ready(2)
     front_end.ask("forget-passwords")
     give(PIN)
+
+
+def test_a_typed_pin_is_kept_by_no_process(lab, server, client):
+    insert_card(lab, client, identity("ec"))
+    serve(server)
+    process = client.start(f"vpn {CLIENT} {CARD} --pkcs11-id pkcs11: {MANAGED}")
+    front_end = Management.at_path(lab.dir / "m.sock")
+    front_end.expect(">PASSWORD:Need")
+    front_end.ask(f'password "my card token" {PIN}')
+    process.wait_ready()
+    wait_until(lambda: holders_of(client, PIN) == [], "the PIN to be wiped")
 
 
 def test_the_pin_is_asked_for_again_after_pin_cache(lab, server, client):
