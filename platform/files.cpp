@@ -324,13 +324,10 @@ std::string absolute_path(const std::string& path, const std::string& directory)
     return directory + (directory.ends_with('/') ? "" : "/") + path;
 }
 
-TemporaryFolder::TemporaryFolder(const std::string& parent)
-    : path_{(parent.empty() ? "/tmp" : parent) + "/vpn-XXXXXX"} {
-    if (::mkdtemp(path_.data()) == nullptr) throw os_error("create a folder in " + folder_of(path_));
-}
-
-TemporaryFolder::~TemporaryFolder() {
-    remove_folder(path_);
+std::string make_private_folder(const std::string& parent) {
+    std::string path = parent + "/vpn-XXXXXX";
+    if (::mkdtemp(path.data()) == nullptr) throw os_error("create a folder in " + parent);
+    return path;
 }
 
 void remove_folder(const std::string& folder) noexcept {

@@ -91,17 +91,18 @@ std::string folder_of(const std::string& path);
 /// `path` as seen from `directory`.
 std::string absolute_path(const std::string& path, const std::string& directory = current_directory());
 
+/// With a name that nobody can foresee.
+std::string make_private_folder(const std::string& parent);
 /// With as much of its content as will go. Follows no symbolic link.
 void remove_folder(const std::string& folder) noexcept;
 
 /// A private folder that goes, with the files in it, when this does.
 class TemporaryFolder {
 public:
-    /// Inside `parent`, or /tmp if that is empty.
-    explicit TemporaryFolder(const std::string& parent = {});
+    explicit TemporaryFolder(const std::string& parent = "/tmp") : path_{make_private_folder(parent)} {}
     TemporaryFolder(const TemporaryFolder&) = delete;
     TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-    ~TemporaryFolder();
+    ~TemporaryFolder() { remove_folder(path_); }
 
     [[nodiscard]] const std::string& path() const { return path_; }
     [[nodiscard]] std::string file(std::string_view name) const { return path_ + "/" + std::string{name}; }

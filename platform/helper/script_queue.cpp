@@ -132,7 +132,7 @@ void ScriptQueue::cancel(std::uint64_t id, bool kill) {
 ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& policy) try {
     ScriptRun run{script, policy, plugin_for(script)};
     const Instant patience = deadline_after(now(), policy.script_time_limit);
-    while (!run.start(now())) {
+    while (!run.start(shelters_, now())) {
         if (now() >= patience) return ScriptResult::fault("did not start: the limit on tasks has been reached");
         sleep(now() + task_retry_interval);
         advance();
@@ -209,7 +209,7 @@ void ScriptQueue::start_waiting_jobs() {
     for (auto next = waiting_.begin(); next != waiting_.end() && (processes < most_processes_ || !plugins_.empty());) {
         const auto job = next++;
         const bool is_script = !job->run.script().plugin;
-        const bool has_started = (!is_script || processes < most_processes_) && job->run.start(now());
+        const bool has_started = (!is_script || processes < most_processes_) && job->run.start(shelters_, now());
         if (has_started) started_.splice(started_.end(), waiting_, job);
         if (is_script) processes = has_started ? processes + 1 : most_processes_;
     }

@@ -58,6 +58,7 @@ private:
 
     std::size_t most_processes_;
     Fd child_exits_;
+    Shelters shelters_;
     std::vector<std::shared_ptr<PluginProcess>> plugins_;
     std::list<Job> waiting_;
     std::list<Job> started_;

@@ -1,6 +1,7 @@
 #include "platform/helper/script_run.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "core/base/format.hpp"
@@ -25,6 +26,26 @@ ScriptResult overrun(const std::string& problem) {
 
 }  // namespace
 
+Shelters::~Shelters() try {
+    for (const auto& [key, shelter] : shelters_) {
+        const ActingAs owner{shelter.owner};
+        ::rmdir(shelter.path.c_str());
+    }
+} catch (const Error& error) {
+    log::debug("after the scripts: {}", error.what());
+    return;
+}
+
+std::string Shelters::parent_in(const std::string& place) {
+    struct stat status {};
+    if (::stat(place.c_str(), &status) != 0 || (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return place;
+    Shelter& shelter = shelters_[{place, ::geteuid()}];
+    // A cleaner may have removed it, and somebody else taken the name.
+    if (::lstat(shelter.path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid())
+        shelter = {make_private_folder(place), {::geteuid(), ::getegid()}};
+    return shelter.path;
+}
+
 ScriptRun::ScriptRun(const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin)
     : script_{script.hook, {}, {}, {}, script.certificate, script.about, script.plugin},
       command_{script_command(script, policy)},
@@ -33,7 +54,7 @@ ScriptRun::ScriptRun(const Script& script, const Policy& policy, std::shared_ptr
       plugin_{std::move(plugin)} {
     if (script.input_file) input_ = to_buffer(bytes_of(*script.input_file));
     const std::string& folder = exports_certificate_ ? policy.certificate_directory : policy.temporary_directory;
-    if (!folder.empty()) parent_folder_ = absolute_path(folder, policy.working_directory);
+    parent_folder_ = absolute_path(folder.empty() ? "/tmp" : folder, policy.working_directory);
     // As OpenVPN does: a client once its tunnel is up, and a server before it hears anybody.
     if (plugin_ && (hook() == Hook::started || (policy.serves_many && !has_trait(hook(), HookTraits::privileged)))) {
         plugin_->give_up_root();
@@ -78,11 +99,11 @@ void ScriptRun::share_files_of(const ScriptRun& login) {
     if (login.folder_) name_login_files(*login.folder_);
 }
 
-void ScriptRun::make_files() {
+void ScriptRun::make_files(Shelters& shelters) {
     const bool has_verdict_file = hook() == Hook::user_pass_verify || hook() == Hook::client_connect;
     if (folder_ || (!input_ && !has_verdict_file && !exports_certificate_)) return;
     const ActingAs owner{command_.account};
-    const TemporaryFolder& folder = folder_.emplace(parent_folder_);
+    const TemporaryFolder& folder = folder_.emplace(shelters.parent_in(parent_folder_));
     const auto make = [&](std::string_view name, std::string_view content = {}) {
         std::string path = folder.file(name);
         write_all(open_for_writing(path, false, private_file).get(), content, path);
@@ -112,10 +133,10 @@ void ScriptRun::call_plugin(bool is_repeat, Instant now) {
     repeat_at_ = never;
 }
 
-bool ScriptRun::start(Instant now) {
+bool ScriptRun::start(Shelters& shelters, Instant now) {
     try {
         if (plugin_ && !plugin_->get_ready(now)) return false;
-        make_files();
+        make_files(shelters);
         if (plugin_) {
             call_plugin(false, now);
         } else if (process_ = spawn(command_).value_or(0); process_ == 0) {

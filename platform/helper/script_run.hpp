@@ -1,9 +1,31 @@
 #pragma once
 
+#include <map>
+
 #include "platform/files.hpp"
 #include "platform/helper/plugin_process.hpp"
 
 namespace vpn::platform {
+
+/// A deferred check may write its verdict after its folder has been removed. If another user could make a folder of
+/// that name, the write would follow their link. So in a place such as /tmp, the folders go inside one that stays.
+class Shelters {
+public:
+    Shelters() = default;
+    Shelters(const Shelters&) = delete;
+    Shelters& operator=(const Shelters&) = delete;
+    ~Shelters();
+
+    /// `place` itself, unless others may write to it. Call it while acting as the script's user.
+    std::string parent_in(const std::string& place);
+
+private:
+    struct Shelter {
+        std::string path;
+        Account owner;
+    };
+    std::map<std::pair<std::string, std::uint32_t>, Shelter> shelters_;  ///< by place and user
+};
 
 /// One script, or one call to a plugin, from its start to its verdict, with its temporary files. Destroying it early
 /// kills a script.
@@ -18,7 +40,7 @@ public:
     /// For the response to a challenge, whose verdict goes into the files of the login that put it.
     void share_files_of(const ScriptRun& login);
     /// False if the limit on tasks forbids it for now, or the plugin is busy. Any other failure shows in the verdict.
-    bool start(Instant now);
+    bool start(Shelters& shelters, Instant now);
     /// Never blocks. Nothing while the script runs or its verdict is deferred, but once for a login that is pending.
     std::optional<ScriptResult> verdict(Instant now);
     /// Those of the question, which cannot be put any more.
@@ -35,7 +57,7 @@ public:
 private:
     using Answer = PluginReply::Answer;
 
-    void make_files();
+    void make_files(Shelters& shelters);
     void wipe_input_file() const;
     void name_login_files(const TemporaryFolder& folder);
     [[nodiscard]] std::string read_own_file(std::string_view name) const;

@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <sys/stat.h>
 
 #include "platform/files.hpp"
 #include "platform/helper/host.hpp"
@@ -89,6 +90,29 @@ TEST_CASE("a password check reads its file, may defer, and leaves nothing behind
     CHECK_FALSE(wrong.success);
     CHECK(wrong.output == "why");
     CHECK(list_directory(scripted.folder.path()).empty());
+}
+
+TEST_CASE("no other user can take the place of a check's files, to which it may yet write" *
+          doctest::skip(::geteuid() != 0)) {
+    ScriptedHost scripted{Hook::user_pass_verify, R"sh(printf %s "$auth_control_file" >path)sh"};
+    set_mode(scripted.folder.path(), 01777);
+    const auto run_and_find_folder = [&] {
+        REQUIRE(scripted.run().success);
+        return folder_of(read_file(scripted.folder.file("path")));
+    };
+    const auto another_user_makes = [](const std::string& folder) {
+        const ActingAs other{Account{4242, 4242}};
+        return ::mkdir(folder.c_str(), 0777) == 0;
+    };
+    const std::string first = run_and_find_folder();
+    REQUIRE_FALSE(another_user_makes(first));
+
+    REQUIRE(::rmdir(folder_of(first).c_str()) == 0);  // as a cleaner of /tmp would
+    REQUIRE(another_user_makes(folder_of(first)));
+    const std::string second = run_and_find_folder();
+    CHECK_FALSE(another_user_makes(second));
+    scripted.host.reset();
+    CHECK_FALSE(file_exists(folder_of(second)));
 }
 
 TEST_CASE("a deferred verdict that never comes is a refusal") {
