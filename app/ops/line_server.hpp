@@ -3,14 +3,13 @@
 #include <functional>
 #include <memory>
 
+#include "app/engine/loop.hpp"
 #include "core/status/dialogue.hpp"
 #include "platform/fd.hpp"
 
-namespace asio {
-class io_context;
-}
-
 namespace vpn::app {
+
+class LineConnection;
 
 struct LineLimits {
     /// When they are all taken, the oldest caller that may not stay makes room; failing that, the new one is refused.
@@ -22,7 +21,7 @@ struct LineLimits {
     Duration patience = 10s;
 };
 
-/// Serves a listening stream socket with a Dialogue for each caller. It never blocks, and handles a caller's next line
+/// Serves a non-blocking listener with a Dialogue for each caller. It never blocks, and handles a caller's next line
 /// only when the reply to the last has been taken.
 class LineServer {
 public:
@@ -32,13 +31,19 @@ public:
 
     LineServer(asio::io_context& io, platform::Fd listener, DialogueMaker make_dialogue, Gate gate = {},
                LineLimits limits = {});
-    LineServer(const LineServer&) = delete;
-    LineServer& operator=(const LineServer&) = delete;
-    ~LineServer();
 
 private:
-    class Acceptor;
-    std::shared_ptr<Acceptor> acceptor_;
+    Watch::Next accept();
+    bool make_room();
+
+    asio::io_context& io_;
+    platform::Fd listener_;
+    DialogueMaker make_dialogue_;
+    Gate gate_;
+    LineLimits limits_;
+    Watch watch_{io_, listener_.get(), [this] { return accept(); }};
+    Timer pause_{io_, [this] { watch_.resume(); }};
+    std::vector<std::shared_ptr<LineConnection>> connections_;
 };
 
 /// The same for one socket that is connected already, for as long as the result is kept.
