@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "app/ops/control_client.hpp"
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/config.hpp"

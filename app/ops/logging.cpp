@@ -11,7 +11,6 @@
 #include <mutex>
 
 #include "app/ops/unix_socket.hpp"
-#include "core/base/format.hpp"
 #include "core/config/config.hpp"
 #include "core/status/log_filter.hpp"
 #include "platform/clock.hpp"
@@ -23,6 +22,7 @@ namespace {
 /// With its prefixes a line stays under PIPE_BUF, so that it is written whole or not at all.
 constexpr std::size_t longest_log_text = PIPE_BUF - 256;
 constexpr int log_reader_patience_ms = 250;
+constexpr std::string_view syslog_socket = "/dev/log";
 
 std::string_view log_prefix(log::Level level) {
     if (level == log::Level::error) return "error: ";
@@ -42,7 +42,7 @@ int syslog_severity(log::Level level) {
 
 struct ProcessLog {
     std::mutex mutex;
-    LogOutput output = LogOutput::streams(STDERR_FILENO, STDERR_FILENO);
+    LogOutput output{STDERR_FILENO, STDERR_FILENO};
     LogTap tap;
     LogTap warning_tap;
     LogFilter filter{[this](log::Level level, std::string_view text) {
@@ -84,42 +84,23 @@ void log_to_file(const LogConfig& config) {
     // Also for --log: after logrotate has truncated the file, writing on at the old offset would leave a hole.
     ::fcntl(file.get(), F_SETFL, O_APPEND);
     replace_standard_output(file);
-    install_log_output(LogOutput::file(std::move(file)));
+    install_log_output(LogOutput{std::move(file)});
 }
 
 bool log_to_syslog(const LogConfig& config, bool detached) {
     platform::Fd socket = open_unix_socket(SOCK_DGRAM);
-    if (connect_to_syslog(socket.get())) {
+    if (connect_unix(socket.get(), syslog_socket)) {
         replace_standard_output(socket);
     } else {
         if (config.syslog) log::warning("no syslog service listens at /dev/log; start one, or use --log FILE");
         if (!detached) return false;
         replace_standard_output(platform::open_for_writing("/dev/null", true, platform::private_file));
     }
-    install_log_output(LogOutput::syslog(std::move(socket), config.syslog_name));
+    install_log_output(LogOutput{std::move(socket), config.syslog_name});
     return true;
 }
 
 }  // namespace
-
-LogOutput LogOutput::streams(int ordinary, int urgent) {
-    LogOutput output;
-    output.ordinary_ = ordinary;
-    output.urgent_ = urgent;
-    return output;
-}
-
-LogOutput LogOutput::file(platform::Fd file) {
-    LogOutput output = streams(file.get(), file.get());
-    output.owned_ = std::move(file);
-    return output;
-}
-
-LogOutput LogOutput::syslog(platform::Fd socket, std::string name) {
-    LogOutput output = file(std::move(socket));
-    output.syslog_name_ = std::move(name);
-    return output;
-}
 
 void LogOutput::write(log::Level level, std::string_view text) {
     if (lost_ > 0 && put(log::Level::warning, fmt::format("{} log lines were lost: the disk was full, or nothing "
@@ -152,7 +133,7 @@ bool LogOutput::put_to_syslog(log::Level level, std::string_view text) {
         return has_room(urgent_) && ::send(urgent_, message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
     };
     // The log service may have started, or restarted, since the last line.
-    return send() || (connect_to_syslog(urgent_) && send());
+    return send() || (connect_unix(urgent_, syslog_socket) && send());
 }
 
 /// Gives a slow reader a moment, but only once for each time that it stalls.
@@ -161,12 +142,8 @@ bool LogOutput::has_room(int fd) const {
     return platform::uninterrupted([&] { return ::poll(&room, 1, lost_ > 0 ? 0 : log_reader_patience_ms); }) == 1;
 }
 
-bool connect_to_syslog(int socket) {
-    return connect_unix(socket, "/dev/log");
-}
-
 void log_to_stderr() {
-    install_log_output(LogOutput::streams(STDERR_FILENO, STDERR_FILENO));
+    install_log_output({STDERR_FILENO, STDERR_FILENO});
 }
 
 void reserve_stdout() {
@@ -180,8 +157,7 @@ bool open_log(const Config& config, bool detached) {
     // The time zone's file may be out of reach after chroot.
     ::tzset();
 
-    install_log_output(
-        LogOutput::streams(process_log().stdout_reserved ? STDERR_FILENO : STDOUT_FILENO, STDERR_FILENO));
+    install_log_output({process_log().stdout_reserved ? STDERR_FILENO : STDOUT_FILENO, STDERR_FILENO});
     bool redirected = !config.log.file.empty();
     if (redirected) {
         log_to_file(config.log);

@@ -20,10 +20,11 @@ namespace vpn::app {
 class LogOutput {
 public:
     /// Borrows the two descriptors: one for warnings and errors, one for the rest.
-    static LogOutput streams(int ordinary, int urgent);
-    static LogOutput file(platform::Fd file);
-    /// `socket` may be unconnected so far. Lines go out as "name[pid]: text", in the daemon facility.
-    static LogOutput syslog(platform::Fd socket, std::string name);
+    LogOutput(int ordinary, int urgent) : ordinary_{ordinary}, urgent_{urgent} {}
+    /// A file; or with a name, a socket for syslog that may be unconnected so far. Lines go there as "name[pid]: text",
+    /// in the daemon facility.
+    explicit LogOutput(platform::Fd owned, std::string syslog_name = {})
+        : owned_{std::move(owned)}, syslog_name_{std::move(syslog_name)} {}
 
     void write(log::Level level, std::string_view text);
 
@@ -36,15 +37,12 @@ private:
     [[nodiscard]] bool has_room(int fd) const;
 
     platform::Fd owned_;
-    int ordinary_ = -1;
-    int urgent_ = -1;
+    int ordinary_ = owned_.get();
+    int urgent_ = owned_.get();
     std::string syslog_name_;
     std::uint64_t lost_ = 0;
     bool mid_line_ = false;
 };
-
-/// Connects, or connects again, a Unix datagram socket to the system's log service.
-bool connect_to_syslog(int socket);
 
 /// Sends log lines to stderr, bare: for subcommands, and for the time before a configuration is known.
 void log_to_stderr();

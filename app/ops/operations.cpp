@@ -1,19 +1,13 @@
 #include "app/ops/operations.hpp"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <asio/io_context.hpp>
 #include <asio/post.hpp>
-#include <tuple>
 
 #include "app/ops/control_client.hpp"
 #include "app/ops/logging.hpp"
-#include "app/ops/startup.hpp"
-#include "core/base/format.hpp"
 #include "core/base/text.hpp"
-#include "core/status/dialogue.hpp"
-#include "core/status/management.hpp"
 #include "core/status/metrics.hpp"
 #include "core/status/status_file.hpp"
 #include "platform/clock.hpp"
@@ -24,27 +18,16 @@ namespace {
 
 constexpr std::size_t most_queued_log_lines = 1000;
 
+platform::Fd listen_on_tcp(platform::Host& host, const Endpoint& address) {
+    return host.open(request::OpenSockets{
+        {.transport = Transport::tcp, .local = address, .listen = true, .dual_stack = true, .for_tunnel = false}});
+}
+
 platform::Fd listen_for_management(platform::Host& host, const ManagementConfig& config) {
     if (config.address) return listen_on_tcp(host, *config.address);
     // Other users get as far as connecting only where something then checks who they are.
     const bool checked = config.password || !config.client_user.empty() || !config.client_group.empty();
     return host.open(request::ListenUnix{config.socket_path, checked});
-}
-
-LineServer::Gate management_gate(const ManagementCallers& callers) {
-    if (!callers.uid && !callers.gid) return {};
-    return [uid = callers.uid, gid = callers.gid](int socket) {
-        ucred caller{};
-        socklen_t size = sizeof caller;
-        const bool welcome = ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &caller, &size) == 0 &&
-                             caller.uid == uid.value_or(caller.uid) && caller.gid == gid.value_or(caller.gid);
-        if (!welcome) {
-            log::limited(log::Level::warning,
-                         "refused a management client of uid {} and gid {}; see management-client-user and -group",
-                         caller.uid, caller.gid);
-        }
-        return welcome;
-    };
 }
 
 LineLimits management_limits(const ManagementConfig& config) {
@@ -56,16 +39,11 @@ constexpr Duration log_flush_period = 5s;
 
 }  // namespace
 
-platform::Fd listen_on_tcp(platform::Host& host, const Endpoint& address) {
-    return host.open(request::OpenSockets{
-        {.transport = Transport::tcp, .local = address, .listen = true, .dual_stack = true, .for_tunnel = false}});
-}
-
 ManagementService::ManagementService(asio::io_context& io, platform::Host& host, ControlledProcess& process,
                                      const ManagementConfig& config, int status_format, Startup& startup)
     : io_{io}, management_{process, config, status_format}, ticker_{io, [this] { tick(); }} {
     const auto make_dialogue = [this](Caller& caller) { return greet(caller); };
-    const LineServer::Gate gate = management_gate(startup.management_callers());
+    const LineServer::Gate& gate = startup.management_gate();
     if (platform::Fd socket = startup.take_front_end()) {
         if (gate && !gate(socket.get())) {
             throw Error{"another user listens at " + config.socket_path, "check management-client-user and -group"};

@@ -11,15 +11,10 @@
 
 namespace vpn::platform {
 class Host;
-}
-
-namespace vpn::platform {
 struct Policy;
-}
+}  // namespace vpn::platform
 
 namespace vpn::app {
-
-platform::Fd listen_on_tcp(platform::Host& host, const Endpoint& address);
 
 /// The management interface on its socket: checks who calls, keeps its clock, and brings it every thread's log lines.
 class ManagementService {
@@ -48,8 +43,6 @@ private:
     /// Lets a posted handler tell that this is gone.
     std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
-
-class Startup;
 
 /// As `vpn status` and `vpn down` know it.
 std::string public_tunnel_name(const Config& config);

@@ -12,13 +12,12 @@
 #include "app/ops/control_client.hpp"
 #include "app/ops/logging.hpp"
 #include "app/ops/unix_socket.hpp"
-#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "core/config/config.hpp"
 #include "platform/clock.hpp"
 #include "platform/files.hpp"
-#include "platform/process/account.hpp"
+#include "platform/process/child.hpp"
 #include "platform/socket_address.hpp"
 
 namespace vpn::app {
@@ -27,6 +26,14 @@ namespace {
 constexpr std::size_t longest_daemon_news = 4096;
 /// Enough for a `down` script that uses all of its default time.
 constexpr Duration daemon_stop_patience = 40s;
+
+/// What a daemon tells the parent that waits for it.
+enum class DaemonNews : char {
+    up = 'U',        ///< the parent exits with 0
+    warning = 'W',   ///< the parent shows it, as the log has left the terminal
+    obstacle = 'O',  ///< the reason to give if the parent's time runs out
+    failed = 'F',    ///< the reason why the daemon is about to exit
+};
 
 sigset_t signals_of_waiting_parent() {
     sigset_t set;
@@ -39,10 +46,7 @@ class WaitingParent {
 public:
     WaitingParent(pid_t daemon, int line) : daemon_{daemon}, line_{line} {
         // The helper starts to clean up only when every copy of its socket is closed, ours too.
-        for (const std::string& name : platform::list_directory("/proc/self/fd")) {
-            const int fd = parse_number<int>(name).value_or(0);
-            if (fd > STDERR_FILENO && fd != line_) ::close(fd);
-        }
+        platform::close_descriptors_except({line_});
         const sigset_t signals = signals_of_waiting_parent();
         signals_ = platform::Fd{::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
     }
@@ -73,9 +77,8 @@ private:
         while (!done()) {
             const Instant now = platform::now();
             if (now >= deadline) return false;
-            const auto step = std::chrono::ceil<std::chrono::milliseconds>(std::min<Duration>(deadline - now, 1s));
             std::array<pollfd, 2> watched{{{line_, POLLIN}, {signals_.get(), POLLIN}}};
-            ::poll(watched.data(), watched.size(), static_cast<int>(step.count()));
+            ::poll(watched.data(), watched.size(), platform::poll_timeout(std::min(deadline, now + 1s)));
             take_signals();
             take_news();  // after reaping, so that a daemon's last words are never missed
         }
@@ -144,11 +147,24 @@ private:
     bool childless_ = false;
 };
 
-ManagementCallers find_management_callers(const ManagementConfig& config) {
-    ManagementCallers callers;
-    if (!config.client_user.empty()) callers.uid = platform::find_account(config.client_user, "").uid;
-    if (!config.client_group.empty()) callers.gid = platform::find_account("", config.client_group).gid;
-    return callers;
+std::function<bool(int)> gate_for(const ManagementConfig& config) {
+    std::optional<std::uint32_t> uid;
+    std::optional<std::uint32_t> gid;
+    if (!config.client_user.empty()) uid = platform::find_account(config.client_user, "").uid;
+    if (!config.client_group.empty()) gid = platform::find_account("", config.client_group).gid;
+    if (!uid && !gid) return {};
+    return [uid, gid](int socket) {
+        ucred caller{};
+        socklen_t size = sizeof caller;
+        const bool welcome = ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &caller, &size) == 0 &&
+                             caller.uid == uid.value_or(caller.uid) && caller.gid == gid.value_or(caller.gid);
+        if (!welcome) {
+            log::limited(log::Level::warning,
+                         "refused a management client of uid {} and gid {}; see management-client-user and -group",
+                         caller.uid, caller.gid);
+        }
+        return welcome;
+    };
 }
 
 platform::Fd connect_to_front_end(const ManagementConfig& config) {
@@ -168,8 +184,9 @@ platform::Fd connect_to_front_end(const ManagementConfig& config) {
         "start it first, or remove management-client");
 }
 
-}  // namespace
-
+/// Forks. The child returns, in a session of its own and with no stdin, holding its line to the parent.
+/// The parent never returns. If the child ends, a signal comes or `limit` passes before the news is `up`, it waits
+/// until nothing of the tunnel is left running, gives the reason on stderr, and exits with the matching code.
 platform::Fd detach(std::optional<Seconds> limit) {
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -196,17 +213,19 @@ platform::Fd detach(std::optional<Seconds> limit) {
     return childs_end;
 }
 
-void tell_parent(const platform::Fd& parent, DaemonNews news, std::string_view text) {
+void tell_parent(const platform::Fd& parent, DaemonNews news, std::string_view text = {}) {
     const std::string message = static_cast<char>(news) + std::string{text.substr(0, longest_daemon_news - 1)};
     // The verdict must arrive, however many warnings are ahead of it.
     const bool is_verdict = news == DaemonNews::up || news == DaemonNews::failed;
     ::send(parent.get(), message.data(), message.size(), MSG_NOSIGNAL | (is_verdict ? 0 : MSG_DONTWAIT));
 }
 
+}  // namespace
+
 Startup::Startup(const Config& config) : terminal_{::open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY)} {
     const ProcessConfig& process = config.process;
     waits_for_tunnel_ = process.wait.has_value();
-    if (config.management) management_callers_ = find_management_callers(*config.management);
+    if (config.management) management_gate_ = gate_for(*config.management);
     if (config.management && config.management->connects) front_end_ = connect_to_front_end(*config.management);
 
     // With --wait a script has started us, and the variable is meant for that script.
@@ -255,7 +274,7 @@ void Startup::set_status(std::string_view state, std::string_view obstacle) {
 int Startup::fail(const Error& error) {
     log::error("{}", error.what());
     if (parent_) tell_parent(parent_, DaemonNews::failed, error.what());
-    if (first_stderr_) LogOutput::file(std::move(first_stderr_)).write(log::Level::error, printable(error.what()));
+    if (first_stderr_) LogOutput{std::move(first_stderr_)}.write(log::Level::error, printable(error.what()));
     return static_cast<int>(error.code());
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <string>
 #include <string_view>
 
 #include "core/base/error.hpp"
-#include "core/base/time.hpp"
 #include "platform/fd.hpp"
 
 namespace vpn {
@@ -13,27 +12,6 @@ struct Config;
 }
 
 namespace vpn::app {
-
-/// What a daemon tells the parent that waits for it.
-enum class DaemonNews : char {
-    up = 'U',        ///< the parent exits with 0
-    warning = 'W',   ///< the parent shows it, as the log has left the terminal
-    obstacle = 'O',  ///< the reason to give if the parent's time runs out
-    failed = 'F',    ///< the reason why the daemon is about to exit
-};
-
-/// Forks. The child returns, in a session of its own and with no stdin, holding its line to the parent.
-/// The parent never returns. If the child ends, a signal comes or `limit` passes before the news is `up`, it waits
-/// until nothing of the tunnel is left running, gives the reason on stderr, and exits with the matching code.
-platform::Fd detach(std::optional<Seconds> limit);
-
-void tell_parent(const platform::Fd& parent, DaemonNews news, std::string_view text = {});
-
-/// From management-client-user and management-client-group: who may use a Unix management socket.
-struct ManagementCallers {
-    std::optional<std::uint32_t> uid;
-    std::optional<std::uint32_t> gid;
-};
 
 /// The process's side of its bargain with whoever started it: a shell, a script or systemd.
 class Startup {
@@ -59,7 +37,8 @@ public:
 
     // Looked up at the start, because a change of user or root would change or hide them.
     [[nodiscard]] const std::string& control_socket() const { return control_socket_; }
-    [[nodiscard]] const ManagementCallers& management_callers() const { return management_callers_; }
+    /// Whether management-client-user and -group let the other end of a socket in. Empty without them.
+    [[nodiscard]] const std::function<bool(int socket)>& management_gate() const { return management_gate_; }
     /// Under --management-client, the connection to it. Once.
     platform::Fd take_front_end() { return std::move(front_end_); }
 
@@ -73,7 +52,7 @@ private:
     platform::Fd systemd_;
     platform::Fd front_end_;
     std::string control_socket_;
-    ManagementCallers management_callers_;
+    std::function<bool(int)> management_gate_;
     bool waits_for_tunnel_ = false;
 };
 

@@ -2,7 +2,6 @@
 
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
-#include "core/proxy/proxy.hpp"
 #include "crypto/stages/stage.hpp"
 #include "platform/helper/host.hpp"
 #include "platform/socket_address.hpp"

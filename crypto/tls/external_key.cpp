@@ -5,7 +5,6 @@
 #include <openssl/rsa.h>
 #include <openssl/ssl.h>
 
-#include <memory>
 #include <utility>
 
 #include "core/base/format.hpp"

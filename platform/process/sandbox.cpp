@@ -20,9 +20,7 @@
 #include <cerrno>
 #include <ctime>
 #include <memory>
-#include <string>
 
-#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "platform/files.hpp"

@@ -31,7 +31,7 @@ struct LogPipe {
 TEST_CASE("warnings and errors are marked, and have a stream of their own") {
     const LogPipe out;
     const LogPipe err;
-    LogOutput output = LogOutput::streams(out.writer.get(), err.writer.get());
+    LogOutput output{out.writer.get(), err.writer.get()};
     output.write(log::Level::info, "a");
     output.write(log::Level::warning, "b");
     output.write(log::Level::error, "c");
@@ -41,7 +41,7 @@ TEST_CASE("warnings and errors are marked, and have a stream of their own") {
 
 TEST_CASE("a log reader that stalls costs lines, and is told how many") {
     const LogPipe pipe;
-    LogOutput output = LogOutput::streams(pipe.writer.get(), pipe.writer.get());
+    LogOutput output{pipe.writer.get(), pipe.writer.get()};
     constexpr std::size_t lines = 2000;
     for (std::size_t line = 0; line < lines; ++line) output.write(log::Level::info, std::string(999, 'x'));
     const std::size_t kept = pipe.drain().size() / 1000;
