@@ -40,11 +40,11 @@ int serve_card_key(Pipe& line, const CardSettings& settings, FailureKind& failur
     ::prctl(PR_SET_NAME, "vpn-pkcs11", 0, 0, 0);
     ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     close_descriptors_except({line.fd()});
-    CardKey key{settings, failure};
+    const CardKey key = card_key(settings, failure);
     repeat_wiping_stack([&] {
         const std::optional<Message> message = line.receive();
         const std::optional<CardRequest> request = message ? decode_card_request(message->bytes) : std::nullopt;
-        return request && line.send({codec::encode(key.handle(*request))});
+        return request && line.send({codec::encode(key(*request))});
     });
     return 0;
 }
@@ -142,7 +142,7 @@ void CardProcess::send(const CardRequest& request) {
 }
 
 std::optional<CardReply> CardProcess::receive() {
-    if (pollfd waiting{fd(), POLLIN, 0}; ::poll(&waiting, 1, 0) <= 0) return std::nullopt;
+    if (!sleep_unless_readable(0s, fd())) return std::nullopt;
     ::fcntl(fd(), F_SETFL, 0);  // an event loop makes it non-blocking, but the rest of the reply is worth the moment
     const std::optional<Message> message = ends_.first.receive();
     std::optional<CardReply> reply = message ? codec::decode<CardReply>(message->bytes) : std::nullopt;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "core/base/error.hpp"
@@ -195,13 +196,9 @@ CK_RSA_PKCS_PSS_PARAMS pss_parameters(const SignatureRequest& request) {
     return {CKM_SHA256, CKG_MGF1_SHA256, salt};
 }
 
-}  // namespace
-
-void require_pkcs11() {}
-
-class CardKey::Open {
+class OpenCard {
 public:
-    Open(const CardSettings& settings, FailureKind& failure)
+    OpenCard(const CardSettings& settings, FailureKind& failure)
         : settings_{settings},
           failure_{failure},
           modules_{settings.modules},
@@ -301,24 +298,38 @@ private:
     Instant opened_;
 };
 
-CardReply CardKey::handle(const CardRequest& request) {
-    if (request.logs_out) {
-        if (open_) std::exchange(open_, nullptr)->log_out();
-        return {{KeyReply::Outcome::done}};
+struct KeyOnCard {
+    const CardSettings& settings;
+    FailureKind& failure;
+    std::shared_ptr<OpenCard> open;
+
+    CardReply operator()(const CardRequest& request) {
+        if (request.logs_out) {
+            if (open) std::exchange(open, nullptr)->log_out();
+            return {{KeyReply::Outcome::done}};
+        }
+        if (open && open->has_expired()) open.reset();
+        const bool was_open = open != nullptr;
+        try {
+            if (!open) open = std::make_shared<OpenCard>(settings, failure);
+            CardReply answer = open->handle(request);
+            if (answer.reply.outcome != KeyReply::Outcome::done) open.reset();
+            return answer;
+        } catch (const Error& error) {
+            open.reset();
+            const KeyReply::Outcome outcome = failure.exchange(KeyReply::Outcome::failed);
+            // The card may have been out since the last request, and be back.
+            return was_open ? (*this)(request) : CardReply{{outcome, {}, error.what()}};
+        }
     }
-    if (open_ && open_->has_expired()) open_.reset();
-    const bool was_open = open_ != nullptr;
-    try {
-        if (!open_) open_ = std::make_unique<Open>(settings_, failure_);
-        CardReply answer = open_->handle(request);
-        if (answer.reply.outcome != KeyReply::Outcome::done) open_.reset();
-        return answer;
-    } catch (const Error& error) {
-        open_.reset();
-        const KeyReply::Outcome outcome = failure_.exchange(KeyReply::Outcome::failed);
-        // The card may have been out since the last request, and be back.
-        return was_open ? handle(request) : CardReply{{outcome, {}, error.what()}};
-    }
+};
+
+}  // namespace
+
+void require_pkcs11() {}
+
+CardKey card_key(const CardSettings& settings, FailureKind& failure) {
+    return KeyOnCard{settings, failure};
 }
 
 std::vector<CardCertificate> list_card_certificates(const std::vector<std::string>& modules,
@@ -349,9 +360,7 @@ void require_pkcs11() {
                 ExitCode::bad_config};
 }
 
-class CardKey::Open {};
-
-CardReply CardKey::handle(const CardRequest& /*request*/) {
+CardKey card_key(const CardSettings& /*settings*/, FailureKind& /*failure*/) {
     require_pkcs11();
     return {};
 }
@@ -363,8 +372,5 @@ std::vector<CardCertificate> list_card_certificates(const std::vector<std::strin
 }
 
 #endif
-
-CardKey::CardKey(CardSettings settings, FailureKind& failure) : settings_{std::move(settings)}, failure_{failure} {}
-CardKey::~CardKey() = default;
 
 }  // namespace vpn::platform

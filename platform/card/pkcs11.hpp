@@ -2,7 +2,7 @@
 
 #include <array>
 #include <atomic>
-#include <memory>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,20 +39,10 @@ using FailureKind = std::atomic<KeyReply::Outcome>;
 void require_pkcs11();
 
 /// One private key. It keeps the card open between requests, and after any failure starts again from the modules.
-class CardKey {
-public:
-    CardKey(CardSettings settings, FailureKind& failure);
-    ~CardKey();
-
-    /// A PIN is tried at most once.
-    CardReply handle(const CardRequest& request);
-
-private:
-    class Open;
-    CardSettings settings_;
-    [[maybe_unused]] FailureKind& failure_;  // unused in a build without PKCS#11
-    std::unique_ptr<Open> open_;
-};
+/// A PIN is tried at most once.
+using CardKey = std::function<CardReply(const CardRequest&)>;
+/// Both arguments must outlive it.
+CardKey card_key(const CardSettings& settings, FailureKind& failure);
 
 struct CardCertificate {
     std::array<std::string, 4> card;  ///< manufacturer, model, serial number and label

@@ -81,8 +81,8 @@ struct RequestChecker {
     void operator()(const request::OpenFile& file) const {
         require_allowed(
             policy_lists(policy.readable_files, file.path) || policy_lists(policy.writable_files, file.path) ||
-                std::any_of(policy.readable_folders.begin(), policy.readable_folders.end(),
-                            [&](const std::string& folder) { return is_directly_inside(file.path, folder); }),
+                std::ranges::any_of(policy.readable_folders,
+                                    [&](const std::string& folder) { return is_directly_inside(file.path, folder); }),
             "read " + file.path);
     }
     void operator()(const request::ListFolder& folder) const {
@@ -207,12 +207,11 @@ std::size_t script_size(const Script& script) {
 }
 
 bool is_script_variable(std::string_view name) {
-    const auto is_plain = [](unsigned char c) { return c == '_' || (c < 128 && std::isalnum(c) != 0); };
-    if (!std::all_of(name.begin(), name.end(), is_plain) || name.ends_with("_proxy")) return false;
+    if (!is_made_of(name, "_") || name.ends_with("_proxy")) return false;
     static const std::vector<std::string_view> names = split(script_variables, ' ');
     static const std::vector<std::string_view> prefixes = split(script_variable_prefixes, ' ');
-    return policy_lists(names, name) || std::any_of(prefixes.begin(), prefixes.end(),
-                                                    [&](std::string_view start) { return name.starts_with(start); });
+    return policy_lists(names, name) ||
+           std::ranges::any_of(prefixes, [&](std::string_view start) { return name.starts_with(start); });
 }
 
 Command script_command(const Script& script, const Policy& policy) {

@@ -95,10 +95,8 @@ private:
             }
             check_request(*request, policy_);
             std::visit([&](const auto& known) { response.reply = this->answer_to(known); }, *request);
-        } catch (const Error& error) {
-            response.refusal.emplace(error.what(), error.code());
         } catch (const std::exception& error) {
-            response.refusal.emplace(error.what(), ExitCode::failure);
+            response.refusal.emplace(error.what(), error_of(error).code());
         }
         incoming_.clear();
         response.descriptors = static_cast<std::uint32_t>(outgoing_.size());

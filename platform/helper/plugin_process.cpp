@@ -102,7 +102,7 @@ void PluginProcess::add_watches(std::vector<pollfd>& watched) const {
 void PluginProcess::advance(Instant now) {
     if (!running_) return;
     log_output();
-    if (pollfd reply{running_->calls.fd(), POLLIN, 0}; ::poll(&reply, 1, 0) > 0) {
+    if (sleep_unless_readable(0s, running_->calls.fd())) {
         const std::optional<Message> message = running_->calls.receive();
         std::optional<PluginReply> decoded = message ? codec::decode<PluginReply>(message->bytes) : std::nullopt;
         if (!decoded || !open_call_) return end();

@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/base/text.hpp"
 #include "platform/clock.hpp"
@@ -78,12 +77,9 @@ pid_t fork_child(const std::function<int()>& body) {
     if (child > 0) return child;
     try {
         ::_exit(body());
-    } catch (const Error& error) {
-        log::error("{}", error.what());
-        ::_exit(static_cast<int>(error.code()));
     } catch (const std::exception& error) {
         log::error("{}", error.what());
-        ::_exit(static_cast<int>(ExitCode::failure));
+        ::_exit(static_cast<int>(error_of(error).code()));
     }
 }
 
