@@ -166,7 +166,7 @@ void Session::read_tls() {
     if (key_->tls.state() != State::failed) return;
     const crypto::TlsFailure& failure = key_->tls.failure();
     // Before the handshake is done, anyone on the path could have sent the alert.
-    fail(failure.text, failure.kind == crypto::TlsFailure::Kind::revoked && key_->tls_reported);
+    fail(failure.text, failure.revoked && key_->tls_reported);
 }
 
 void Session::read_texts(std::string_view record) {

@@ -9,8 +9,6 @@
 namespace vpn::crypto {
 namespace {
 
-using FailureKind = TlsFailure::Kind;
-
 constexpr std::string_view compare_versions = "compare 'tls-version-min' and 'tls-version-max' at both ends";
 constexpr std::string_view compare_ciphers = "compare 'tls-cipher', 'tls-ciphersuites' and 'tls-groups' at both ends";
 
@@ -41,56 +39,45 @@ std::string verdict_on_certificate(int alert, const CertificateInfo& ours) {
     }
 }
 
-TlsFailure explain_alert(int alert, const FailedEnd& us) {
+std::string explain_alert(int alert, const FailedEnd& us) {
     const std::string_view peer = role_name(opposite(us.role));
     if (us.uses_psk && alert != SSL_AD_BAD_RECORD_MAC && alert != SSL_AD_INTERNAL_ERROR) {
-        return {FailureKind::refused_by_peer,
-                fmt::format("the {} refused our key; use the same --secret file at both ends", peer)};
+        return fmt::format("the {} refused our key; use the same --secret file at both ends", peer);
     }
     if (us.certificate != nullptr) {
         if (const std::string verdict = verdict_on_certificate(alert, *us.certificate); !verdict.empty()) {
-            return {alert == SSL_AD_CERTIFICATE_REVOKED ? FailureKind::revoked : FailureKind::refused_by_peer,
-                    fmt::format("the {} refused our certificate '{}' {}", peer, us.certificate->subject, verdict)};
+            return fmt::format("the {} refused our certificate '{}' {}", peer, us.certificate->subject, verdict);
         }
     }
     switch (alert) {
-        case SSL_AD_CERTIFICATE_REQUIRED:
-            return {FailureKind::refused_by_peer, "the server demands a client certificate; add 'cert' and 'key'"};
-        case SSL_AD_PROTOCOL_VERSION:
-            return {FailureKind::protocol, fmt::format("the {} refused our TLS version; {}", peer, compare_versions)};
+        case SSL_AD_CERTIFICATE_REQUIRED: return "the server demands a client certificate; add 'cert' and 'key'";
+        case SSL_AD_PROTOCOL_VERSION: return fmt::format("the {} refused our TLS version; {}", peer, compare_versions);
         case SSL_AD_HANDSHAKE_FAILURE:
         case SSL_AD_INSUFFICIENT_SECURITY:
-            return {
-                FailureKind::protocol,
-                fmt::format(
-                    "the {} refused the handshake, over {} or for want of a shared cipher; read its log, and {}", peer,
-                    us.certificate != nullptr ? "our certificate" : "our lack of a certificate", compare_ciphers)};
+            return fmt::format(
+                "the {} refused the handshake, over {} or for want of a shared cipher; read its log, and {}", peer,
+                us.certificate != nullptr ? "our certificate" : "our lack of a certificate", compare_ciphers);
         default:
-            return {FailureKind::protocol, fmt::format("the {} ended TLS with the alert '{}'; its log says why", peer,
-                                                       SSL_alert_desc_string_long(alert))};
+            return fmt::format("the {} ended TLS with the alert '{}'; its log says why", peer,
+                               SSL_alert_desc_string_long(alert));
     }
 }
 
-TlsFailure explain_own_error(int reason, const std::string& words, const FailedEnd& us) {
+std::string explain_own_error(int reason, const std::string& words, const FailedEnd& us) {
     const std::string_view peer = role_name(opposite(us.role));
     switch (reason) {
-        case 0: return {FailureKind::protocol, fmt::format("the {} closed the TLS connection", peer)};
+        case 0: return fmt::format("the {} closed the TLS connection", peer);
         case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
-            return {
-                FailureKind::peer_untrusted,
-                "the client sent no certificate; give it one, or check passwords with 'verify-client-cert optional'"};
+            return "the client sent no certificate; give it one, or check passwords with 'verify-client-cert optional'";
         case SSL_R_CERTIFICATE_VERIFY_FAILED:
-            return {FailureKind::peer_untrusted,
-                    fmt::format("the {}'s certificate is malformed; issue it again", peer)};
+            return fmt::format("the {}'s certificate is malformed; issue it again", peer);
         case SSL_R_UNSUPPORTED_PROTOCOL:
         case SSL_R_VERSION_TOO_LOW:
-            return {FailureKind::protocol,
-                    fmt::format("the {} shares no TLS version with us; {}", peer, compare_versions)};
+            return fmt::format("the {} shares no TLS version with us; {}", peer, compare_versions);
         case SSL_R_NO_SHARED_CIPHER:
         case SSL_R_NO_SHARED_GROUPS:
         case SSL_R_NO_SUITABLE_KEY_SHARE:
-            return {FailureKind::protocol,
-                    fmt::format("the {} shares no TLS cipher or group with us; {}", peer, compare_ciphers)};
+            return fmt::format("the {} shares no TLS cipher or group with us; {}", peer, compare_ciphers);
         case SSL_R_DH_KEY_TOO_SMALL:
         case SSL_R_CA_MD_TOO_WEAK:
         case SSL_R_WRONG_SIGNATURE_TYPE:
@@ -98,11 +85,11 @@ TlsFailure explain_own_error(int reason, const std::string& words, const FailedE
         case SSL_R_LEGACY_SIGALG_DISALLOWED_OR_UNSUPPORTED:
 #endif
         case SSL_R_NO_SUITABLE_SIGNATURE_ALGORITHM:
-            return {FailureKind::protocol,
-                    fmt::format("the handshake needs weaker cryptography than we allow ({}); update the {}, or lower "
-                                "'tls-cert-profile' (to 'insecure' at worst)",
-                                words, peer)};
-        default: return {FailureKind::protocol, fmt::format("TLS with the {} failed: {}", peer, words)};
+            return fmt::format(
+                "the handshake needs weaker cryptography than we allow ({}); update the {}, or lower "
+                "'tls-cert-profile' (to 'insecure' at worst)",
+                words, peer);
+        default: return fmt::format("TLS with the {} failed: {}", peer, words);
     }
 }
 
@@ -117,15 +104,14 @@ TlsFailure explain_tls_failure(const FailedEnd& us) {
     const int reason = first_tls_reason();
     const std::string words = take_openssl_error();
     const int alert = reason - SSL_AD_REASON_OFFSET;
-    if (alert >= 0 && alert <= UINT8_MAX) return explain_alert(alert, us);
-    if (us.uses_psk && shows_missing_psk(reason)) return peer_lacks_psk(us.role);
-    return explain_own_error(reason, words, us);
+    const bool revoked = alert == SSL_AD_CERTIFICATE_REVOKED && us.certificate != nullptr;
+    if (alert >= 0 && alert <= UINT8_MAX) return {explain_alert(alert, us), revoked};
+    return {us.uses_psk && shows_missing_psk(reason) ? peer_lacks_psk(us.role) : explain_own_error(reason, words, us)};
 }
 
-TlsFailure peer_lacks_psk(TlsRole our_role) {
-    return {FailureKind::peer_untrusted,
-            fmt::format("the {} did not prove that it has our key; use the same --secret file at both ends",
-                        role_name(opposite(our_role)))};
+std::string peer_lacks_psk(TlsRole our_role) {
+    return fmt::format("the {} did not prove that it has our key; use the same --secret file at both ends",
+                       role_name(opposite(our_role)));
 }
 
 }  // namespace vpn::crypto

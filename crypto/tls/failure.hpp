@@ -14,6 +14,6 @@ struct FailedEnd {
 
 /// Turns the errors that OpenSSL has queued into words, and empties the queue.
 TlsFailure explain_tls_failure(const FailedEnd& us);
-TlsFailure peer_lacks_psk(TlsRole our_role);
+std::string peer_lacks_psk(TlsRole our_role);
 
 }  // namespace vpn::crypto

@@ -72,9 +72,7 @@ struct TlsSession::Connection {
         ciphertext.input = Buffer{};
     }
 
-    void fail_by_backlog() {
-        fail({TlsFailure::Kind::protocol, fmt::format("more than {} bytes of TLS are waiting", max_backlog)});
-    }
+    void fail_by_backlog() { fail({fmt::format("more than {} bytes of TLS are waiting", max_backlog)}); }
 
     /// Call with the result of each operation on `ssl`. True if it succeeded.
     bool settle(int result) {
@@ -82,9 +80,9 @@ struct TlsSession::Connection {
             const std::vector<CertificateInfo>& own = context->state_->credentials.own_chain;
             TlsFailure why =
                 explain_tls_failure({context->role(), context->uses_psk(), own.empty() ? nullptr : own.data()});
-            if (pausable && !pausable->problem().empty()) why = {TlsFailure::Kind::protocol, pausable->problem()};
-            fail(verdict.refusal.empty() ? std::move(why)
-                                         : TlsFailure{TlsFailure::Kind::peer_untrusted, verdict.refusal});
+            if (pausable && !pausable->problem().empty()) why = {pausable->problem()};
+            if (!verdict.refusal.empty()) why = {verdict.refusal};
+            fail(std::move(why));
         } else if (ciphertext.output.size() > max_backlog) {
             fail_by_backlog();
         }
@@ -95,11 +93,10 @@ struct TlsSession::Connection {
         ERR_clear_error();
         const std::optional<int> result = pausable ? pausable->run() : SSL_do_handshake(ssl.get());
         if (!result || !settle(*result)) return;
-        if (context->uses_psk() && SSL_session_reused(ssl.get()) != 1) return fail(peer_lacks_psk(context->role()));
+        if (context->uses_psk() && SSL_session_reused(ssl.get()) != 1) return fail({peer_lacks_psk(context->role())});
         // Under an anonymous cipher, OpenSSL verifies nothing, whatever it was told.
         if (!context->uses_psk() && context->role() == TlsRole::client && verdict.identity.chain.empty()) {
-            return fail({TlsFailure::Kind::peer_untrusted,
-                         "the server sent no certificate; add :!aNULL to 'tls-cipher', which allows that"});
+            return fail({"the server sent no certificate; add :!aNULL to 'tls-cipher', which allows that"});
         }
         state = State::established;
         has_finished_handshake = true;
@@ -176,7 +173,7 @@ std::optional<SecretBuffer> TlsSession::read() {
     const bool has_record = connection_->settle(SSL_peek_ex(ssl, &first, 1, &count));
     // OpenSSL declines each such request with a warning, and those would pile up for a peer that acknowledges none.
     if (state() == State::established && output_size() > output_before) {
-        connection_->fail({TlsFailure::Kind::protocol, "the peer tried to renegotiate within TLS"});
+        connection_->fail({"the peer tried to renegotiate within TLS"});
     }
     if (!has_record || state() == State::failed) return std::nullopt;
     SecretBuffer record(static_cast<std::size_t>(SSL_pending(ssl)));

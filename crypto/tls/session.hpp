@@ -15,15 +15,9 @@ class TlsContext;
 struct SignatureJob;
 
 struct TlsFailure {
-    enum class Kind {
-        peer_untrusted,   ///< we refused the peer's certificate, or it lacks the PSK
-        refused_by_peer,  ///< the peer's alert says that it refused our credentials
-        revoked,          ///< it says that our certificate is
-        protocol,         ///< no shared version or cipher, damaged records, a closed connection
-    };
-    Kind kind = Kind::protocol;
     /// A whole explanation: "the server's certificate 'CN=gw' expired on 2025-01-31 09:00:00 UTC; renew it".
     std::string text;
+    bool revoked = false;  ///< the peer's alert says that our certificate is
 };
 
 /// One TLS connection over memory: no tickets, resumption or renegotiation. Nothing a peer sends makes it throw.

@@ -11,7 +11,7 @@ constexpr int enough_flights = 6;
 
 doctest::String refusal_between(const TlsSession& refusing, const TlsSession& refused) {
     CHECK(refusing.state() == TlsSession::State::failed);
-    CHECK(refusing.failure().kind == TlsFailure::Kind::peer_untrusted);
+    CHECK(refusing.failure().text.find(" refused our ") == std::string::npos);
     CHECK(refusing.peer().chain.empty());
     CHECK(refused.state() == TlsSession::State::failed);
     return refusing.failure().text.c_str();

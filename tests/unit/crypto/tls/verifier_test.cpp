@@ -27,7 +27,7 @@ TEST_CASE_FIXTURE(TlsFixture, "another CA is refused, whatever it calls itself")
     for (const std::string name : {"Other CA", "Test CA"}) {
         present(client, TestPki{name}.client("mallory"));
         CHECK(server_refusal() == Contains(("'CN=mallory' is not trusted: it was issued by 'CN=" + name).c_str()));
-        CHECK(connect().client.failure().kind == TlsFailure::Kind::refused_by_peer);
+        CHECK(connect().client.failure().text.starts_with("the server refused our certificate"));
     }
     present(client, alice);
     present(server, TestPki{"Other CA"}.server());
