@@ -78,7 +78,7 @@ Keys usable_keys(Facts& facts, Config config) {
     } catch (const crypto::PassphraseError& error) {
         if (error.was_given()) throw;
         facts.contact.untried = "the private key is encrypted; name a file with its passphrase by `askpass`";
-        config.tls.settings = {.peer_fingerprints = {{}}};  // no certificate will be seen
+        config.tls.settings = {crypto::PeerRules{.peer_fingerprints = {{}}}};  // no certificate will be seen
         return load_keys(config);
     }
 }

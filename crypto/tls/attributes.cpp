@@ -73,8 +73,8 @@ std::optional<std::string> tracked_value(const X509* certificate, const Certific
 
 }  // namespace
 
-Attributes::Attributes(const TlsSettings& settings) {
-    for (const TlsOption& field : settings.username_fields) {
+Attributes::Attributes(const PeerRules& rules) {
+    for (const TlsOption& field : rules.username_fields) {
         constexpr std::string_view prefix = "ext:";
         const bool is_extension = field.value.starts_with(prefix);
         Object object{
@@ -86,7 +86,7 @@ Attributes::Attributes(const TlsSettings& settings) {
         }
         name_parts_.push_back({field.value, std::move(object), is_extension});
     }
-    for (const TlsOption& attribute : settings.tracked) {
+    for (const TlsOption& attribute : rules.tracked) {
         const bool whole_chain = attribute.value.starts_with('+');
         std::string name = attribute.value.substr(whole_chain ? 1 : 0);
         Object object{attribute_named(name, attribute)};

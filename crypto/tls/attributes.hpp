@@ -9,7 +9,7 @@ namespace vpn::crypto {
 class Attributes {
 public:
     /// Throws ConfigError.
-    explicit Attributes(const TlsSettings& settings);
+    explicit Attributes(const PeerRules& rules);
 
     /// Puts the user name in place of the common name. Returns what is wrong, as the end of a sentence about the
     /// certificate, or nothing.

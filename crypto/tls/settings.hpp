@@ -48,8 +48,22 @@ struct ExternalKey {
     bool can_do_pss = true;
 };
 
+/// What is asked of a peer's certificates beyond a sound chain, and what is kept of them.
+struct PeerRules {
+    std::vector<Fingerprint> peer_fingerprints;  ///< enough without a CA; with one, both must agree
+    std::optional<TlsRole> remote_cert_tls;
+    std::optional<TlsRole> ns_cert_type;
+    std::optional<std::vector<unsigned>> remote_cert_ku;  ///< any one will do; empty asks only for the extension
+    TlsOption remote_cert_eku;                            ///< a name or a dotted OID
+    std::optional<NameCheck> verify_name;
+    std::vector<Buffer> issuer_hashes;       ///< verify-hash: SHA-1 or SHA-256; any one will do
+    std::vector<TlsOption> username_fields;  ///< x509-username-field
+    std::vector<TlsOption> tracked;          ///< x509-track
+    bool keep_certificates = false;          ///< a peer's, whole, for tls-export-cert and plugins
+};
+
 /// Everything that a TlsContext is made of. Members are named for OpenVPN's directives.
-struct TlsSettings {
+struct TlsSettings : PeerRules {
     TlsRole role = TlsRole::client;
 
     /// From derive_psk(). With it the handshake is TLS 1.3 without certificates, and only `groups` applies as well.
@@ -65,16 +79,6 @@ struct TlsSettings {
     std::optional<InputFile> dh;      ///< absent for `dh none`
     std::optional<SecretText> passphrase;
 
-    std::vector<Fingerprint> peer_fingerprints;  ///< enough without a CA; with one, both must agree
-    std::optional<TlsRole> remote_cert_tls;
-    std::optional<TlsRole> ns_cert_type;
-    std::optional<std::vector<unsigned>> remote_cert_ku;  ///< any one will do; empty asks only for the extension
-    TlsOption remote_cert_eku;                            ///< a name or a dotted OID
-    std::optional<NameCheck> verify_name;
-    std::vector<Buffer> issuer_hashes;       ///< verify-hash: SHA-1 or SHA-256; any one will do
-    std::vector<TlsOption> username_fields;  ///< x509-username-field
-    std::vector<TlsOption> tracked;          ///< x509-track
-    bool keep_certificates = false;          ///< a peer's, whole, for tls-export-cert and plugins
     ClientCertificate client_certificate = ClientCertificate::require;
     Revocations revocations;
 

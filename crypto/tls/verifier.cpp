@@ -98,21 +98,13 @@ bool has_netscape_type(const X509* certificate, TlsRole role) {
 }  // namespace
 
 Verifier::Verifier(const TlsSettings& settings)
-    : peer_role_{opposite(settings.role)},
-      fingerprints_{settings.peer_fingerprints},
-      remote_cert_tls_{settings.remote_cert_tls},
-      ns_cert_type_{settings.ns_cert_type},
-      key_usages_{settings.remote_cert_ku},
-      extended_usage_name_{settings.remote_cert_eku.value},
-      name_{settings.verify_name},
-      issuer_hashes_{settings.issuer_hashes},
-      attributes_{settings},
-      keeps_certificates_{settings.keep_certificates} {
-    if (extended_usage_name_.empty()) return;
-    extended_usage_.reset(OBJ_txt2obj(extended_usage_name_.c_str(), 0));
+    : peer_role_{opposite(settings.role)}, rules_{static_cast<const PeerRules&>(settings)}, attributes_{settings} {
+    const auto& [where, usage] = rules_.remote_cert_eku;
+    if (usage.empty()) return;
+    extended_usage_.reset(OBJ_txt2obj(usage.c_str(), 0));
     ERR_clear_error();
     if (!extended_usage_) {
-        throw ConfigError{settings.remote_cert_eku.where, fmt::format("'{}' is no key usage", extended_usage_name_),
+        throw ConfigError{where, fmt::format("'{}' is no key usage", usage),
                           "give an OID, or a name such as \"TLS Web Server Authentication\""};
     }
 }
@@ -120,7 +112,7 @@ Verifier::Verifier(const TlsSettings& settings)
 PeerVerdict Verifier::judge(X509_STORE_CTX* store, bool has_authorities, const RevocationSet& revoked) const {
     X509* leaf = X509_STORE_CTX_get0_cert(store);
     std::vector<X509*> chain{leaf};
-    if (has_authorities || fingerprints_.empty()) {
+    if (has_authorities || rules_.peer_fingerprints.empty()) {
         if (!verify_chain(store, revoked)) {
             const X509* culprit = X509_STORE_CTX_get_current_cert(store);
             const CertificateInfo info = describe(culprit != nullptr ? culprit : leaf);
@@ -147,7 +139,7 @@ PeerVerdict Verifier::judge(X509_STORE_CTX* store, bool has_authorities, const R
             return refuse(info, depth, problem);
         }
         attributes_.track(certificate, depth, info);
-        if (keeps_certificates_) info.pem = pem_of(certificate);
+        if (rules_.keep_certificates) info.pem = pem_of(certificate);
     }
     if (const std::string problem = check_issuer(verdict.identity); !problem.empty()) {
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
@@ -172,16 +164,16 @@ std::string Verifier::check_leaf(X509* leaf, CertificateInfo& info) const {
 }
 
 std::string Verifier::check_fingerprint(const CertificateInfo& info) const {
-    if (fingerprints_.empty() || std::count(fingerprints_.begin(), fingerprints_.end(), info.sha256) > 0) return {};
+    if (rules_.peer_fingerprints.empty() || std::ranges::count(rules_.peer_fingerprints, info.sha256) > 0) return {};
     return fmt::format("has the fingerprint {}; if that is right, add it to 'peer-fingerprint'",
                        format_fingerprint(info.sha256));
 }
 
 std::string Verifier::check_issuer(const PeerIdentity& peer) const {
-    if (issuer_hashes_.empty()) return {};
+    if (rules_.issuer_hashes.empty()) return {};
     if (peer.chain.size() < 2) return "has no CA above it, which 'verify-hash' demands; use 'peer-fingerprint' for it";
     const CertificateInfo& issuer = peer.chain[1];
-    for (const Buffer& hash : issuer_hashes_) {
+    for (const Buffer& hash : rules_.issuer_hashes) {
         if (std::ranges::equal(hash, issuer.sha1) || std::ranges::equal(hash, issuer.sha256)) return {};
     }
     return fmt::format("was issued by a CA with the SHA256 fingerprint {}; if that is right, add it to 'verify-hash'",
@@ -189,35 +181,36 @@ std::string Verifier::check_issuer(const PeerIdentity& peer) const {
 }
 
 std::string Verifier::check_usage(X509* leaf) const {
-    if (remote_cert_tls_ && !(has_key_usage(leaf) && is_issued_for(leaf, *remote_cert_tls_))) {
+    if (rules_.remote_cert_tls && !(has_key_usage(leaf) && is_issued_for(leaf, *rules_.remote_cert_tls))) {
         return fmt::format("lacks the key usages that 'remote-cert-tls {0}' demands; use a {0} certificate",
-                           role_name(*remote_cert_tls_));
+                           role_name(*rules_.remote_cert_tls));
     }
-    if (ns_cert_type_ && !has_netscape_type(leaf, *ns_cert_type_)) {
+    if (rules_.ns_cert_type && !has_netscape_type(leaf, *rules_.ns_cert_type)) {
         return fmt::format("lacks the type that 'ns-cert-type {0}' demands; use a {0} certificate",
-                           role_name(*ns_cert_type_));
+                           role_name(*rules_.ns_cert_type));
     }
-    if (key_usages_ && !has_any_key_usage(leaf, *key_usages_)) {
+    if (rules_.remote_cert_ku && !has_any_key_usage(leaf, *rules_.remote_cert_ku)) {
         return "lacks the key usage that 'remote-cert-ku' demands; issue it again, or change that line";
     }
     if (extended_usage_ && !has_extended_usage(leaf, extended_usage_.get())) {
         return fmt::format("lacks the usage '{}' that 'remote-cert-eku' demands; issue it again, or change that line",
-                           extended_usage_name_);
+                           rules_.remote_cert_eku.value);
     }
     return {};
 }
 
 std::string Verifier::check_name(const CertificateInfo& info) const {
-    if (!name_) return {};
+    if (!rules_.verify_name) return {};
+    const std::string& wanted = rules_.verify_name->value;
     const auto mismatch = [&](std::string_view what) {
-        return fmt::format("does not have the {} '{}'; check 'verify-x509-name'", what, name_->value);
+        return fmt::format("does not have the {} '{}'; check 'verify-x509-name'", what, wanted);
     };
-    switch (name_->kind) {
-        case NameCheck::Kind::subject: return info.subject == name_->value ? "" : mismatch("subject");
-        case NameCheck::Kind::name: return info.common_name == name_->value ? "" : mismatch("name");
+    switch (rules_.verify_name->kind) {
+        case NameCheck::Kind::subject: return info.subject == wanted ? "" : mismatch("subject");
+        case NameCheck::Kind::name: return info.common_name == wanted ? "" : mismatch("name");
         case NameCheck::Kind::name_prefix: break;
     }
-    return info.common_name.starts_with(name_->value) ? "" : mismatch("name prefix");
+    return info.common_name.starts_with(wanted) ? "" : mismatch("name prefix");
 }
 
 PeerVerdict Verifier::refuse(const CertificateInfo& info, int depth, std::string_view problem) const {

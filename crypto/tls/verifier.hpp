@@ -34,16 +34,9 @@ private:
     [[nodiscard]] PeerVerdict refuse(const CertificateInfo& info, int depth, std::string_view problem) const;
 
     TlsRole peer_role_;
-    std::vector<Fingerprint> fingerprints_;
-    std::optional<TlsRole> remote_cert_tls_;
-    std::optional<TlsRole> ns_cert_type_;
-    std::optional<std::vector<unsigned>> key_usages_;
+    PeerRules rules_;
     Owned<ASN1_OBJECT, ASN1_OBJECT_free> extended_usage_;
-    std::string extended_usage_name_;
-    std::optional<NameCheck> name_;
-    std::vector<Buffer> issuer_hashes_;
     Attributes attributes_;
-    bool keeps_certificates_;
 };
 
 }  // namespace vpn::crypto

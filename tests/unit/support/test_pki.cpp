@@ -89,8 +89,10 @@ KeyReply sign_as_holder(std::string_view key, const SignatureRequest& request, b
 }
 
 std::shared_ptr<crypto::TlsContext> psk_context(crypto::TlsRole role, const crypto::KeyBlock& static_key) {
-    return std::make_shared<crypto::TlsContext>(
-        crypto::TlsSettings{.role = role, .psk = crypto::derive_psk(static_key)});
+    crypto::TlsSettings settings;
+    settings.role = role;
+    settings.psk = crypto::derive_psk(static_key);
+    return std::make_shared<crypto::TlsContext>(settings);
 }
 
 }  // namespace vpn::test
