@@ -6,6 +6,7 @@
 #include "core/config/keys.hpp"
 #include "core/control/packet.hpp"
 #include "core/data/replay_window.hpp"
+#include "crypto/digest.hpp"
 
 namespace vpn {
 
@@ -24,24 +25,38 @@ struct Unwrapped {
     std::optional<ReplayId> id;  ///< none if there is no wrapping
 };
 
-/// One way to protect control packets: none, tls-auth or tls-crypt. It keeps no state, so sessions can share it.
+/// One way to protect control packets. It keeps no state, so sessions can share it.
+///   none:       head, body
+///   tls-auth:   head, tag, replay id, body. The tag covers the replay id first.
+///   tls-crypt:  head, replay id, tag, encrypted body. The tag covers the plaintext, and is the cipher's counter block.
 class Wrapping {
 public:
-    static std::shared_ptr<Wrapping> plain();
+    static std::shared_ptr<Wrapping> plain() { return std::make_shared<Wrapping>(); }
     static std::shared_ptr<Wrapping> tls_auth(const crypto::KeyBlock& key, KeyDirection direction,
                                               std::string_view digest);
     static std::shared_ptr<Wrapping> tls_crypt(const crypto::KeyBlock& key, bool as_server);
     static std::shared_ptr<Wrapping> configured(const WrapKeys& keys, std::string_view digest);
 
-    virtual ~Wrapping() = default;
-
-    virtual Buffer wrap(const ControlPacket& packet, ReplayId id) = 0;
+    Buffer wrap(const ControlPacket& packet, ReplayId id);
     /// Nothing unless the packet is authentic and well formed. Any wrapped client key must have been cut off.
-    virtual std::optional<Unwrapped> unwrap(Bytes wire) = 0;
+    std::optional<Unwrapped> unwrap(Bytes wire);
     /// The bytes it adds to head and body.
-    [[nodiscard]] virtual std::size_t overhead() const = 0;
+    [[nodiscard]] std::size_t overhead() const;
     /// What dynamic tls-crypt mixes into its key, so that it is no weaker than this wrapping.
-    [[nodiscard]] virtual crypto::KeyBlock key() const = 0;
+    [[nodiscard]] const crypto::KeyBlock& key() const { return key_; }
+
+private:
+    struct Direction {
+        crypto::Hmac hmac;
+        std::optional<crypto::AesCtr> cipher;
+    };
+
+    static std::shared_ptr<Wrapping> keyed(const crypto::KeyBlock& key, KeyDirection direction,
+                                           const crypto::Digest& digest, bool encrypts);
+
+    crypto::KeyBlock key_;
+    std::optional<Direction> out_;
+    std::optional<Direction> in_;
 };
 
 /// The key of dynamic tls-crypt, from what TLS exported and the key of the session's own wrapping.
