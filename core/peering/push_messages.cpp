@@ -15,7 +15,6 @@ constexpr std::size_t max_push_bytes = std::size_t{2} << 20;
 constexpr std::string_view more_follows = "push-continuation 2";
 constexpr std::string_view last_part = "push-continuation 1";
 
-using OptionNames = std::initializer_list<std::string_view>;
 const OptionNames route_options{
     "route", "route-ipv6", "route-gateway", "route-metric", "redirect-gateway", "redirect-private", "block-ipv6"};
 const OptionNames dns_options{"dns", "dhcp-option", "block-outside-dns"};
@@ -28,18 +27,11 @@ bool is_updatable(std::string_view name) {
                                [&](OptionNames names) { return std::ranges::count(names, name) > 0; });
 }
 
-PushedOptions options_named(const PushedOptions& options, std::string_view name) {
-    PushedOptions found;
-    std::copy_if(options.begin(), options.end(), std::back_inserter(found),
-                 [&](const std::string& option) { return pushed_option_name(option) == name; });
-    return found;
-}
-
 PushedOptions difference_in(OptionNames names, const PushedOptions& before, const PushedOptions& after) {
     PushedOptions update;
     for (const std::string_view name : names) {
-        const PushedOptions wanted = options_named(after, name);
-        if (wanted == options_named(before, name)) continue;
+        const PushedOptions wanted = options_named(after, {name});
+        if (wanted == options_named(before, {name})) continue;
         if (wanted.empty()) update.push_back("-" + std::string{name});
         update.insert(update.end(), wanted.begin(), wanted.end());
     }
@@ -53,6 +45,14 @@ bool take_mark(std::string_view& option, char mark) {
 }
 
 }  // namespace
+
+PushedOptions options_named(const PushedOptions& options, OptionNames names) {
+    PushedOptions found;
+    std::ranges::copy_if(options, std::back_inserter(found), [&](const std::string& option) {
+        return std::ranges::count(names, pushed_option_name(option)) > 0;
+    });
+    return found;
+}
 
 std::vector<std::string> pack_push(std::string_view kind, std::span<const std::string> options) {
     std::vector<std::string> messages{std::string{kind}};

@@ -9,10 +9,13 @@
 namespace vpn {
 
 using PushedOptions = std::vector<std::string>;
+using OptionNames = std::initializer_list<std::string_view>;
 
 inline constexpr std::string_view push_request = "PUSH_REQUEST";
 inline constexpr std::string_view push_reply = "PUSH_REPLY";
 inline constexpr std::string_view push_update = "PUSH_UPDATE";
+
+PushedOptions options_named(const PushedOptions& options, OptionNames names);
 
 /// As many messages of that kind as the options need.
 std::vector<std::string> pack_push(std::string_view kind, std::span<const std::string> options);

@@ -54,10 +54,7 @@ PushedOptions options_to_push(const Config& config, const ClientSettings& settin
     }
     push_terms(options, offer, terms);
 
-    const bool mtu_is_pushed = std::any_of(options.begin(), options.end(), [](const std::string& option) {
-        return pushed_option_name(option) == "tun-mtu";
-    });
-    if (!mtu_is_pushed && offer.info.number("IV_MTU") > 0)
+    if (offer.info.number("IV_MTU") > 0 && options_named(options, {"tun-mtu"}).empty())
         options.push_back(fmt::format("tun-mtu {}", config.link.tun_mtu));
     return options;
 }

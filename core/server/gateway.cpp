@@ -16,18 +16,10 @@ bool is_name_server_option(const std::string& option) {
     return words[0] == "dhcp-option" && (equal_ignoring_case(words[1], "DNS") || equal_ignoring_case(words[1], "DNS6"));
 }
 
-bool is_redirect_option(const std::string& option) {
-    return pushed_option_name(option) == "redirect-gateway";
-}
-
 /// As a client would read them. None of these options can make apply_push() throw.
-RoutingConfig pushed_routing(PushedOptions pushes) {
-    std::erase_if(pushes, [](const std::string& option) {
-        const std::string_view name = pushed_option_name(option);
-        return name != "route" && name != "route-ipv6" && name != "route-metric" && name != "block-ipv6" &&
-               !is_redirect_option(option);
-    });
-    return apply_push({}, pushes).routing;
+RoutingConfig pushed_routing(const PushedOptions& pushes) {
+    const OptionNames names{"route", "route-ipv6", "route-metric", "block-ipv6", "redirect-gateway"};
+    return apply_push({}, options_named(pushes, names)).routing;
 }
 
 bool pushes_full_tunnel(const PushedOptions& pushes) {
@@ -36,15 +28,12 @@ bool pushes_full_tunnel(const PushedOptions& pushes) {
         return option.starts_with("route 0.0.0.0") || option.starts_with("route 128.0.0.0") ||
                option.starts_with("route-metric");
     });
-    return std::ranges::any_of(pushes, is_redirect_option) ||
+    return !options_named(pushes, {"redirect-gateway"}).empty() ||
            (!wide.empty() && pushed_routing(wide).takes_all(Family::v4));
 }
 
 DnsConfig pushed_dns(const PushedOptions& pushes) {
-    PushedOptions own;
-    std::ranges::copy_if(pushes, std::back_inserter(own), [](const std::string& option) {
-        return pushed_option_name(option) == "dns" || pushed_option_name(option) == "dhcp-option";
-    });
+    const PushedOptions own = options_named(pushes, {"dns", "dhcp-option"});
     return own.empty() ? DnsConfig{} : apply_push({}, own).dns;
 }
 
