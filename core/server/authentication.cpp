@@ -5,7 +5,6 @@
 #include "core/config/client_settings.hpp"
 #include "core/control/session.hpp"
 #include "core/server/one_time_codes.hpp"
-#include "crypto/tls/context.hpp"
 
 namespace vpn {
 namespace {
@@ -71,8 +70,6 @@ std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
     if (first) client->user = client->first_user = user;
     if (!same_certificate(client->identity, identity)) return Refusal{"it changed its certificate in mid-session"};
     if (checks_passwords && client->user != user) return Refusal{"it changed its user name in mid-session"};
-    // The list may have changed since the certificate was verified.
-    if (state.keys->tls->is_revoked(identity)) return Refusal{"its certificate is revoked"};
 
     if (checks_passwords) question.password = login.password;
     if (client->totp && question.token.value().state == Tokens::State::absent) {

@@ -137,7 +137,7 @@ void RemoteClient::handle_key_message(const KeyMessage& message, Instant now) {
     auto verdict = judge_handshake(state_, info_, first, session_.tls().peer(), message.login,
                                    unix_time_at(now, state_.unix_time_at_boot));
     if (const auto* refusal = std::get_if<Refusal>(&verdict)) return refuse(*refusal, now);
-    review_trust(now);
+    review_trust(now);  // the lists and the rules may have changed since its certificate was verified
     if (stage_ >= Milestone::closing) return;
     auto& question = std::get<server::CheckIdentity>(verdict);
     if (question.token) {
@@ -158,7 +158,9 @@ void RemoteClient::review_trust(Instant now) {
     const auto send_away = [&](std::string_view change) {
         refuse_for_now(fmt::format("the reloaded configuration {}", change), "its configuration has changed", now);
     };
-    if (!state_.keys->tls->still_trusts(info_->identity, session_.tls_context())) {
+    if (state_.keys->tls->is_revoked(info_->identity)) {
+        refuse({"its certificate is revoked", "the certificate is revoked"}, now);
+    } else if (!state_.keys->tls->still_trusts(info_->identity, session_.tls_context())) {
         send_away("no longer trusts its key or certificate");
     } else if (state_.config->scripts.has(Hook::user_pass_verify) && !password_checked_) {
         send_away("checks passwords");

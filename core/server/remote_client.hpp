@@ -55,7 +55,7 @@ public:
     void withdraw_routes(const ClientSettings& settings);
     /// Another client comes with this fixed address, which we have.
     void yield_address(const IpAddress& address, const ClientInfo& claimant, Instant now);
-    /// Drops a client whom a reload would not let in as it is. Its own session would go on accepting it.
+    /// Drops a client that is revoked, or whom a reload would not let in. Its own session would go on accepting it.
     void review_trust(Instant now);
 
     void refuse(const Refusal& refusal, Instant now);

@@ -331,11 +331,8 @@ void Server::follow_wall_clock(UnixTime unix_time_at_boot) {
 }
 
 void Server::drop_revoked(Instant now) {
-    for (const ClientId id : all_clients()) {
-        const bool revoked = state_.keys->tls->is_revoked(clients_.at(id).client->info().identity);
-        if (revoked) refuse(id, {"its certificate is revoked", "the certificate is revoked"}, now);
+    for (const ClientId id : all_clients())
         with_client(id, now, [&](RemoteClient& client) { client.review_trust(now); });
-    }
 }
 
 void Server::kick(ClientId id, Instant now, bool halt) {
