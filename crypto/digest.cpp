@@ -5,12 +5,11 @@
 #include <openssl/evp.h>
 #include <openssl/params.h>
 
-#include <algorithm>
+#include <set>
 
 #include "core/base/text.hpp"
 #include "crypto/openssl.hpp"
 #include "crypto/providers.hpp"
-#include "crypto/secret.hpp"
 
 namespace vpn::crypto {
 namespace {
@@ -19,11 +18,6 @@ namespace {
 std::string customary_digest_name(const EVP_MD* digest) {
     const int id = EVP_MD_get_type(digest);
     return to_upper(id == NID_undef ? EVP_MD_get0_name(digest) : OBJ_nid2sn(id));
-}
-
-EVP_MAC_CTX* new_hmac_context() {
-    const Owned<EVP_MAC, EVP_MAC_free> hmac{ensured(EVP_MAC_fetch(nullptr, "HMAC", nullptr))};
-    return ensured(EVP_MAC_CTX_new(hmac.get()));
 }
 
 }  // namespace
@@ -49,13 +43,11 @@ Digest Digest::sha256() {
 
 std::vector<Digest> Digest::all() {
     load_providers();
-    std::vector<std::string> names;
+    std::set<std::string> names;
     const auto collect = [](EVP_MD* digest, void* list) {
-        static_cast<std::vector<std::string>*>(list)->push_back(customary_digest_name(digest));
+        static_cast<std::set<std::string>*>(list)->insert(customary_digest_name(digest));
     };
     EVP_MD_do_all_provided(nullptr, collect, &names);
-    std::sort(names.begin(), names.end());
-    names.erase(std::unique(names.begin(), names.end()), names.end());
 
     std::vector<Digest> digests;
     for (const std::string& name : names) {
@@ -66,7 +58,8 @@ std::vector<Digest> Digest::all() {
 
 Hmac::Hmac(const Digest& digest, Bytes key) : context_{nullptr, EVP_MAC_CTX_free}, size_{digest.size()} {
     load_providers();
-    context_.reset(new_hmac_context());
+    const Owned<EVP_MAC, EVP_MAC_free> hmac{ensured(EVP_MAC_fetch(nullptr, "HMAC", nullptr))};
+    context_.reset(ensured(EVP_MAC_CTX_new(hmac.get())));
     std::string name = digest.name();
     const std::array parameters{OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, name.data(), 0),
                                 OSSL_PARAM_construct_end()};

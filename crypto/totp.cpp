@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/base/format.hpp"
 #include "crypto/digest.hpp"
 #include "crypto/encoding.hpp"
 #include "crypto/random.hpp"
@@ -44,12 +45,8 @@ SecretText TotpSecret::code(std::int64_t step) const {
     store64(counter.data(), static_cast<std::uint64_t>(step));
     std::array<std::uint8_t, 20> tag{};
     Hmac{Digest::find("SHA1").value(), key_}.sign({counter}, tag);
-    std::uint32_t number = load32(&tag.at(tag.back() & 0x0fU)) & 0x7fffffffU;
-    SecretText text(digits, '0');
-    for (auto digit = text.rbegin(); digit != text.rend(); ++digit, number /= 10) {
-        *digit = static_cast<char>('0' + number % 10);
-    }
-    return text;
+    const std::uint32_t number = load32(&tag.at(tag.back() & 0x0fU)) & 0x7fffffffU;
+    return SecretText{fmt::format("{:06}", number % 1'000'000)};
 }
 
 std::string TotpSecret::fingerprint() const {

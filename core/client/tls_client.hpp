@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/base/time.hpp"
 #include "core/client/client_session.hpp"
 
 namespace vpn {

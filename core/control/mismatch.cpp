@@ -3,9 +3,7 @@
 #include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "core/control/wrapping.hpp"
-#include "core/data/notice.hpp"
 #include "crypto/digest.hpp"
-#include "crypto/key_file.hpp"
 
 namespace vpn {
 namespace {

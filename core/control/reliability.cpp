@@ -40,8 +40,7 @@ void ReliableSender::queue(Opcode opcode, Bytes payload) {
 }
 
 void ReliableSender::acknowledge(MessageId id, RetransmitTimer& timer, Instant now) {
-    const auto message = std::find_if(unacknowledged_.begin(), unacknowledged_.end(),
-                                      [&](const Message& candidate) { return candidate.id == id; });
+    const auto message = std::ranges::find(unacknowledged_, id, &Message::id);
     if (message == unacknowledged_.end() || message->sends == 0) return;
     // After a repeat there is no telling which copy was answered.
     if (message->sends == 1) timer.add_sample(now - message->last_sent);
@@ -69,8 +68,7 @@ Instant ReliableSender::next_due(const RetransmitTimer& timer) const {
 }
 
 bool ReliableSender::awaits_ack(MessageId id) const {
-    return std::any_of(unacknowledged_.begin(), unacknowledged_.end(),
-                       [&](const Message& message) { return message.id == id; });
+    return std::ranges::find(unacknowledged_, id, &Message::id) != unacknowledged_.end();
 }
 
 void ReliableReceiver::receive(MessageId id, Buffer payload) {

@@ -14,9 +14,7 @@ constexpr std::size_t max_peer_variable_size = 512;
 constexpr int least_advertised_mtu = 1600;
 
 bool is_peer_variable(std::string_view name) {
-    constexpr std::string_view allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
-    return (name.starts_with("IV_") || name.starts_with("UV_")) &&
-           name.find_first_not_of(allowed) == std::string_view::npos;
+    return (name.starts_with("IV_") || name.starts_with("UV_")) && is_made_of(name, "_");
 }
 
 template <typename... Features>
@@ -51,9 +49,7 @@ PeerInfo PeerInfo::ours(const Config& config) {
     info.set("IV_PROTO", std::to_string(shared_features | (pulls ? client_features : feature_bits(p2p_negotiation))));
     info.set(line_variable, "1");
     info.set("IV_CIPHERS", join(config.data.ciphers, ":"));
-    const auto allows = [&](std::string_view cipher) {
-        return std::find(config.data.ciphers.begin(), config.data.ciphers.end(), cipher) != config.data.ciphers.end();
-    };
+    const auto allows = [&](std::string_view cipher) { return std::ranges::count(config.data.ciphers, cipher) > 0; };
     if (allows("AES-256-GCM") && allows("AES-128-GCM")) info.set("IV_NCP", "2");
     for (const auto& [name, value] : config.tls.peer_info) info.set(name, value);
     if (!pulls) return info;

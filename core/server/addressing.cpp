@@ -106,20 +106,16 @@ Addressing::Addressing(const Config& config) : device_{config.device} {
     if (auto range = config.server.ipv4_pool) {
         if (has_net30_blocks(device_)) range->first = range->first.plus(3).masked(30);
         ipv4_.emplace(*range, has_net30_blocks(device_) ? 4 : 1);
-        ipv4_prefix_ = range->prefix;
     }
-    if (const auto& range = config.server.ipv6_pool) {
-        ipv6_.emplace(*range, 1);
-        ipv6_prefix_ = range->prefix;
-    }
+    if (config.server.ipv6_pool) ipv6_.emplace(*config.server.ipv6_pool, 1);
     for (const auto& own : {own_address(device_.ipv4), own_address(device_.ipv6)}) {
         if (own && pool(own->family)) pool(own->family)->claim(*own);
     }
 }
 
 InterfaceAddress Addressing::interface_for(const IpAddress& lease) const {
-    if (!lease.is_v4()) return {{lease, ipv6_prefix_}, own_address(device_.ipv6)};
-    if (has_shared_subnet(device_)) return {{lease, ipv4_prefix_}};
+    if (!lease.is_v4()) return {{lease, ipv6_->prefix()}, own_address(device_.ipv6)};
+    if (has_shared_subnet(device_)) return {{lease, ipv4_->prefix()}};
     if (has_net30_blocks(device_)) return {Network::host(lease.plus(2)), lease.plus(1)};
     return {Network::host(lease), own_address(device_.ipv4)};
 }

@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "core/config/client_settings.hpp"
-#include "core/config/config.hpp"
 
 namespace vpn {
 
@@ -29,6 +28,7 @@ public:
     /// Keeps a lease for its owner while others last. False if it is out of range, or either has been given already.
     bool remember(const std::string& owner, const IpAddress& address);
     [[nodiscard]] std::map<std::string, IpAddress> remembered() const;
+    [[nodiscard]] int prefix() const { return range_.prefix; }
     /// Empty if it is kept for nobody.
     [[nodiscard]] std::string owner_of(const IpAddress& address) const;
 
@@ -87,8 +87,6 @@ private:
     DeviceConfig device_;
     std::optional<AddressPool> ipv4_;
     std::optional<AddressPool> ipv6_;
-    int ipv4_prefix_ = 0;
-    int ipv6_prefix_ = 0;
 };
 
 }  // namespace vpn

@@ -213,8 +213,7 @@ void RemoteClient::start_tunnel(Instant now) {
 
     if (pulls_) unsent_push_ = options_to_push(config, settings, *info_, offer, terms_);
     remember_pushes(settings.pushes);
-    const bool framing_is_pushed = std::any_of(unsent_push_.begin(), unsent_push_.end(),
-                                               [](const std::string& option) { return option.starts_with("comp"); });
+    const bool framing_is_pushed = !options_named(unsent_push_, {"compress", "comp-lzo"}).empty();
     warn_of_differences(info_->label(), offer.options, config, options, framing_is_pushed);
     log::info("{}: connected{}{}, {}", info_->label(),
               info_->ipv4 ? " as " + info_->ipv4->local.address.to_string() : "",

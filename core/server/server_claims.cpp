@@ -5,7 +5,6 @@
 // that stays silent. A client that is reconnecting takes nobody's place, so no two can evict each other for ever.
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <vector>
 

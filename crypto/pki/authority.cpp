@@ -31,13 +31,6 @@ Key new_p256_key() {
     return Key{ensured(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"))};
 }
 
-template <typename Text, typename Write>
-Text write_pem(Write write) {
-    const Bio bio{ensured(BIO_new(BIO_s_secmem()))};
-    ensure(write(bio.get()) == 1);
-    return Text{written_text(bio)};
-}
-
 SecretText private_key_pem(const Key& key) {
     return write_pem<SecretText>(
         [&](BIO* bio) { return PEM_write_bio_PrivateKey(bio, key.get(), nullptr, nullptr, 0, nullptr, nullptr); });
@@ -141,7 +134,7 @@ std::string Authority::sign_crl(const std::vector<RevokedSerial>& revoked, UnixT
     const Integer number = asn1_integer(std::to_string(revoked.size()));
     ensure(X509_CRL_add1_ext_i2d(crl.get(), NID_crl_number, number.get(), 0, 0) == 1 && X509_CRL_sort(crl.get()) == 1 &&
            X509_CRL_sign(crl.get(), signer.key.get(), EVP_sha256()) > 0);
-    return write_pem<std::string>([&](BIO* bio) { return PEM_write_bio_X509_CRL(bio, crl.get()); });
+    return write_pem([&](BIO* bio) { return PEM_write_bio_X509_CRL(bio, crl.get()); });
 }
 
 std::vector<RevokedSerial> read_own_crl(const InputFile& crl, const InputFile& ca_certificate) {
@@ -159,10 +152,9 @@ std::vector<RevokedSerial> read_own_crl(const InputFile& crl, const InputFile& c
 }
 
 std::string certificate_to_pem(Bytes der) {
-    const Bio bio{ensured(BIO_new(BIO_s_mem()))};
-    if (!der.empty())
-        ensure(PEM_write_bio(bio.get(), PEM_STRING_X509, "", der.data(), static_cast<long>(der.size())) > 0);
-    return std::string{written_text(bio)};
+    if (der.empty()) return {};
+    return write_pem(
+        [&](BIO* bio) { return PEM_write_bio(bio, PEM_STRING_X509, "", der.data(), static_cast<long>(der.size())); });
 }
 
 std::vector<CertificateInfo> describe_certificates(const InputFile& file) {

@@ -7,7 +7,6 @@
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
-#include "crypto/input_file.hpp"
 #include "crypto/providers.hpp"
 
 namespace vpn::crypto {

@@ -5,7 +5,6 @@
 #include <ctime>
 
 #include "core/base/bytes.hpp"
-#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 
 namespace vpn::crypto {
@@ -73,9 +72,7 @@ CertificateInfo describe(const X509* certificate) {
 }
 
 std::string pem_of(const X509* certificate) {
-    const Bio bio{ensured(BIO_new(BIO_s_mem()))};
-    ensure(PEM_write_bio_X509(bio.get(), certificate) == 1);
-    return std::string{written_text(bio)};
+    return write_pem([&](BIO* bio) { return PEM_write_bio_X509(bio, certificate); });
 }
 
 bool has_plain_subject(const X509* certificate) {

@@ -16,6 +16,14 @@ using Bio = Owned<BIO, BIO_free>;
 /// What has been written to a memory BIO.
 std::string_view written_text(const Bio& bio);
 
+/// What one of OpenSSL's PEM_write_bio functions writes.
+template <typename Text = std::string, typename Write>
+Text write_pem(Write write) {
+    const Bio bio{ensured(BIO_new(BIO_s_secmem()))};
+    ensure(write(bio.get()) > 0);
+    return Text{written_text(bio)};
+}
+
 /// As UTF-8, with any control characters. Nothing if it cannot be decoded.
 std::optional<std::string> field_value(const X509_NAME_ENTRY* field);
 /// Control characters come out escaped.

@@ -1,7 +1,6 @@
 #include "crypto/tls/context_state.hpp"
 
 #include <openssl/err.h>
-#include <openssl/ssl.h>
 
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"

@@ -140,8 +140,7 @@ std::vector<Expiry> TlsContext::expiries() const {
             expiries.push_back({fmt::format("CRL of '{}'", issuer_text(crl)), unix_time(next_update)});
         }
     }
-    std::stable_sort(expiries.begin(), expiries.end(),
-                     [](const Expiry& a, const Expiry& b) { return a.when < b.when; });
+    std::ranges::stable_sort(expiries, {}, &Expiry::when);
     return expiries;
 }
 

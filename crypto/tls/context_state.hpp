@@ -1,7 +1,6 @@
 #pragma once
 
 #include <openssl/ssl.h>
-#include <openssl/types.h>
 
 #include "crypto/pki/x509.hpp"
 #include "crypto/tls/context.hpp"

@@ -2,7 +2,6 @@
 
 #include <ctime>
 
-#include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "crypto/encoding.hpp"
 

@@ -1,7 +1,5 @@
 #include "crypto/tls/context_state.hpp"
 
-#include <openssl/ssl.h>
-
 #include "crypto/openssl.hpp"
 
 namespace vpn::crypto {
