@@ -17,5 +17,7 @@ endif()
 set_source_files_properties(card/pkcs11.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # It replaces operator delete, which the compiler should not inline into other code.
-set_source_files_properties(process/wiping.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-    COMPILE_DEFINITIONS $<$<BOOL:${VPN_SANITIZE}>:VPN_SANITIZED>)
+set_source_files_properties(process/wiping.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(VPN_SANITIZE)
+    set_source_files_properties(process/wiping.cpp PROPERTIES COMPILE_DEFINITIONS VPN_SANITIZED)
+endif()
