@@ -3,6 +3,7 @@ project(vpn VERSION 0.1.0 DESCRIPTION "A fast userspace VPN that speaks OpenVPN'
 
 option(VPN_TESTS "Build the tests" OFF)
 option(VPN_FUZZ "Link the fuzz targets with libFuzzer (needs clang)" OFF)
+option(VPN_FUZZ_TRACES "Show libFuzzer what the code compares, which slows all of it" ON)
 option(VPN_WERROR "Treat warnings as errors" OFF)
 option(VPN_WITH_IPSEC_MB "Use Intel IPsec-MB where it is installed" ON)
 option(VPN_WITH_ISAL "Repair loss, with ISA-L, where it is installed" ON)
@@ -42,9 +43,6 @@ add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
 if(VPN_SANITIZE)
     add_compile_options(-fsanitize=${VPN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${VPN_SANITIZE})
-endif()
-if(VPN_FUZZ)
-    add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 if(VPN_PORTABLE)

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Formatting and static analysis of all the code. JOBS limits how many clang-tidy processes run at once.
-#   tests/lint.sh [format | layers | shell | python | tidy]...
+# Formatting and static analysis of all the code. JOBS limits how many compilers run at once.
+#   tests/lint.sh [format | layers | shell | python | alone | tidy]...
 # shellcheck disable=SC2317  # the checks are called by name
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
@@ -27,6 +27,16 @@ check_python() {
         MYPYPATH=tests/e2e mypy --strict --cache-dir build/mypy --no-error-summary tests/*.py tests/e2e/harness
 }
 
+# CI's builds take files in batches, where one can lean on another's includes. This makes no code, so it is quick.
+check_alone() {
+    cmake --preset dev -B build/alone --log-level=WARNING >/dev/null || return
+    /usr/bin/python3 -c '
+import json, re
+for entry in json.load(open("build/alone/compile_commands.json")):
+    print(re.sub(r" -o \S+", "", entry["command"]), "-fsyntax-only")' |
+        xargs -d '\n' -P "${JOBS:-$(nproc)}" -I COMMAND sh -c "${CMAKE_CXX_COMPILER_LAUNCHER-} COMMAND"
+}
+
 # It reads unity batches, so that library headers are parsed once a batch, not once a file.
 check_tidy() {
     cmake --preset tidy --log-level=WARNING >/dev/null || return
@@ -37,7 +47,7 @@ check_tidy() {
         sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
-(($#)) || set -- format layers shell python tidy
+(($#)) || set -- format layers shell python alone tidy
 status=0
 for check; do
     start=$SECONDS

@@ -75,7 +75,7 @@ check_latest() {
 cross_build() {
     local root=$work/$1-root libraries
     # The libraries of tests/setup/packages.txt that are not limited to one architecture.
-    mapfile -t libraries < <(grep -E '^(lib.*|nlohmann.*|doctest)-dev$' tests/setup/packages.txt)
+    mapfile -t libraries < <(grep -E '^(lib.*|nlohmann.*|doctest)-dev$' tests/setup/packages.txt | grep -v clang)
     from_debian "$root" "$release" "$2" libc6-dev libstdc++-12-dev "${libraries[@]}"
     PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$root/usr/lib/$3/pkgconfig \
         build "$1" dev -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="${3%%-*}" -DCMAKE_SYSROOT="$root" \

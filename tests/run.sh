@@ -2,7 +2,7 @@
 # Installs what is missing, builds, and runs every test. Needs root.
 #   tests/run.sh                    all three stages
 #   tests/run.sh lint               formatting and static analysis
-#   tests/run.sh unit               unit tests, simulations and fuzz corpora, under ASan and UBSan
+#   tests/run.sh unit               unit tests, simulations and brief fuzzing, under ASan and UBSan
 #   tests/run.sh e2e [PYTEST_ARG]   real tunnels between network namespaces, on what the quickstart builds
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
@@ -29,18 +29,17 @@ stage_lint() {
 }
 
 stage_unit() {
-    # Each file alone, so that none can lean on another's includes.
-    { cmake --preset asan --log-level=WARNING >/dev/null && cmake --build build/asan --parallel "$jobs" -- --quiet; } ||
+    { cmake --preset check --log-level=WARNING >/dev/null && cmake --build build/check --parallel "$jobs" -- --quiet; } ||
         { tally 1; return; }
-    UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build/asan --parallel "$jobs" --timeout 900 --output-on-failure
+    UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build/check --parallel "$jobs" --timeout 900 --output-on-failure
     local status=$? counts
-    # A doctest program counts as its cases, and a fuzz corpus as one test.
+    # A doctest program counts as its cases, and a fuzz target as one test.
     read -ra counts < <(awk '
         /^\[doctest\] test cases:/ { cases = 1; passed += $6; failed += $9 }
         /^Test Passed/ && !cases { passed++ }
         /^Test Failed/ && !cases { failed++ }
         /^Test (Passed|Failed)/ { cases = 0 }
-        END { print passed + 0, failed + 0 }' build/asan/Testing/Temporary/LastTest.log)
+        END { print passed + 0, failed + 0 }' build/check/Testing/Temporary/LastTest.log)
     tally $status "${counts[@]}"
 }
 
