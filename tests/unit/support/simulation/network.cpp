@@ -46,7 +46,10 @@ void Node::send_inner(Bytes packet) {
 }
 
 void Node::receive(Datagram datagram) {
-    const Arrival arrival{path_to(datagram.from), datagram.bytes};
+    receive(Arrival{path_to(datagram.from), datagram.bytes});
+}
+
+void Node::receive(const Arrival& arrival) {
     forwarder_.from_network({&arrival, 1}, now());
     drain();
 }

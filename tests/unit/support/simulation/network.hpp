@@ -59,6 +59,7 @@ public:
     void send_inner(const IpAddress& source, const IpAddress& destination, std::size_t size = 100);
     void send_inner(Bytes packet);
     void receive(Datagram datagram);
+    void receive(const Arrival& arrival);
     SendResult send(const Path& path, std::span<const Run> runs) override;
 
     virtual void handle_port_closed() {}

@@ -68,7 +68,7 @@ void TunnelNode::carry_out(const Effect& effect) {
                    },
                    [&](const effect::OpenLink& order) {
                        has_socket_ = true;
-                       feed(input::LinkUp{path_to(order.first_hop)});
+                       if (order.to.transport == Transport::udp) feed(input::LinkUp{path_to(order.first_hop)});
                    },
                    [&](const effect::Reread&) {
                        try {

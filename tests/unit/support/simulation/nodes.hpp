@@ -63,7 +63,7 @@ struct HostState {
     std::vector<Script> parting_scripts;
 };
 
-/// Drives the Tunnel that ships. It has one UDP port, and decides nothing.
+/// Drives the Tunnel that ships. It has one UDP port, leaves TCP connections to the test, and decides nothing.
 class TunnelNode : public Node, Machine {
 public:
     TunnelNode(Internet& internet, Profile its_profile, const Endpoint& at, Circumstances found = {});

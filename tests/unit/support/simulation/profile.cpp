@@ -47,8 +47,14 @@ const SimulatedDisk& simulated_disk() {
 }  // namespace
 
 Config simulated_config(std::string_view flags) {
-    return load_config(split_words(flags),
-                       {"/", [](const std::string& path) { return simulated_disk().files.at(path); }});
+    const auto read = [](const std::string& path) {
+        if (!simulated_disk().files.contains(path)) throw Error{"cannot open '" + path + "'", ""};
+        return simulated_disk().files.at(path);
+    };
+    const auto list = [](const std::string& path) -> std::vector<std::string> {
+        throw Error{"cannot list '" + path + "'", ""};
+    };
+    return load_config(split_words(flags), {"/", read, list});
 }
 
 Profile::Profile(std::string_view flags)
