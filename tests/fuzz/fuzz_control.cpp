@@ -9,9 +9,11 @@
 #include "core/server/client_push.hpp"
 #include "core/server/first_bytes.hpp"
 #include "crypto/key_file.hpp"
+#include "tests/fuzz/harness.hpp"
 #include "tests/unit/support/simulation/nodes.hpp"
 
 using namespace vpn;
+using test::require;
 
 namespace {
 
@@ -19,8 +21,9 @@ void read_as_packet(Bytes input, const test::Profile& server) {
     if (const auto unwrapped = Wrapping::plain()->unwrap(input); unwrapped && unwrapped->packet.has_message()) {
         if (Wrapping::plain()->wrap(unwrapped->packet, {}) != to_buffer(input)) std::abort();
     }
-    explain_control_packet(input, *server.config, *server.keys, server.keys->wrappings.front());
-    Wrapping::configured(server.keys->wrappings.front(), "SHA1")->unwrap(input);
+    const auto why = explain_control_packet(input, *server.config, *server.keys, server.keys->wrappings.front());
+    require(!why || printable(*why) == *why);
+    require(!Wrapping::configured(server.keys->wrappings.front(), "SHA1")->unwrap(input));  // That would be a forgery.
     crypto::timestamp_in(input);
 }
 
@@ -42,10 +45,13 @@ void read_as_key_message(Bytes input, const test::Profile& server) {
         std::count(config.data.ciphers.begin(), config.data.ciphers.end(), terms.cipher) == 0) {
         std::abort();
     }
-    options_to_push(config, {}, {}, offer, terms);
+    for (const auto& option : options_to_push(config, {}, {}, offer, terms)) {
+        require(option.find(',') == std::string::npos && printable(option) == std::string_view{option});
+    }
     p2p_terms(config, offer);
     warn_of_differences("peer", offer.options, config, {}, false);
-    Tokens{{}, 1h, {}}.check(message->login, "", 0);
+    const Tokens::State token = Tokens{{}, 1h, {}}.check(message->login, "", 0).state;
+    require(token == Tokens::State::absent || token == Tokens::State::invalid);
 }
 
 void read_as_text(std::string_view text, const test::Profile& server) {
@@ -70,6 +76,7 @@ void read_as_text(std::string_view text, const test::Profile& server) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     static const test::Profile server{test::tls_server + "--tls-auth key --server-ipv6 fd00::/64 --compress migrate"};
+    test::rewind_randomness();
     read_as_stream({data, size});
     Reader input{{data, size}};
     switch (input.u8() % 3) {

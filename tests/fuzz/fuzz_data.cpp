@@ -1,18 +1,13 @@
 // A server's data plane, fed by strangers, by its device, and by a client that holds the key.
 // Four bytes choose the options. Then come steps: a kind, a 16-bit length and that many bytes.
 
-#include <cstdlib>
-
 #include "core/data/flow/channel.hpp"
 #include "core/data/path.hpp"
+#include "tests/fuzz/harness.hpp"
 #include "tests/unit/support/data_plane.hpp"
 
 namespace vpn::test {
 namespace {
-
-void require(bool holds) {
-    if (!holds) std::abort();
-}
 
 struct Setup {
     explicit Setup(Reader& input) {
@@ -26,7 +21,9 @@ struct Setup {
             {.format = WireFormat::static_key, .cipher = "AES-128-CBC", .digest = "none"},
             {.format = WireFormat::static_key, .cipher = "none", .digest = "none"},
         }};
-        sealing = peer = suites[input.u8() % suites.size()];
+        const std::size_t suite = input.u8() % suites.size();
+        sealing = peer = suites[suite];
+        is_authenticated = suite < 4;
         peer.framing = static_cast<Framing>(input.u8() % (static_cast<int>(Framing::lz4_v2) + 1));
         peer.fragment = {input.u8(), SizeLimit::Of::outer_packet};
         const std::uint8_t flags = input.u8();
@@ -44,6 +41,7 @@ struct Setup {
     PeerOptions sealing;  ///< without framing, so that the client's payloads are wholly the fuzzer's
     SwitchboardOptions switchboard;
     Path path;
+    bool is_authenticated = false;
 };
 
 class Scene {
@@ -68,8 +66,13 @@ public:
             case 6: change_keys(detail); break;
             default: held_.clear();
         }
+        Packets all_delivered = server_.take_delivered();
+        if (setup_.is_authenticated && (kind & 7) <= 3) {
+            require(all_delivered.size() <= undelivered_);  // Any more are forged or replayed.
+            undelivered_ -= all_delivered.size();
+        }
         if (setup_.switchboard.tap) return;
-        for (Buffer& delivered : server_.take_delivered()) {
+        for (Buffer& delivered : all_delivered) {
             const IpAddress source = IpPacket::parse(delivered).value().source();
             require(own_network_.contains(source) || (!source.is_v4() && source.octets[0] < 0x80));
         }
@@ -78,6 +81,7 @@ public:
 private:
     void seal(Bytes payload) {
         for (Buffer& packet : client_.send_payload(*at_client_, payload)) held_.push_back(std::move(packet));
+        ++undelivered_;
     }
 
     void receive_raw(Bytes bytes, const Path& way) {
@@ -104,6 +108,7 @@ private:
             at_server_->install_key(key_id, data_key(key_id), 1, 0);
             at_client_->install_key(key_id, data_key(key_id), 0, 1);
             at_client_->send_with(key_id);
+            undelivered_ += held_.size();  // The same key may come again here, with a fresh replay window.
         } else if (detail < 16) {
             at_server_->retire_key(key_id);
         } else {
@@ -118,6 +123,7 @@ private:
     std::shared_ptr<Peer> at_server_ = server_.add_peer(setup_.peer, setup_.path, 1);
     std::shared_ptr<Peer> at_client_ = client_.add_peer(setup_.sealing, udp_path(), 0);
     Packets held_;  ///< sealed by the client, to be delivered any number of times
+    std::size_t undelivered_ = 0;
     TcpDeframer deframer_;
 };
 
@@ -125,6 +131,7 @@ private:
 }  // namespace vpn::test
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    vpn::test::rewind_randomness();
     vpn::Reader input{{data, size}};
     vpn::test::Scene scene{vpn::test::Setup{input}};
     for (int steps = 0; steps < 100 && input.remaining() > 0; ++steps) {

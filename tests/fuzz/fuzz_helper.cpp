@@ -1,8 +1,6 @@
 // Requests from a main process that has been taken over. Nothing is executed, opened or sent to the kernel: what the
 // checks let through is compared with what the policy says.
 
-#include <cstdlib>
-
 #include "core/base/text.hpp"
 #include "platform/card/card_process.hpp"
 #include "platform/helper/checks.hpp"
@@ -10,15 +8,13 @@
 #include "platform/host/dns.hpp"
 #include "platform/host/resolv_conf.hpp"
 #include "platform/host/route_plan.hpp"
+#include "tests/fuzz/harness.hpp"
 
 namespace {
 
 using namespace vpn;
 using namespace vpn::platform;
-
-void require(bool holds) {
-    if (!holds) std::abort();
-}
+using test::require;
 
 const Policy& policy() {
     static const Policy fixed{.device = true,

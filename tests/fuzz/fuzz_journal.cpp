@@ -1,21 +1,18 @@
 // A journal that a killed tunnel, a full disk or a forger has left. Nothing is undone: the changes that a repair would
 // undo are compared with what a tunnel can have changed.
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "platform/host/journal.hpp"
+#include "tests/fuzz/harness.hpp"
 
 namespace {
 
 using namespace vpn;
 using namespace vpn::platform;
+using test::require;
 
 constexpr const char* folder = "/run/vpn/net1";
-
-void require(bool holds) {
-    if (!holds) std::abort();
-}
 
 /// As the kernel would read it.
 std::string place_of(const std::string& path) {

@@ -7,6 +7,7 @@
 #include "crypto/key_file.hpp"
 #include "crypto/tls/attributes.hpp"
 #include "crypto/tls/session.hpp"
+#include "tests/fuzz/harness.hpp"
 #include "tests/unit/support/test_pki.hpp"
 
 namespace {
@@ -14,22 +15,29 @@ namespace {
 using namespace vpn;
 using namespace vpn::crypto;
 
-const test::TestPki& pki() {
-    static const test::TestPki instance;
+struct Fixtures {
+    test::TestPki pki;
+    TlsSettings settings = pki.settings(TlsRole::server, pki.server());
+    std::array<std::shared_ptr<TlsContext>, 4> contexts{pki.server_context(), pki.client_context(),
+                                                        test::psk_context(TlsRole::server, {}),
+                                                        test::psk_context(TlsRole::client, {})};
+};
+
+const Fixtures& fixtures() {
+    static const Fixtures instance;
     return instance;
 }
 
 void load_context(std::optional<InputFile> TlsSettings::*member, const InputFile& file) {
-    static const TlsSettings sound = pki().settings(TlsRole::server, pki().server());
-    TlsSettings settings = sound;
+    TlsSettings settings = fixtures().settings;
     settings.*member = file;
     static_cast<void>(TlsContext{settings}.warnings(0));
 }
 
 void load_crl(const InputFile& file) {
-    static const auto context = pki().server_context();
-    context->set_revocations({.lists = {file}}, 0);
-    static_cast<void>(context->warnings(0));
+    TlsContext context{fixtures().settings};  // It remembers each CRL, so no two inputs share one.
+    context.set_revocations({.lists = {file}}, 0);
+    static_cast<void>(context.warnings(0));
 }
 
 void unwrap(Bytes packet) {
@@ -57,9 +65,7 @@ void pick_attributes(Bytes der) {
 }
 
 void talk_tls(Bytes stream) {
-    static const std::array contexts{pki().server_context(), pki().client_context(),
-                                     test::psk_context(TlsRole::server, {}), test::psk_context(TlsRole::client, {})};
-    for (const auto& context : contexts) {
+    for (const auto& context : fixtures().contexts) {
         TlsSession session{context};
         session.feed(stream);
         if (session.state() == TlsSession::State::established) std::abort();
@@ -70,6 +76,8 @@ void talk_tls(Bytes stream) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     if (size == 0) return 0;
+    fixtures();
+    test::rewind_randomness();
     const Bytes input{data + 1, size - 1};
     const InputFile file = test::input_file(text_of(input));
     try {

@@ -1,7 +1,7 @@
 // Requests to the three local channels. The first line is a client's name, and each further line goes to all three.
+// In the name, a vertical tab stands for a line break and a forged line.
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/base/text.hpp"
 #include "core/status/dialogue.hpp"
@@ -9,13 +9,18 @@
 #include "core/status/metrics.hpp"
 #include "core/status/status_file.hpp"
 #include "core/status/summary.hpp"
+#include "tests/fuzz/harness.hpp"
 #include "tests/unit/support/fake_process.hpp"
 
 namespace vpn::test {
 namespace {
 
-void require(bool condition) {
-    if (!condition) std::abort();
+constexpr std::string_view forged_line = "\n>FORGED:";
+
+std::string with_forged_lines(std::string_view text) {
+    std::string name;
+    for (const char letter : text) name += letter == '\v' ? forged_line : std::string_view{&letter, 1};
+    return name;
 }
 
 void check_that_name_forges_nothing(const FakeProcess& process) {
@@ -28,12 +33,17 @@ void check_that_name_forges_nothing(const FakeProcess& process) {
         }
         require(text.find("\n>") == std::string::npos);
     }
+    require(format_metrics(process.tunnel) == format_metrics(honest.tunnel));
     status_json({tunnel_json(process.tunnel, 0)}, {});  // throws unless the JSON parses
 }
 
 void check_management_lines(const std::string& output) {
-    require(std::ranges::count(output, '\n') == std::ranges::count(output, '\r'));
-    require(output.empty() || output.ends_with("\r\n"));
+    for (std::string_view rest = output; !rest.empty();) {
+        const std::size_t end = rest.find_first_of("\r\n");
+        require(end != std::string_view::npos && rest.substr(end).starts_with("\r\n"));
+        rest.remove_prefix(end + 2);
+    }
+    require(output.find(forged_line) == std::string::npos);
 }
 
 /// Each answer brings the next question, as a wrong password does.
@@ -57,7 +67,9 @@ void keep_asking_for_key(Management& management, std::string_view text, bool sig
 }
 
 void converse(std::string_view input) {
-    auto [name, rest] = cut(input, '\n');
+    auto [first_line, rest] = cut(input, '\n');
+    const std::string whole_name = with_forged_lines(first_line);
+    const std::string_view name = whole_name;
     FakeProcess process;
     process.tunnel.clients[0].name = process.tunnel.clients[0].username = name;
     check_that_name_forges_nothing(process);
@@ -67,7 +79,7 @@ void converse(std::string_view input) {
     RecordingCaller scraper;
     ManagementDialogue managing{management, front_end};
     MetricsDialogue scraping{process, scraper};
-    management.hold([&management, challenge = name] { keep_asking(management, challenge); });
+    management.hold([&management, name] { keep_asking(management, name); });
     keep_asking_for_key(management, name);
 
     // A client's name reaches the front end, and whatever is said, its login gets one verdict at most.

@@ -5,8 +5,6 @@
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
-#include <cstdlib>
-
 #include "platform/host/other_firewalls.hpp"
 #include "platform/host/rule_plan.hpp"
 #include "platform/io/udp/path_limits.hpp"
@@ -14,15 +12,13 @@
 #include "platform/net/network_watcher.hpp"
 #include "platform/net/nftables.hpp"
 #include "platform/net/routing.hpp"
+#include "tests/fuzz/harness.hpp"
 
 namespace {
 
 using namespace vpn;
 using namespace vpn::platform;
-
-void require(bool holds) {
-    if (!holds) std::abort();
-}
+using test::require;
 
 struct PlayedKernel {
     Buffer reply;

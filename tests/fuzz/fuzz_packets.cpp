@@ -2,21 +2,17 @@
 // The first byte chooses which. For merging, the rest is packets behind 16-bit lengths; for the rules, behind a
 // direction and an 8-bit length.
 
-#include <cstdlib>
 #include <set>
 
 #include "core/access/filter.hpp"
 #include "core/data/path.hpp"
 #include "core/packet/merger.hpp"
 #include "core/packet/rewriting.hpp"
+#include "tests/fuzz/harness.hpp"
 #include "tests/unit/support/packets.hpp"
 
 namespace vpn::test {
 namespace {
-
-void require(bool holds) {
-    if (!holds) std::abort();
-}
 
 std::optional<std::size_t> checksum_offset(const IpPacket& packet) {
     if (packet.starts_with(tcp::protocol) && packet.payload().size() >= tcp::header_size) return tcp::checksum;

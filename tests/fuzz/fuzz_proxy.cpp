@@ -5,8 +5,10 @@
 
 #include "core/base/text.hpp"
 #include "core/proxy/proxy.hpp"
+#include "tests/fuzz/harness.hpp"
 
 using namespace vpn;
+using test::require;
 
 namespace {
 
@@ -28,10 +30,21 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const auto whole = start_handshake(choice);
     whole->receive(replies);
     const auto in_pieces = start_handshake(choice);
-    for (Reader rest{replies}; rest.remaining() > 0;) in_pieces->receive(rest.take(std::min(piece, rest.remaining())));
+    Reader rest{replies};
+    while (rest.remaining() > 0 && in_pieces->state() == ProxyHandshake::State::waiting) {
+        in_pieces->receive(rest.take(std::min(piece, rest.remaining())));
+    }
 
+    if (whole->state() == ProxyHandshake::State::established) {
+        // The tunnel starts at the same byte.
+        require(whole->leftover().size() == in_pieces->leftover().size() + rest.remaining());
+        require(text_of(replies).ends_with(text_of(whole->leftover())));
+    }
     if (whole->state() != in_pieces->state() || whole->take_output() != in_pieces->take_output()) std::abort();
     if (printable(whole->problem()) != whole->problem()) std::abort();
-    if (const auto payload = socks5_datagram_payload(replies); payload && payload->size() >= size) std::abort();
+    if (const auto payload = socks5_datagram_payload(replies)) {
+        constexpr std::size_t shortest_header = 7;
+        require(payload->size() + shortest_header <= replies.size() && text_of(replies).ends_with(text_of(*payload)));
+    }
     return 0;
 }

@@ -1,29 +1,29 @@
 // A hostile server's push. Whatever it says, it must not gain a script, a file or unsafe text in the client.
 
-#include <cstdlib>
-
 #include "core/base/text.hpp"
 #include "core/config/push.hpp"
 #include "core/config/syntax/directive.hpp"
+#include "tests/fuzz/harness.hpp"
 #include "tests/unit/support/config_files.hpp"
 
 using namespace vpn;
+using test::require;
 
 namespace {
 
-void require(bool condition) {
-    if (!condition) std::abort();
-}
-
 void check_pushed(const Config& own, const Config& pushed) {
-    require(pushed.scripts.commands.empty());
+    require(pushed.scripts.commands.empty() && pushed.scripts.plugins.empty());
+    require(pushed.mode == own.mode && pushed.role == own.role && pushed.listeners == own.listeners);
+    require(pushed.connections.size() == 1 && pushed.connections[0].host == "a" && !pushed.connections[0].proxy);
     require(pushed.files_read == own.files_read && pushed.data.ciphers == own.data.ciphers);
     require(pushed.routing.kill_switch && !pushed.routing.nat && pushed.device.name == own.device.name);
     for (const auto& [name, value] : pushed.scripts.environment) {
         require(name.starts_with("OPENVPN_") && is_made_of(name, "_") && is_made_of(value, " ._:/@=+-"));
     }
-    for (const std::string& option : pushed.dns.foreign_options()) require(is_made_of(option, " ._:/@=+-"));
-    for (const std::string& domain : pushed.dns.effective().search_domains) require(is_domain_name(domain));
+    for (const std::string& option : pushed.dns.foreign_options()) require(is_made_of(option, " ._:/@=+-~"));
+    const auto resolvers = pushed.dns.effective();
+    for (const std::string& domain : resolvers.search_domains) require(is_domain_name(domain));
+    for (const std::string& domain : resolvers.routed_domains) require(domain == "." || is_domain_name(domain));
     for (const RouteConfig& route : pushed.routing.routes) {
         require(route.destination.hostname.empty() && route.gateway.hostname.empty());
         require(route.destination.address == route.destination.address.masked(route.prefix));

@@ -1,18 +1,14 @@
 // A resolv.conf that another program has written, edited in memory by two tunnels.
 
-#include <cstdlib>
-
 #include "core/base/text.hpp"
 #include "platform/host/resolv_conf.hpp"
+#include "tests/fuzz/harness.hpp"
 
 namespace {
 
 using namespace vpn;
 using namespace vpn::platform;
-
-void require(bool holds) {
-    if (!holds) std::abort();
-}
+using test::require;
 
 std::string without(const std::string& owner, std::string_view text) {
     return remove_resolver_blocks(text, [&](const std::string& found) { return found == owner; });
