@@ -184,13 +184,14 @@ ScriptedNode::ScriptedNode(Internet& internet, Profile its_profile, const Endpoi
 
 void ScriptedNode::start_session(const Endpoint& remote) {
     const Config& config = *profile.config;
-    session.emplace(
-        Session::Setup{.as_server = config.is_tls_server(),
-                       .path = path_to(remote),
-                       .local_id = random_session_id(),
-                       .tls = profile.keys->tls,
-                       .wrapping = Wrapping::configured(profile.keys->wrapping(config.link), config.data.digest)},
-        config.tls, now());
+    const WrapKeys& keys = profile.keys->wrapping(config.link);
+    session.emplace(Session::Setup{.as_server = config.is_tls_server(),
+                                   .path = path_to(remote),
+                                   .local_id = random_session_id(),
+                                   .tls = profile.keys->tls,
+                                   .wrapping = Wrapping::configured(keys, config.data.digest),
+                                   .wrapped_client_key = keys.wrapped_client_key},
+                    config.tls, now());
 }
 
 bool ScriptedNode::shake_hands() {
