@@ -8,7 +8,8 @@
 /// seeded generator, so keys, certificates and packets are the same in every process and a failing input fails again.
 namespace vpn::test {
 
-inline void require(bool holds) {
+/// Not inlined, so that a report has the line that failed.
+[[gnu::noinline]] inline void require(bool holds) {
     if (!holds) std::abort();
 }
 

@@ -5,7 +5,7 @@
 set -uo pipefail
 export LC_ALL=C UBSAN_OPTIONS=print_stacktrace=1
 # These make allocations cheaper. Repeating a failure without them shows where the memory came from.
-export ASAN_OPTIONS=malloc_context_size=2:quarantine_size_mb=32
+export ASAN_OPTIONS=malloc_context_size=2:quarantine_size_mb=8
 program=$(realpath "$1") seconds=${2-}
 name=${program##*/fuzz_}
 work=$(dirname "$program")
