@@ -77,9 +77,10 @@ RunningTunnel tunnel_meant(const FoundTunnels& found, const std::string& name) {
 
 void run_status(const StatusOptions& options) {
     const FoundTunnels found = find_tunnels();
-    std::vector<std::string> parts;
+    std::vector<StatusAnswer> parts;
     for (const RunningTunnel& tunnel : tunnels_called(found.running, options.tunnel)) {
-        if (auto answer = tunnel.ask(options.json ? "json" : "summary")) parts.push_back(std::move(*answer));
+        if (auto answer = tunnel.ask(options.json ? "json" : "summary"))
+            parts.push_back({parse_number<int>(tunnel.pid).value_or(0), std::move(*answer)});
     }
     if (parts.empty()) found.require_all_answered();
     const std::vector<std::string> left =
@@ -87,7 +88,7 @@ void run_status(const StatusOptions& options) {
     if (options.json) {
         print_tunnel_text(status_json(parts, left));
     } else {
-        for (const std::string& part : parts) print_tunnel_text(part);
+        for (const StatusAnswer& part : parts) print_tunnel_text(part.text);
         for (const std::string& name : left) {
             print_tunnel_text(
                 fmt::format("{0}: not running, and its kill switch is on; `vpn down {0}` lifts it", name));

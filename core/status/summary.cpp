@@ -146,6 +146,21 @@ std::string dump_status(const StatusJson& value, int indent) {
     return value.dump(indent, ' ', true, StatusJson::error_handler_t::replace);
 }
 
+/// The library copies and prints by recursion, even as it parses, and has no limit of its own.
+bool is_shallow_json(std::string_view text) {
+    constexpr int deepest = 16;
+    int depth = 0;
+    bool is_quoted = false;
+    for (std::size_t at = 0; at < text.size() && depth <= deepest; ++at) {
+        const char letter = text[at];
+        if (letter == '\\') ++at;
+        if (letter == '"') is_quoted = !is_quoted;
+        if (!is_quoted && (letter == '[' || letter == '{')) ++depth;
+        if (!is_quoted && (letter == ']' || letter == '}')) --depth;
+    }
+    return depth <= deepest;
+}
+
 StatusJson text_or_null(const std::string& text) {
     return text.empty() ? StatusJson{} : StatusJson(text);
 }
@@ -260,13 +275,14 @@ std::string tunnel_json(const TunnelReport& report, UnixTime now) {
     return dump_status(object, -1);
 }
 
-std::string status_json(const std::vector<std::string>& tunnels, const std::vector<std::string>& left_kill_switches) {
+std::string status_json(const std::vector<StatusAnswer>& tunnels, const std::vector<std::string>& left_kill_switches) {
     StatusJson document;
     document["version"] = version();
     document["tunnels"] = StatusJson::array();
-    for (const std::string& text : tunnels) {
-        StatusJson tunnel = StatusJson::parse(text, nullptr, false);
+    for (const auto& [pid, text] : tunnels) {
+        StatusJson tunnel = is_shallow_json(text) ? StatusJson::parse(text, nullptr, false) : StatusJson{};
         if (!tunnel.is_object()) throw Error{"a tunnel's status is damaged", "try again"};
+        tunnel["pid"] = pid;
         document["tunnels"].push_back(std::move(tunnel));
     }
     document["left_kill_switches"] = left_kill_switches;

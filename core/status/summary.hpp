@@ -12,7 +12,12 @@ std::string format_summary(const TunnelReport& report, UnixTime now);
 /// One tunnel, as an object on one line of ASCII.
 std::string tunnel_json(const TunnelReport& report, UnixTime now);
 
+struct StatusAnswer {
+    int pid = 0;  ///< as the asker knows it: scripts signal it, so it is not the tunnel's to choose
+    std::string text;
+};
+
 /// The whole document, from what tunnel_json() gave for each tunnel. Throws Error if one of those is damaged.
-std::string status_json(const std::vector<std::string>& tunnels, const std::vector<std::string>& left_kill_switches);
+std::string status_json(const std::vector<StatusAnswer>& tunnels, const std::vector<std::string>& left_kill_switches);
 
 }  // namespace vpn

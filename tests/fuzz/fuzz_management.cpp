@@ -34,7 +34,7 @@ void check_that_name_forges_nothing(const FakeProcess& process) {
         require(text.find("\n>") == std::string::npos);
     }
     require(format_metrics(process.tunnel) == format_metrics(honest.tunnel));
-    status_json({tunnel_json(process.tunnel, 0)}, {});  // throws unless the JSON parses
+    status_json({{1, tunnel_json(process.tunnel, 0)}}, {});  // throws unless the JSON parses
 }
 
 void check_management_lines(const std::string& output) {

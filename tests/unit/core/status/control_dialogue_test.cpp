@@ -42,9 +42,16 @@ TEST_CASE_FIXTURE(ControlledServer, "the control socket refuses unknown requests
 
 TEST_CASE_FIXTURE(ControlledServer, "a name that is not UTF-8 or holds quotes still gives valid JSON") {
     process.tunnel.clients[0].name = "a\"\n\xff";
-    const std::string document = status_json({tunnel_json(process.tunnel, 0)}, {});
+    const std::string document = status_json({{1, tunnel_json(process.tunnel, 0)}}, {});
     CHECK(document.find(R"("name": "a\"\n\ufffd")") != std::string::npos);
-    CHECK_THROWS_AS(status_json({"{\"name\":"}, {}), Error);
+    CHECK_THROWS_AS(status_json({{1, "{\"name\":"}}, {}), Error);
+}
+
+TEST_CASE_FIXTURE(ControlledServer, "a tunnel's JSON cannot name another process, or nest without end") {
+    process.tunnel.clients[0].name = '"' + std::string(64, '[');
+    CHECK(status_json({{77, tunnel_json(process.tunnel, 0)}}, {}).find(R"("pid": 77,)") != std::string::npos);
+    const std::string deep = std::string(200'000, '[') + std::string(200'000, ']');
+    CHECK_THROWS_AS(status_json({{77, R"({"a":"\\","b":)" + deep + R"(,"c":0})"}}, {}), Error);
 }
 
 }  // namespace vpn::test
