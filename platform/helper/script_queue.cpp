@@ -45,8 +45,8 @@ std::size_t result_size(const FinishedScript& script) {
 }  // namespace
 
 ScriptQueue::Job::Job(std::uint64_t job_id, const Script& script, const Policy& policy,
-                      std::shared_ptr<PluginProcess> plugin)
-    : id{job_id}, size{script_size(script)}, run{script, policy, std::move(plugin)} {}
+                      std::shared_ptr<PluginProcess> plugin, Shelters& shelters)
+    : id{job_id}, size{script_size(script)}, run{script, policy, std::move(plugin), shelters} {}
 
 ScriptQueue::ScriptQueue() : most_processes_{scripts_at_once()} {
     sigset_t exits{};
@@ -103,7 +103,7 @@ std::shared_ptr<PluginProcess> ScriptQueue::plugin_for(const Script& script) con
 
 void ScriptQueue::add(std::uint64_t id, const Script& script, const Policy& policy) {
     if (bytes_held_ > most_queued_bytes) throw Error{"too many scripts are waiting", "make them faster"};
-    Job& job = waiting_.emplace_back(id, script, policy, plugin_for(script));
+    Job& job = waiting_.emplace_back(id, script, policy, plugin_for(script), shelters_);
     bytes_held_ += job.size;
     if (script.hook != Hook::challenge_response) return;
     // Only whoever put the question may settle it, or one factor could answer for another. A client-crresponse script
@@ -130,9 +130,9 @@ void ScriptQueue::cancel(std::uint64_t id, bool kill) {
 }
 
 ScriptResult ScriptQueue::run_and_wait(const Script& script, const Policy& policy) try {
-    ScriptRun run{script, policy, plugin_for(script)};
+    ScriptRun run{script, policy, plugin_for(script), shelters_};
     const Instant patience = deadline_after(now(), policy.script_time_limit);
-    while (!run.start(shelters_, now())) {
+    while (!run.start(now())) {
         if (now() >= patience) return ScriptResult::fault("did not start: the limit on tasks has been reached");
         sleep(now() + task_retry_interval);
         advance();
@@ -209,7 +209,7 @@ void ScriptQueue::start_waiting_jobs() {
     for (auto next = waiting_.begin(); next != waiting_.end() && (processes < most_processes_ || !plugins_.empty());) {
         const auto job = next++;
         const bool is_script = !job->run.script().plugin;
-        const bool has_started = (!is_script || processes < most_processes_) && job->run.start(shelters_, now());
+        const bool has_started = (!is_script || processes < most_processes_) && job->run.start(now());
         if (has_started) started_.splice(started_.end(), waiting_, job);
         if (is_script) processes = has_started ? processes + 1 : most_processes_;
     }

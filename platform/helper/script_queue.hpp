@@ -41,7 +41,8 @@ public:
 
 private:
     struct Job {
-        Job(std::uint64_t job_id, const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin);
+        Job(std::uint64_t job_id, const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin,
+            Shelters& shelters);
 
         std::uint64_t id;
         std::size_t size;

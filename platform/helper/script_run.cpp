@@ -27,6 +27,7 @@ ScriptResult overrun(const std::string& problem) {
 }  // namespace
 
 Shelters::~Shelters() try {
+    if (is_kept_) return;
     for (const auto& [key, shelter] : shelters_) {
         const ActingAs owner{shelter.owner};
         ::rmdir(shelter.path.c_str());
@@ -46,12 +47,14 @@ std::string Shelters::parent_in(const std::string& place) {
     return shelter.path;
 }
 
-ScriptRun::ScriptRun(const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin)
+ScriptRun::ScriptRun(const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin,
+                     Shelters& shelters)
     : script_{script.hook, {}, {}, {}, script.certificate, script.about, script.plugin},
       command_{script_command(script, policy)},
       time_limit_{hook() == Hook::user_pass_verify ? policy.verdict_time_limit : policy.script_time_limit},
       exports_certificate_{hook() == Hook::tls_verify && !policy.certificate_directory.empty()},
-      plugin_{std::move(plugin)} {
+      plugin_{std::move(plugin)},
+      shelters_{shelters} {
     if (script.input_file) input_ = to_buffer(bytes_of(*script.input_file));
     const std::string& folder = exports_certificate_ ? policy.certificate_directory : policy.temporary_directory;
     parent_folder_ = absolute_path(folder.empty() ? "/tmp" : folder, policy.working_directory);
@@ -63,6 +66,7 @@ ScriptRun::ScriptRun(const Script& script, const Policy& policy, std::shared_ptr
 
 // Files are handled as the script's own user: a service may lack CAP_CHOWN.
 ScriptRun::~ScriptRun() {
+    if (deferred_ && !has_written_verdict_) shelters_.keep();
     try {
         kill();
         const ActingAs owner{command_.account};
@@ -99,11 +103,11 @@ void ScriptRun::share_files_of(const ScriptRun& login) {
     if (login.folder_) name_login_files(*login.folder_);
 }
 
-void ScriptRun::make_files(Shelters& shelters) {
+void ScriptRun::make_files() {
     const bool has_verdict_file = hook() == Hook::user_pass_verify || hook() == Hook::client_connect;
     if (folder_ || (!input_ && !has_verdict_file && !exports_certificate_)) return;
     const ActingAs owner{command_.account};
-    const TemporaryFolder& folder = folder_.emplace(shelters.parent_in(parent_folder_));
+    const TemporaryFolder& folder = folder_.emplace(shelters_.parent_in(parent_folder_));
     const auto make = [&](std::string_view name, std::string_view content = {}) {
         std::string path = folder.file(name);
         write_all(open_for_writing(path, false, private_file).get(), content, path);
@@ -133,10 +137,10 @@ void ScriptRun::call_plugin(bool is_repeat, Instant now) {
     repeat_at_ = never;
 }
 
-bool ScriptRun::start(Shelters& shelters, Instant now) {
+bool ScriptRun::start(Instant now) {
     try {
         if (plugin_ && !plugin_->get_ready(now)) return false;
-        make_files(shelters);
+        make_files();
         if (plugin_) {
             call_plugin(false, now);
         } else if (process_ = spawn(command_).value_or(0); process_ == 0) {
@@ -200,8 +204,8 @@ std::optional<ScriptResult> ScriptRun::judge(Instant now) {
     next_look_ = now + std::clamp((now - began_) / 16, first_look_interval, last_look_interval);
     next_look_ += first_look_interval - next_look_.time_since_epoch() % first_look_interval;  // along with the others
     const std::string verdict = read_own_file("verdict");
-    if (verdict.starts_with('1')) return conclude("");
-    if (verdict.starts_with('0')) return conclude("refused in its deferred verdict");
+    has_written_verdict_ = verdict.starts_with('1') || verdict.starts_with('0');
+    if (has_written_verdict_) return conclude(verdict.starts_with('1') ? "" : "refused in its deferred verdict");
     // Once deferred, an empty file is one that is being rewritten, and no consent.
     if (!deferred_ && answer_ == Answer::yes && verdict.empty()) return conclude("");
     const bool is_new = !std::exchange(deferred_, true);

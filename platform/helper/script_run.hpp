@@ -18,6 +18,8 @@ public:
 
     /// `place` itself, unless others may write to it. Call it while acting as the script's user.
     std::string parent_in(const std::string& place);
+    /// Leaves them behind, empty, for a check that may outlast the helper.
+    void keep() { is_kept_ = true; }
 
 private:
     struct Shelter {
@@ -25,6 +27,7 @@ private:
         Account owner;
     };
     std::map<std::pair<std::string, std::uint32_t>, Shelter> shelters_;  ///< by place and user
+    bool is_kept_ = false;
 };
 
 /// One script, or one call to a plugin, from its start to its verdict, with its temporary files. Destroying it early
@@ -32,7 +35,7 @@ private:
 class ScriptRun {
 public:
     /// `plugin` is null for a script. Throws if the policy does not allow it.
-    ScriptRun(const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin);
+    ScriptRun(const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin, Shelters& shelters);
     ScriptRun(const ScriptRun&) = delete;
     ScriptRun& operator=(const ScriptRun&) = delete;
     ~ScriptRun();
@@ -40,7 +43,7 @@ public:
     /// For the response to a challenge, whose verdict goes into the files of the login that put it.
     void share_files_of(const ScriptRun& login);
     /// False if the limit on tasks forbids it for now, or the plugin is busy. Any other failure shows in the verdict.
-    bool start(Shelters& shelters, Instant now);
+    bool start(Instant now);
     /// Never blocks. Nothing while the script runs or its verdict is deferred, but once for a login that is pending.
     std::optional<ScriptResult> verdict(Instant now);
     /// Those of the question, which cannot be put any more.
@@ -57,7 +60,7 @@ public:
 private:
     using Answer = PluginReply::Answer;
 
-    void make_files(Shelters& shelters);
+    void make_files();
     void wipe_input_file() const;
     void name_login_files(const TemporaryFolder& folder);
     [[nodiscard]] std::string read_own_file(std::string_view name) const;
@@ -77,6 +80,7 @@ private:
     Duration time_limit_;
     bool exports_certificate_;
     std::shared_ptr<PluginProcess> plugin_;
+    Shelters& shelters_;
 
     std::optional<TemporaryFolder> folder_;
     pid_t process_ = 0;
@@ -85,6 +89,7 @@ private:
     std::optional<Answer> answer_;
     std::string text_;  ///< with a refusal, what to log; else a plugin's directives
     bool deferred_ = false;
+    bool has_written_verdict_ = false;
     Instant began_{};
     Instant next_look_{};
     Instant deadline_ = never;

@@ -115,6 +115,21 @@ TEST_CASE("no other user can take the place of a check's files, to which it may 
     CHECK_FALSE(file_exists(folder_of(second)));
 }
 
+TEST_CASE("the place of a check's files outlasts the helper only if the check still owes its verdict") {
+    for (const bool owes : {true, false}) {
+        ScriptedHost scripted{Hook::user_pass_verify, R"sh(
+            printf '900\nx\ny' >"$auth_pending_file"; printf %s "$auth_control_file" >path; exit 2)sh"};
+        set_mode(scripted.folder.path(), 01777);
+        REQUIRE(scripted.run().pending);
+        const std::string verdict = read_file(scripted.folder.file("path"));
+        if (!owes) overwrite_file(verdict, "1");
+        scripted.await(owes ? 1 : 2);
+        scripted.host.reset();
+        CHECK_FALSE(file_exists(folder_of(verdict)));
+        CHECK(file_exists(folder_of(folder_of(verdict))) == owes);
+    }
+}
+
 TEST_CASE("a deferred verdict that never comes is a refusal") {
     CHECK_FALSE(ScriptedHost{Hook::user_pass_verify, "exit 2", limit_scripts_briefly}.run().success);
     CHECK_FALSE(ScriptedHost{Hook::client_connect, "echo 2 >$client_connect_deferred_file", limit_scripts_briefly}
