@@ -22,6 +22,9 @@
 namespace vpn::platform {
 namespace {
 
+/// A plugin may write without end, and the lines must fit one reply.
+constexpr std::size_t most_log_bytes = std::size_t{4} << 20;
+
 /// A folder's descriptor would lead out of a chroot, and a device's to who knows what.
 Fd open_plain_file(const std::string& path) {
     Fd file{::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
@@ -51,7 +54,7 @@ public:
 
     void serve() {
         log::set_level(log::Level::debug);
-        log::set_sink([this](const log::Line& line) { log_.emplace_back(line.level, line.text); });
+        log::set_sink([this](const log::Line& line) { keep_for_reply(line); });
         repeat_wiping_stack([this] { return take_turn() && !finished_; });
         // With nobody left to pass the log to, only the worst is written, where scripts write.
         log::set_level(log::Level::warning);
@@ -77,6 +80,14 @@ private:
     }
 
     /// Log lines travel with the reply to whatever is asked next.
+    void keep_for_reply(const log::Line& line) {
+        if (log_bytes_ > most_log_bytes) return;
+        log_bytes_ += sizeof(log_.back()) + line.text.size();
+        log_.emplace_back(line.level, line.text);
+        if (log_bytes_ > most_log_bytes)
+            log_.emplace_back(log::Level::warning, "log lines were lost: too many at once");
+    }
+
     void ring_for_news() {
         if (rung_ || (!scripts_.has_results() && log_.empty())) return;
         ::send(doorbell_.fd(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -101,6 +112,7 @@ private:
         incoming_.clear();
         response.descriptors = static_cast<std::uint32_t>(outgoing_.size());
         response.log = std::exchange(log_, {});
+        log_bytes_ = 0;
         return {codec::encode(response), std::exchange(outgoing_, {})};
     }
 
@@ -298,6 +310,7 @@ private:
     std::vector<Fd> incoming_;
     std::vector<Fd> outgoing_;
     decltype(HelperResponse::log) log_;
+    std::size_t log_bytes_ = 0;
     bool rung_ = false;
     bool finished_ = false;
 };

@@ -126,6 +126,8 @@ Fd make_unix_listener(const std::string& path, bool world_writable) {
         throw os_error("listen on " + path, ENAMETOOLONG, "choose a path of at most 107 bytes");
     }
     path.copy(address.sun_path, path.size());
+    // Only a check: bound through a descriptor, it would not have the name by which cleaners of /tmp know to spare it.
+    follow_safe_link(folder_of(path));
     remove_dead_socket(address);
 
     Fd socket = make_unix_socket();

@@ -120,6 +120,37 @@ TEST_CASE("the helper answers nonsense with a refusal and carries on") {
     CHECK(reap(helper) == 0);
 }
 
+TEST_CASE("a plugin that writes more lines than a reply can hold does not end the helper") {
+    const PluginMain talkative = [](const Command&, Pipe& calls) {
+        calls.receive();
+        std::string lines;
+        for (int count = 0; count < 300'000; ++count) lines += "x\n";
+        write_all(STDERR_FILENO, lines, "the log");
+        calls.send({codec::encode(PluginReply{PluginReply::Answer::yes})});
+        calls.receive();
+    };
+    Host host{{}, talkative};
+    host.set_policy({.working_directory = "/", .plugins = {{"talkative"}}});
+    std::string last;
+    log::set_sink([&](const log::Line& line) { last = line.text; });
+    CHECK_NOTHROW(host.call(request::OpenPlugins{}));
+    log::set_sink({});
+    CHECK(last == "log lines were lost: too many at once");
+}
+
+TEST_CASE("the helper makes no socket beyond another user's link" * doctest::skip(::geteuid() != 0)) {
+    const TemporaryFolder folder;
+    const TemporaryFolder elsewhere;
+    const std::string link = folder.file("link");
+    REQUIRE(::symlink(elsewhere.path().c_str(), link.c_str()) == 0);
+    Host host;
+    host.set_policy({.unix_sockets = {link + "/first", link + "/second"}});
+    CHECK(host.open(request::ListenUnix{link + "/first"}));
+    REQUIRE(::lchown(link.c_str(), 65534, 65534) == 0);
+    CHECK(fails_with("another user", [&] { host.open(request::ListenUnix{link + "/second"}); }));
+    CHECK(list_directory(elsewhere.path()) == std::vector<std::string>{"first"});
+}
+
 TEST_CASE("a Unix socket is private, is not taken from the living, and goes at the end") {
     const TemporaryFolder folder;
     const std::string path = folder.file("socket");
