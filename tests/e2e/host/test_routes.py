@@ -121,7 +121,8 @@ def test_a_tunnel_ends_when_its_helper_dies(world):
     tunnel = world.connect()
     os.kill(*tunnel.children(), signal.SIGKILL)
     assert tunnel.wait() == 1 and "helper process has died" in tunnel.log
-    world.laptop.run("vpn down", check=False)
+    repair = world.laptop.run("vpn down", check=False)
+    assert repair.status == 1 and "undoing what a killed tunnel left" in repair.output
     assert world.laptop.state() == before
 
 
