@@ -120,6 +120,8 @@ void allow_sockets(CallFilter& filter) {
     allow_options(SOL_UDP, {UDP_SEGMENT, UDP_GRO});
     allow_options(SOL_NETLINK, {NETLINK_PKTINFO, NETLINK_EXT_ACK, NETLINK_GET_STRICT_CHK});
     filter.allow_each("getsockopt", 1, {SOL_SOCKET, SOL_NETLINK});
+    // On i386 the C library makes all these calls through one that hides their arguments. x86-64 and ARM lack it.
+    filter.allow("socketcall");
 }
 
 void allow_descriptor_controls(CallFilter& filter) {
