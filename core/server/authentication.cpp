@@ -32,9 +32,12 @@ std::optional<Refusal> separate_code(server::CheckIdentity& question, Login logi
 std::string token_holder(const ServerConfig& server, const ClientInfo& client, bool checks_passwords) {
     std::string holder{client.identity.common_name()};
     if (client.totp) holder += fmt::format("\n{}\n{}", client.totp->fingerprint(), checks_passwords);
-    // In a new session, a name from override-username would pick another file, with other rules.
+    // A token serves only rekeys where a new session would have other rules: a name from override-username would pick
+    // another file, and management would not be asked for its directives.
     const bool user_picks_file = server.username_as_common_name && !server.client_config_dir.empty();
-    if (user_picks_file && !client.user.empty() && client.user != client.name) holder += "\n" + client.name;
+    const bool changes_file = user_picks_file && !client.user.empty() && client.user != client.name;
+    const bool loses_directives = client.has_login_directives && server.tokens && !server.tokens->external_auth;
+    if (changes_file || loses_directives) holder += "\n" + client.name;
     return holder;
 }
 
@@ -84,7 +87,7 @@ std::variant<Refusal, server::CheckIdentity> judge_handshake(ServerState& state,
     // Whoever judges there knows nothing of codes, and might take a bad token as the start of a new login.
     if (is_judged_outside && (!client->totp || question.token->state == Tokens::State::valid)) return question;
     if (checks_passwords && user.empty() && !client->totp) return Refusal{"its token names no user"};
-    if (question.token->state == Tokens::State::invalid) return Refusal{"its token is not one of ours"};
+    if (question.token->state == Tokens::State::invalid) return Refusal{"its token is not ours, or only for rekeys"};
     if (question.token->state == Tokens::State::expired) {
         return Refusal{"its token has expired", "SESSION: token expired"};
     }

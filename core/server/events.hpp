@@ -32,6 +32,7 @@ struct ClientInfo {
     std::string session_id;       ///< under auth-gen-token or totp
     PeerInfo peer_info;
     std::optional<crypto::TotpSecret> totp;  ///< as its file had it when it logged in
+    bool has_login_directives = false;       ///< management gave some with its first verdict
 
     std::string cipher;
     std::uint32_t peer_id = 0;

@@ -46,6 +46,7 @@ public:
     void answer_key(const std::optional<Refusal>& refusal, Instant now);
     void answer_pending(const PendingLogin& pending, Instant now);
     void answer_identity(const std::optional<Refusal>& refusal, Instant now);
+    void note_login_directives() { info_->has_login_directives = true; }
     void admit(const std::string& claimed_name, Instant now);
     void answer_settings(ClientSettings settings, Instant now);
     void answer_connect(ClientSettings settings, Instant now);

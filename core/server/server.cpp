@@ -297,6 +297,10 @@ void Server::answer_identity(ClientId id, const std::optional<Refusal>& refusal,
     with_client(id, now, [&](RemoteClient& client) { client.answer_identity(refusal, now); });
 }
 
+void Server::note_login_directives(ClientId id, Instant now) {
+    with_client(id, now, [](RemoteClient& client) { client.note_login_directives(); });
+}
+
 void Server::answer_settings(ClientId id, ClientSettings settings, Instant now) {
     recall_fixed_addresses(id, settings, now);
     with_client(id, now, [&](RemoteClient& client) { client.answer_settings(std::move(settings), now); });

@@ -36,6 +36,8 @@ public:
     void answer_settings(ClientId id, ClientSettings settings, Instant now);
     void answer_connect(ClientId id, ClientSettings settings, Instant now);
     void answer_routes(ClientId id, const std::vector<Network>& approved, Instant now);
+    /// Before answer_identity(), if directives come with the verdict. No token then starts a session without them.
+    void note_login_directives(ClientId id, Instant now);
     /// In place of any answer.
     void refuse(ClientId id, const Refusal& refusal, Instant now);
 

@@ -89,7 +89,10 @@ void Admission::take_verdict(const ClientInfo& client, const ScriptResult& verdi
     if (verdict.success) {
         // Only management gives directives, and only those of a first handshake count.
         const bool are_wanted = client.handshake == 0 && known_to_management_.contains(client.id);
-        if (are_wanted && !trim(verdict.output).empty()) login_outputs_[client.id] = verdict.output;
+        if (are_wanted && !trim(verdict.output).empty()) {
+            login_outputs_[client.id] = verdict.output;
+            server_.note_login_directives(client.id, desk_.now);
+        }
         return server_.answer_identity(client.id, std::nullopt, desk_.now);
     }
     Refusal refusal = refusal_by(verdict);

@@ -295,6 +295,36 @@ TEST_CASE("a client that is sent away in mid-rekey is told so") {
     }
 }
 
+TEST_CASE("a token serves rekeys, but starts no session that would lack management's directives") {
+    struct Case {
+        std::string external;
+        std::string directives;
+        std::vector<bool> logins_by_token;
+    };
+    for (const Case& each : {Case{"", "allow 172.16.1.10", {false, false}}, Case{"", "", {false}},
+                             Case{"external-auth", "allow 172.16.1.10", {false, true}}}) {
+        CAPTURE(each.external + each.directives);
+        Internet internet;
+        const std::string rekeys = each.external.empty() ? " --reneg-sec 20" : "";
+        ServerNode server{internet, judged_server + "--auth-gen-token 0 600 " + each.external + rekeys};
+        ClientNode client{internet, tls_client() + "--auth-user-pass login"};
+        server.feed(input::ScriptDone{await_login(internet, server), {.success = true, .output = each.directives}});
+        internet.run_for(50s);
+        CHECK(server.count<server::CheckIdentity>() == (rekeys.empty() ? 1 : 3));
+        CHECK(server.count<server::Left>() == 0);
+
+        client.feed(Signal::usr1);
+        internet.run_for(15s);
+        std::vector<bool> by_token;
+        for (const effect::TellManagement& login : told(server, ClientNotice::Kind::login)) {
+            const Environment::value_type state{"session_state", "Authenticated"};
+            by_token.push_back(std::ranges::count(login.notice.environment, state) > 0);
+        }
+        CHECK(by_token == each.logins_by_token);
+        CHECK(server.count<server::Joined>() == (each.directives.empty() ? 2 : 1));
+    }
+}
+
 TEST_CASE("no client gets the id of one from before a restart") {
     Internet internet;
     ServerNode server{internet, judged_server};
