@@ -140,6 +140,10 @@ public:
         operations_->echo(config.echoes);
     }
     void apply_revocations(std::string_view path) override { order(input::CheckRevocations{std::string{path}}); }
+    std::vector<ClientReport> newcomers() override {
+        const Server* server = tunnel_.value().server();
+        return server != nullptr ? server->newcomers() : std::vector<ClientReport>{};
+    }
     bool kick(std::uint64_t client_id, bool halt) override {
         const Server* server = tunnel_.value().server();
         const bool is_there = server != nullptr && server->has_client(client_id);

@@ -74,6 +74,8 @@ public:
     /// It has got through TLS, and said who it is.
     [[nodiscard]] bool is_introduced() const { return stage_ != Milestone::authenticating || identity_pending_; }
     [[nodiscard]] const ClientInfo& info() const { return *info_; }
+    /// The name that it has, or will have, once it is authenticated.
+    [[nodiscard]] std::string authenticated_name() const;
     [[nodiscard]] const Session& session() const { return session_; }
     /// Null unless it is running.
     [[nodiscard]] const Peer* peer() const { return keyed_ ? keyed_->peer.get() : nullptr; }
@@ -100,7 +102,6 @@ private:
     void send_key_message();
     void send_refusal(const Refusal& refusal, Instant now);
     void count_failed_login(std::string_view reason, Instant now);
-    [[nodiscard]] std::string authenticated_name() const;
     [[nodiscard]] Instant token_due() const;
     [[nodiscard]] bool gets_tokens() const;
     std::string token_option(Instant now);

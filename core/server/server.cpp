@@ -386,6 +386,18 @@ const Peer* Server::peer() const {
                                                         : nullptr;
 }
 
+std::vector<ClientReport> Server::newcomers() const {
+    std::vector<ClientReport> all;
+    for (const auto& [id, entry] : clients_) {
+        const RemoteClient& client = *entry.client;
+        if (!client.is_introduced() || client.stage() >= Milestone::running) continue;
+        const ClientInfo& info = client.info();
+        const std::string name = info.claimed_name.empty() ? client.authenticated_name() : info.claimed_name;
+        all.push_back({.id = id, .name = name, .remote = info.path.remote});
+    }
+    return all;
+}
+
 bool Server::has_client(ClientId id) const {
     const auto found = clients_.find(id);
     return found != clients_.end() && found->second.client->stage() < Milestone::closing;

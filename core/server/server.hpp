@@ -65,6 +65,8 @@ public:
 
     /// Those that carry traffic, oldest first.
     void for_each_client(const std::function<void(const ClientInfo&, const Peer&)>& visit) const;
+    /// The id, name and address of each that has said who it is, and is not in yet.
+    [[nodiscard]] std::vector<ClientReport> newcomers() const;
     [[nodiscard]] std::size_t client_count() const { return by_peer_.size(); }
     [[nodiscard]] const FailedLogins& failed_logins() const { return state_.failed_logins; }
     /// Also one that is still being admitted.

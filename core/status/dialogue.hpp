@@ -105,6 +105,8 @@ public:
     virtual void reload() = 0;
     /// Reads the CRLs now, and drops whom they revoke. Throws Error if `path` is its CRL, and is unusable.
     virtual void apply_revocations(std::string_view /*path*/) {}
+    /// The clients that are still being admitted, which no report lists.
+    virtual std::vector<ClientReport> newcomers() { return {}; }
     /// Drops the client with that id, admitted or not, which is told to connect again, or to `halt`. False if there is
     /// none.
     virtual bool kick(std::uint64_t client_id, bool halt) = 0;

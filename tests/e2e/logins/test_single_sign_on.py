@@ -105,6 +105,16 @@ def test_a_pending_client_can_be_killed(lab, server, client):
         assert daemon.ask(command)[0].startswith("ERROR:")
 
 
+def test_a_pending_client_can_be_kicked_by_name(lab, server, client):
+    Tunnel(server, client, TLS + JUDGED, ("vpn", "vpn"))
+    daemon = Management.at_path(lab.dir / "m")
+    ids, _ = notice(daemon, "CONNECT")
+    assert server.run("vpn kick other", check=False).status == 1
+    assert server.run("vpn kick client").stdout == "dropped 1 connection of client\n"
+    notice(daemon, "DISCONNECT")
+    assert daemon.ask(f"client-auth-nt {ids}")[0].startswith("ERROR:")
+
+
 def test_a_script_asks_for_a_code_and_another_judges_it(lab, server, client):
     lab.script("ask", r"""printf '30\ncrtext\nCR_TEXT:E,R:Code?\n' >"$auth_pending_file"; exit 2""")
     lab.script("judge", """[ "$(base64 -d <"$1")" = 42 ] || exit 1; echo 1 >"$auth_control_file\"""")
