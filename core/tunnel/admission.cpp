@@ -288,11 +288,21 @@ void Admission::learn(const server::Client& client, const std::string& address, 
         if (!result.success) {
             log::limited(log::Level::warning, "{}: {} is not routed to it: {}", client->label(), address,
                          result.problem);
-            disown(client->id, address);
+            if (disown(client->id, address)) hand_back(address);
+        } else if (address_owners_.contains(address)) {
+            accepted_owners_[address] = client;
         }
         if (result.is_fault) server_.refuse(client->id, refusal_by(result), desk_.now);
         done(result.success);
     });
+}
+
+void Admission::hand_back(const std::string& address) {
+    if (!accepted_owners_.contains(address)) return;
+    const server::Client former = accepted_owners_.at(address);
+    address_owners_.emplace(address, former->id);
+    if (!records_.contains(former->id)) return unlearn(*former, address);
+    records_.at(former->id).addresses.insert(address);
 }
 
 bool Admission::disown(ClientId id, const std::string& address) {
@@ -304,7 +314,9 @@ bool Admission::disown(ClientId id, const std::string& address) {
 }
 
 void Admission::unlearn(const ClientInfo& client, const std::string& address) {
-    if (!disown(client.id, address) || !has(Hook::learn_address)) return;
+    if (!disown(client.id, address)) return;
+    accepted_owners_.erase(address);
+    if (!has(Hook::learn_address)) return;
     Script script = script_for(Hook::learn_address, client);
     script.arguments = {"delete", address};
     script.about.reset();  // to a plugin, the client may be gone by then

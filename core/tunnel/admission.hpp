@@ -70,6 +70,8 @@ private:
     void approve_next_route(const server::Client& client);
     void learn(const server::Client& client, const std::string& address, std::function<void(bool accepted)> done);
     void unlearn(const ClientInfo& client, const std::string& address);
+    /// After a refused update. If the former owner has left meanwhile, its `delete` is still owed.
+    void hand_back(const std::string& address);
     /// False if the address was not, or is no longer, that client's.
     bool disown(ClientId id, const std::string& address);
 
@@ -91,7 +93,8 @@ private:
     /// To logins whose response is still being judged. Once the client is in, a refusal of that would come too late.
     std::map<ClientId, std::function<void()>> held_consents_;
     std::set<ClientId> known_to_management_;
-    std::map<std::string, ClientId> address_owners_;
+    std::map<std::string, ClientId> address_owners_;         ///< also while learn-address is judging that
+    std::map<std::string, server::Client> accepted_owners_;  ///< the last that it agreed to
     OneTimeCodes codes_;
     std::string saved_pool_;
     Instant save_due_ = never;
