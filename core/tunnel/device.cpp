@@ -262,7 +262,9 @@ void Device::describe(TunnelReport& report, bool with_routes) const {
     for (const InterfaceAddress& address : plan_->addresses) report.addresses.push_back(address.local);
     report.mtu = plan_->link.mtu;
     if (!is_routed_) return;
-    report.dns_servers = plan_->dns.servers;
+    for (const Endpoint& server : plan_->dns.servers) {  // `dns` and `dhcp-option` may both name it
+        if (std::ranges::count(report.dns_servers, server) == 0) report.dns_servers.push_back(server);
+    }
     report.dns_domains = plan_->dns.routed_domains;
     report.search_domains = plan_->dns.search_domains;
     if (!with_routes) return;

@@ -353,3 +353,11 @@ TEST_CASE("a host's name is not told to a server with certificates") {
     internet.run_for(2s);
     CHECK(server.last<server::Joined>().client->peer_info.serialize().find("laptop") == std::string::npos);
 }
+
+TEST_CASE("a status lists our name server once, though it is pushed in two forms") {
+    Internet internet;
+    const ServerNode server{internet, key_server};
+    const ClientNode client{internet, key_client};
+    internet.run_for(2s);
+    CHECK(client.report().dns_servers == std::vector<Endpoint>{{ip("10.8.0.1"), dns_port}});
+}
