@@ -211,7 +211,7 @@ constexpr Option process_table[] = {
      "Wake for every packet and pass on every TCP acknowledgement: up to 1.25 ms less delay while traffic streams, for "
      "more CPU.",
      [](Use use) { use.config.process.moderation = false; }},
-    {"verb", "LEVEL", in_main | live, "How much to log, from 0 to 11 (default 1).",
+    {"verb", "LEVEL", in_main | live, "How much to log, from 0 to 11 (default 1). More counts as 11.",
      [](Use use) { use.config.log.verbosity = std::min(use.line.number(0), 11); }},
     {"mute", "COUNT", in_main | live, "Log no more than this many like lines in a row.",
      [](Use use) { use.config.log.mute = use.line.number(0); }},
