@@ -10,6 +10,11 @@ const std::string& filled_text(const Directive& line) {
     return line.text(0);
 }
 
+const std::string& text_or_default(Use use) {
+    if (use.line.text(0).empty()) use.draft.note(use.line.name, "the argument is empty, so the default applies");
+    return use.line.text(0);
+}
+
 std::string interface_name(const Directive& line) {
     constexpr std::size_t longest = 15;
     const std::string& name = line.text(0);

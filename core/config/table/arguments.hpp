@@ -4,12 +4,15 @@
 
 #include "core/config/config.hpp"
 #include "core/config/syntax/directive.hpp"
+#include "core/config/table/table.hpp"
 
 /// Kinds of argument that directives of several subjects share. All throw ConfigError.
 namespace vpn::options {
 
 /// For a directive whose guard an empty argument, as from a shell's unset variable, would switch off.
 const std::string& filled_text(const Directive& line);
+/// For one that is safe with its default, which an empty argument leaves it at. That gets a note.
+const std::string& text_or_default(Use use);
 std::string interface_name(const Directive& line);
 KeyDirection key_direction(const Directive& line, std::size_t index);
 ScriptCommand script_command(const Directive& line);

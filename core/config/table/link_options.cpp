@@ -191,15 +191,16 @@ void read_http_proxy(Use use) {
     using Auth = ProxyConfig::Auth;
     start_proxy(use, ProxyConfig::Kind::http, use.line.port(1));
     if (!use.line.has(2)) return;
-    if (use.line.has(3) && to_lower(use.line.text(3)).starts_with("ntlm")) {
-        throw use.line.error("NTLM is not supported", "connect through a local relay such as cntlm");
-    }
     Auth& auth = use.draft.link.proxy.auth;
     if (use.line.text(2) == "auto" || use.line.text(2) == "auto-nct") {
         auth = use.line.text(2) == "auto" ? Auth::on_demand : Auth::on_demand_no_cleartext;
+        if (use.line.has(3)) use.draft.note(use.line.name, "the method after auto is ignored; only Basic is supported");
         return;
     }
     use_proxy_login(use, 2);
+    if (use.line.has(3) && to_lower(use.line.text(3)).starts_with("ntlm")) {
+        throw use.line.error("NTLM is not supported", "connect through a local relay such as cntlm");
+    }
     if (use.line.has(3)) auth = use.line.choice<Auth>(3, {{"basic", Auth::basic}, {"none", Auth::none}});
 }
 

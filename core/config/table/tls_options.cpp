@@ -12,6 +12,10 @@ crypto::TlsOption tls_option(const Directive& line) {
     return {line.where(), filled_text(line)};
 }
 
+crypto::TlsOption algorithm_list(Use use) {
+    return {use.line.where(), text_or_default(use)};
+}
+
 TlsRole certificate_role(const Directive& line) {
     return line.choice<TlsRole>(0, {{"client", TlsRole::client}, {"server", TlsRole::server}});
 }
@@ -179,9 +183,9 @@ constexpr Option certificate_table[] = {
      "The newest TLS version to accept (default 1.3).",
      [](Use use) { use.config.tls.settings.max_version = tls_version(use.line); }},
     {"tls-cipher", "LIST", is_identity | new_clients, "Cipher suites up to TLS 1.2, by IANA's or OpenSSL's names.",
-     [](Use use) { use.config.tls.settings.ciphers = tls_option(use.line); }},
+     [](Use use) { use.config.tls.settings.ciphers = algorithm_list(use); }},
     {"tls-ciphersuites", "LIST", is_identity | new_clients, "Cipher suites of TLS 1.3.",
-     [](Use use) { use.config.tls.settings.ciphersuites = tls_option(use.line); }},
+     [](Use use) { use.config.tls.settings.ciphersuites = algorithm_list(use); }},
 };
 
 void read_tls_auth(Use use) {
@@ -196,7 +200,7 @@ void read_tls_crypt_v2(Use use) {
 }
 
 void read_groups(Use use) {
-    use.config.tls.settings.groups = tls_option(use.line);
+    use.config.tls.settings.groups = algorithm_list(use);
 }
 
 void read_renegotiation_age(Use use) {

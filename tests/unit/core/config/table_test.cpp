@@ -135,7 +135,6 @@ TEST_CASE("a bad value is refused with the value and the fix") {
                        {"tls-version-min 1.4", "'1.4' is not understood"},
                        {"tls-version-max 1.1", "below tls-version-min"},
                        {"http-proxy proxy 8080 keys/login ntlm2", "NTLM is not supported"},
-                       {"http-proxy proxy 8080 auto ntlm", "NTLM is not supported"},
                        {"http-proxy-option CUSTOM-HEADER 'a b' c", "not a header's name"},
                        {"up /bin/true", "add script-security 2"},
                        {"script-security 2\nup ''", "the command is empty"},
@@ -157,10 +156,19 @@ TEST_CASE("a bad value is refused with the value and the fix") {
 }
 
 TEST_CASE("an empty argument does not switch a guard off") {
-    for (const std::string& name : Strings{"client-config-dir", "capath", "remote-cert-eku", "tls-cipher", "tls-groups",
-                                           "chroot", "management-client-user", "management-client-group"}) {
+    for (const std::string& name : Strings{"client-config-dir", "capath", "remote-cert-eku", "chroot",
+                                           "management-client-user", "management-client-group"}) {
         check_mentions(refusal_of_text(server_lines + name + " ''"), name + ": the argument is empty");
     }
+}
+
+TEST_CASE("an argument that is empty or has no effect gets a note, where that is safe") {
+    for (const std::string& name :
+         Strings{"tls-cipher", "tls-ciphersuites", "tls-groups", "ecdh-curve", "user", "group"}) {
+        check_mentions(remarks_of(config_from_text(server_lines + name + " ''")), name + ": the argument is empty");
+    }
+    check_mentions(remarks_of(config_from_text(client_lines + "proto tcp\nhttp-proxy proxy 8080 auto ntlm")),
+                   "the method after auto is ignored");
 }
 
 TEST_CASE("compat-mode weakens only what that version needs") {
