@@ -9,9 +9,13 @@ using namespace crypto;
 
 constexpr int enough_flights = 6;
 
-doctest::String refusal_between(const TlsSession& refusing, const TlsSession& refused) {
+doctest::String refusal_between(const TlsSession& refusing, const TlsSession& refused, const std::string& peer) {
     CHECK(refusing.state() == TlsSession::State::failed);
-    CHECK(refusing.failure().text.find(" refused our ") == std::string::npos);
+    // Only its own verdict on the peer begins so.
+    const std::string& text = refusing.failure().text;
+    const auto begins = [&](const std::string& rest) { return text.starts_with("the " + peer + rest); };
+    CHECK((begins("'s certificate ") || begins("'s CA certificate ") || begins(" sent no certificate")));
+    CHECK_FALSE(refusing.failure().revoked);
     CHECK(refusing.peer().chain.empty());
     CHECK(refused.state() == TlsSession::State::failed);
     return refusing.failure().text.c_str();
@@ -38,12 +42,12 @@ TlsPair TlsFixture::connect() const {
 
 doctest::String TlsFixture::client_refusal() const {
     const TlsPair pair = connect();
-    return refusal_between(pair.client, pair.server);
+    return refusal_between(pair.client, pair.server, "server");
 }
 
 doctest::String TlsFixture::server_refusal() const {
     const TlsPair pair = connect();
-    return refusal_between(pair.server, pair.client);
+    return refusal_between(pair.server, pair.client, "client");
 }
 
 Credential TlsFixture::edited(const Credential& credential, const std::function<void(X509*)>& edit,

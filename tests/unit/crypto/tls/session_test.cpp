@@ -152,6 +152,7 @@ TEST_CASE_FIXTURE(TlsFixture, "a peer that asks to renegotiate ends the session,
 
 TEST_CASE_FIXTURE(TlsFixture, "junk, an altered record, a goodbye and a backlog each end a session") {
     TlsPair pair = connect();
+    std::string cause = "TLS with the client failed: ";
     SUBCASE("junk") {
         pair.server = TlsSession{pki.server_context()};
         pair.server.feed(bytes_of("GET / HTTP/1.1\r\n\r\n"));
@@ -163,6 +164,7 @@ TEST_CASE_FIXTURE(TlsFixture, "junk, an altered record, a goodbye and a backlog 
         pair.server.feed(record);
     }
     SUBCASE("a goodbye") {
+        cause = "the server closed the TLS connection";
         pair.server = TlsSession{pki.client_context()};
         StockTlsPeer peer{&gateway};
         peer.exchange_with(pair.server);
@@ -170,18 +172,20 @@ TEST_CASE_FIXTURE(TlsFixture, "junk, an altered record, a goodbye and a backlog 
         peer.exchange_with(pair.server);
     }
     SUBCASE("input that nobody reads") {
+        cause = " bytes of TLS are waiting";
         pair.server.feed(Buffer(TlsSession::max_backlog));
         CHECK(pair.server.state() == State::established);
         pair.server.feed(Buffer(1));
         CHECK(pair.server.state() == State::failed);
     }
     SUBCASE("output that nobody takes") {
+        cause = " bytes of TLS are waiting";
         for (int i = 0; i < 5; ++i) pair.server.write(Buffer(TlsSession::max_record_size));
     }
     CHECK_FALSE(pair.server.read());
     CHECK(pair.server.state() == State::failed);
     CHECK_FALSE(pair.server.failure().revoked);
-    CHECK_FALSE(pair.server.failure().text.empty());
+    CHECK(pair.server.failure().text.c_str() == Contains(cause.c_str()));
     CHECK_FALSE(pair.server.write(bytes_of("more")));
 }
 
@@ -242,7 +246,7 @@ TEST_CASE("another key is refused, and both ends say so") {
     const TlsPair pair{psk_context(TlsRole::client, KeyBlock{Buffer{1}}),
                        psk_context(TlsRole::server, KeyBlock{Buffer{2}})};
     CHECK(pair.server.failure().text.c_str() == Contains("did not prove that it has our key"));
-    CHECK(pair.client.failure().text.c_str() == Contains("refused our key"));
+    CHECK(pair.client.failure().text == "the server refused our key; use the same --secret file at both ends");
     CHECK_FALSE(pair.client.failure().revoked);
 }
 

@@ -27,7 +27,9 @@ TEST_CASE_FIXTURE(TlsFixture, "another CA is refused, whatever it calls itself")
     for (const std::string name : {"Other CA", "Test CA"}) {
         present(client, TestPki{name}.client("mallory"));
         CHECK(server_refusal() == Contains(("'CN=mallory' is not trusted: it was issued by 'CN=" + name).c_str()));
-        CHECK(connect().client.failure().text.starts_with("the server refused our certificate"));
+        const TlsFailure failure = connect().client.failure();
+        CHECK(failure.text.starts_with("the server refused our certificate"));
+        CHECK_FALSE(failure.revoked);
     }
     present(client, alice);
     present(server, TestPki{"Other CA"}.server());
