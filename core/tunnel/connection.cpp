@@ -34,7 +34,7 @@ void Tunnel::Parts::on(const peering::Connected& connected) {
 
     const std::string_view name = connected.identity ? connected.identity->common_name() : "";
     const std::string who = name.empty() ? "" : fmt::format("'{}' at ", name);
-    if (server_ == nullptr) log::info("connected to {}{}", who, connection_->remote);
+    if (server_ == nullptr) log::limited(log::Level::info, "connected to {}{}", who, connection_->remote);
     if (!dial_) device_.spare_server(connection_->remote);
     device_.want(connected.config, {connection_->remote, connected.identity});
 }
@@ -120,7 +120,7 @@ void Tunnel::Parts::seek_login(bool beside_old_session, const std::function<void
 void Tunnel::Parts::on(const peering::Challenge& challenge) {
     challenge_ = challenge.prompt;
     if (challenge.kind == peering::Challenge::Kind::url) {
-        log::warning("to finish logging in, open {}", challenge.prompt);
+        log::limited(log::Level::warning, "to finish logging in, open {}", challenge.prompt);
         return emit(effect::ShowInfo{"WEB_AUTH::" + challenge.prompt});
     }
     logins_.ask_code(challenge.prompt, challenge.echo,

@@ -124,7 +124,7 @@ void Device::look_up_route_name(const std::string& name, bool around) {
             return look_up_route_name(name, true);
         is_resolving_ = false;
         if (unresolved_.erase(name) == 0) return;
-        if (found.addresses.empty()) log::warning("no route for '{}': {}", name, found.problem);
+        if (found.addresses.empty()) log::limited(log::Level::warning, "no route for '{}': {}", name, found.problem);
         route_hosts_[name] = found.addresses;
     };
     desk_.resolve(name, note, around);
@@ -141,7 +141,7 @@ void Device::follow_plan() {
     is_stale_ = false;  // also if this throws
     DevicePlan plan = make_plan(*config_);
     if (plan_ && (plan.settings != plan_->settings || plan.route_variables != plan_->route_variables)) {
-        log::info("the tunnel's settings have changed");
+        log::limited(log::Level::info, "the tunnel's settings have changed");
         // Scripts expect a fresh device. Without them it is changed in place, and nothing can slip past meanwhile.
         const bool has_scripts = has_device_script(plan_->scripts) || plan.scripts.has(Hook::dns_up);
         is_stale_ = has_scripts && !config_->is_tls_server();
@@ -163,8 +163,8 @@ void Device::open() {
     then([this] {
         std::vector<std::string> shown;
         for (const InterfaceAddress& address : plan_.value().addresses) shown.push_back(address.local.to_string());
-        log::info("device {} is up: {}, MTU {}", name_, shown.empty() ? "no address" : join(shown, ", "),
-                  plan_.value().link.mtu);
+        log::limited(log::Level::info, "device {} is up: {}, MTU {}", name_,
+                     shown.empty() ? "no address" : join(shown, ", "), plan_.value().link.mtu);
     });
     then_run(Hook::up);
     if (plan_.value().names.address) then_apply({plan_.value().names});  // clients do not wait for `route-delay`

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include "core/base/log.hpp"
 #include "crypto/random.hpp"
 #include "tests/unit/support/simulation/nodes.hpp"
 
@@ -229,4 +230,24 @@ TEST_CASE("a thousand good and failed handshakes leave no session and no address
     internet.run_for(125s);
     CHECK(server.server().session_count() == 0);
     CHECK(server.count<server::Joined>() == 250);
+}
+
+TEST_CASE("what a server can make a client log again and again is limited in rate") {
+    Internet internet;
+    ScriptedNode server{internet, tls_server, server_endpoint};
+    const ClientNode client{internet, tls_client() + "--allow-pull-fqdn"};
+    REQUIRE(server.shake_hands());
+    internet.run_for(1s);
+    server.introduce();
+    server.say("PUSH_REPLY,topology subnet,ifconfig 10.8.0.2 255.255.0.0,route-gateway 10.8.0.1,cipher AES-256-GCM");
+    REQUIRE(internet.run_until([&] { return client.connected(); }));
+
+    std::string unlimited;
+    log::set_sink([&](const log::Line& line) { (line.site == nullptr ? unlimited : internet.log).append(line.text); });
+    server.say("INFO,WEB_AUTH::https://login.example/");
+    server.say("PUSH_UPDATE,route 10.3.0.0 255.255.0.0,route nowhere.test");
+    internet.run_for(2s);
+    log::set_sink({});
+    for (const char* line : {"login.example", "settings have changed", "nowhere.test"}) CHECK(internet.logged(line));
+    CHECK(unlimited == "");
 }
