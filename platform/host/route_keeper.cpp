@@ -162,10 +162,7 @@ std::vector<OuterWay> RouteKeeper::outer_ways(const RoutingWishes& wishes, const
         const int device = find_way_out(far.address, journal_.mark());
         for (const LinkAddress& link : facts.addresses) {
             const IpAddress& source = link.address.local.address;
-            // The local network may lease the tunnel's very address, which every program sends from.
-            const bool is_own = std::ranges::any_of(
-                own_addresses_, [&](const LinkAddress& own) { return own.address.local.address == source; });
-            const bool suits = link.device == device && !is_own && source.family == far.address.family;
+            const bool suits = link.device == device && device != facts.device && source.family == far.address.family;
             if (suits && sources.size() < most_sources) sources.push_back(source);
         }
     }
@@ -178,13 +175,13 @@ RoutingOutcome RouteKeeper::match(const RoutingWishes& wishes) {
     RoutePlan plan = plan_routes(wishes.routes, facts);
     for (const std::string& problem : plan.problems) remarks_.say_once(problem);
 
+    std::vector<IpAddress> own;
+    for (const LinkAddress& link : own_addresses_) own.push_back(link.address.local.address);
     // Rules that spare the tunnel's own packets do no harm while the table is empty.
-    const RuleFacts rule_facts{journal_.id(),
-                               journal_.outer_marks(),
-                               outer_ways(wishes, facts, plan),
-                               wishes.own_ports,
-                               translator_among(facts.host_routes).value_or(LinkReport{}).name,
-                               list_rules()};
+    const RuleFacts rule_facts{
+        journal_.id(),  journal_.outer_marks(), outer_ways(wishes, facts, plan),
+        std::move(own), wishes.own_ports,       translator_among(facts.host_routes).value_or(LinkReport{}).name,
+        list_rules()};
     for (const Family family : {Family::v4, Family::v6}) {
         const bool has_table = std::ranges::any_of(plan.routes, [&](const KernelRoute& route) {
             return route.table == journal_.id() && route.destination.address.family == family;

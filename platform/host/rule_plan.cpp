@@ -1,5 +1,7 @@
 #include "platform/host/rule_plan.hpp"
 
+#include <algorithm>
+
 #include "platform/host/journal.hpp"
 
 namespace vpn::platform {
@@ -23,6 +25,8 @@ RoutingRule closing_rule(Family family, std::uint32_t id) {
 RulePlan plan_rules(Family family, const RuleFacts& facts) {
     RulePlan plan{.rules = {closing_rule(family, facts.id)}};
     const auto spare = [&](RuleStep step, const RoutingRule& packets) {
+        // The local network may lease the tunnel's very address, which every program sends from.
+        if (packets.from && std::ranges::count(facts.own_addresses, *packets.from) > 0) return;
         RoutingRule& rule = plan.rules.emplace_back(packets);
         rule.family = family;
         rule.priority = facts.id + step;

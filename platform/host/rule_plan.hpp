@@ -19,6 +19,7 @@ struct RuleFacts {
     std::uint32_t id = 0;  ///< the tunnel's table, and its first priority
     std::vector<std::uint32_t> outer_marks;
     std::vector<OuterWay> outer_ways;
+    std::vector<IpAddress> own_addresses;
     std::set<std::pair<Transport, std::uint16_t>> own_ports;  ///< which strangers may call
     std::string translator;  ///< the device that turns the uplink's IPv4 into IPv6 (464XLAT), if there may be one
     std::vector<ListedRule> present;

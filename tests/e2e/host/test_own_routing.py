@@ -141,6 +141,17 @@ def test_a_lease_of_the_tunnels_own_address_draws_nothing_out(world):
     assert "dev tun0" in way(laptop, f"{SERVER_IP} from 10.8.0.2")
 
 
+def test_nor_does_a_lease_of_a_later_tunnels_address(world):
+    laptop = world.laptop
+    world.serve(FULL)
+    world.connect()
+    world.web.start(f"vpn --secret key --server 100.96.0.0 255.255.255.0 --push '{FULL}'")
+    laptop.start(f"vpn --name later --secret key --remote {WEB_IP}").wait_ready()
+    laptop.run("ip address add 100.96.0.2 dev eth0 && ip address add 192.168.1.3 dev eth0")
+    await_way(laptop, f"{SERVER_IP} from 192.168.1.3", "eth0")
+    assert "dev tun1" in way(laptop, f"{SERVER_IP} from 100.96.0.2")
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_split_tunnel_beside_a_full_one_gets_its_traffic(world, order):
     world.laptop.sysctl("net.ipv4.conf.all.rp_filter", 1)
