@@ -136,7 +136,8 @@ struct SetAddresses { std::vector<InterfaceAddress> addresses; static constexpr 
 /// One route that the kernel refuses is a warning.
 struct SetRoutes { Routes routes; static constexpr bool on_device = true; };
 /// The tunnel's own packets are about to go there, to a server or proxy, and none of its routes may catch them.
-struct SpareServer { Endpoint server; static constexpr bool on_device = true; };
+/// `alone` ends that for all earlier ones, which may have come from a forged answer.
+struct SpareServer { Endpoint server; bool alone = false; static constexpr bool on_device = true; };
 struct SetDns { DnsSettings settings; static constexpr bool on_device = true; };
 /// Forwards and masquerades what comes from these networks. None switches that off.
 struct SetNat { std::vector<Network> networks; static constexpr bool on_device = true; };

@@ -18,7 +18,8 @@ constexpr Duration time_to_recover = 20s;
 void Tunnel::Parts::on(const peering::Connected& connected) {
     const bool is_same = connection_ && connection_->terms.path == connected.path;
     if (connection_ && !is_same) device_.interrupt("ping-restart");
-    const bool has_new_push = config().role == Role::client && (!is_same || is_stalled_);
+    const bool is_new = !is_same || is_stalled_;
+    const bool has_new_push = config().role == Role::client && is_new;
     if (has_new_push && !connected.config->echoes.empty()) emit(effect::Echo{connected.config->echoes});
     if (!is_same) logins_.stop_asking();  // on behalf of an attempt that has lost
     awaits_login_ = awaits_login_ && is_same;
@@ -35,7 +36,7 @@ void Tunnel::Parts::on(const peering::Connected& connected) {
     const std::string_view name = connected.identity ? connected.identity->common_name() : "";
     const std::string who = name.empty() ? "" : fmt::format("'{}' at ", name);
     if (server_ == nullptr) log::limited(log::Level::info, "connected to {}{}", who, connection_->remote);
-    if (!dial_) device_.spare_server(connection_->remote);
+    if (is_new) device_.spare_server(connection_->remote, true);
     device_.want(connected.config, {connection_->remote, connected.identity});
 }
 
@@ -60,6 +61,7 @@ void Tunnel::Parts::on(const peering::Recovered& /*recovered*/) {
     end_stall();
     end_challenge();
     if (dial_) connection_ ? dial_->succeeded(connection_->terms.path) : dial_->cancel();  // or it is still in doubt
+    if (connection_) device_.spare_server(connection_->remote, true);
 }
 
 /// Its answer must not go to another session.

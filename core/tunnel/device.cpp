@@ -55,8 +55,8 @@ void Device::recreate() {
     want(std::move(config), peer_);
 }
 
-void Device::spare_server(const Endpoint& server) {
-    if (is_real()) desk_.apply({request::SpareServer{server}}, warn_of_failure);
+void Device::spare_server(const Endpoint& server, bool alone) {
+    if (is_real()) desk_.apply({request::SpareServer{server, alone}}, warn_of_failure);
 }
 
 void Device::change_in_place(const std::shared_ptr<const Config>& config,

@@ -29,8 +29,8 @@ public:
     void close(std::string_view cause);
     /// Someone deleted the device. Throws Error if that keeps happening.
     void recreate();
-    /// The tunnel's own packets are about to go there, and no route into the tunnel may catch them.
-    void spare_server(const Endpoint& server);
+    /// The tunnel's own packets are about to go there, or there `alone`, and no route into the tunnel may catch them.
+    void spare_server(const Endpoint& server, bool alone = false);
 
     void advance();
     [[nodiscard]] Instant next_timeout() const { return waiting_ || is_stale_ ? never : routes_due_; }

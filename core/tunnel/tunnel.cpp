@@ -55,8 +55,8 @@ void Tunnel::Parts::on(const Notice& notice) {
     if (!peering_) return;
     peering_->handle_notice(notice, now());
     if (notice.kind != Notice::Kind::moved || !connection_) return;
-    connection_->remote = notice.path.remote;
-    device_.spare_server(notice.path.remote);
+    connection_->remote = outer_endpoint(notice.path);
+    device_.spare_server(connection_->remote);
 }
 
 void Tunnel::Parts::on(const input::LinkUp& up) {

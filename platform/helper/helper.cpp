@@ -219,7 +219,7 @@ private:
     void handle(const request::SetAddresses& set) { network().set_addresses(set.addresses); }
     void handle(const request::SetRoutes& set) { network().set_routes(set.routes); }
     void handle(const request::SpareServer& spare) {
-        if (network_) network_->spare_server(spare.server);
+        if (network_) network_->spare_server(spare.server, spare.alone);
     }
     std::vector<Endpoint> handle(const request::SpareNameServers&) {
         return network_ ? network_->spare_name_servers() : host_name_servers();

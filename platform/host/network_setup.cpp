@@ -134,8 +134,9 @@ void NetworkSetup::set_routes(const Routes& routes) {
     match_routing();
 }
 
-void NetworkSetup::spare_server(const Endpoint& server) {
+void NetworkSetup::spare_server(const Endpoint& server, bool alone) {
     std::vector<Endpoint>& servers = wishes_.servers;
+    if (alone && servers.size() > 1) servers.clear();
     if (!servers.empty() && servers.back() == server) return;
     std::erase(servers, server);
     if (servers.size() == most_remembered_servers) servers.erase(servers.begin());

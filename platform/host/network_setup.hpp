@@ -33,7 +33,7 @@ public:
 
     void set_addresses(const std::vector<InterfaceAddress>& addresses);
     void set_routes(const Routes& routes);
-    void spare_server(const Endpoint& server);
+    void spare_server(const Endpoint& server, bool alone);
     void spare_port(Transport transport, std::uint16_t port);
     std::vector<Endpoint> spare_name_servers();
     void set_dns(DnsSettings settings);

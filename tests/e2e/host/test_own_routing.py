@@ -61,6 +61,13 @@ def test_route_table_leaves_it_to_the_hosts_rules_and_spares_the_other_routes_th
     assert laptop.state() == before
 
 
+def test_route_table_leaves_out_no_address_that_was_only_tried(world):
+    world.laptop.run("ip rule add table 7 pref 100")
+    world.serve(FULL)
+    world.laptop.start(f"vpn --remote {WEB_IP} {CLIENT} --route-table 7").wait_ready()
+    assert world.seen_as() == SERVER_IP
+
+
 def test_a_rule_that_defeats_the_full_tunnel_is_pointed_out(world):
     world.laptop.run("ip rule add lookup main pref 100")
     world.serve(FULL)
