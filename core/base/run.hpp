@@ -14,6 +14,7 @@ struct Run {
     Bytes data;
     std::size_t stride = 0;  ///< never zero
     std::uint8_t tos = 0;    ///< for the outer IP header, on UDP
+    std::uint64_t peer = 0;  ///< whose share of a slow link it takes, wherever that peer moves
 
     [[nodiscard]] std::size_t packets() const { return (data.size() + stride - 1) / stride; }
 };

@@ -119,7 +119,7 @@ void Outbox::extend_runs(Bytes datagram) {
             return;
         }
     }
-    runs_.push_back({datagram, datagram.size(), tos_});
+    runs_.push_back({datagram, datagram.size(), tos_, channel_->handle});
     run_open_ = true;
 }
 

@@ -5,12 +5,12 @@
 
 namespace vpn::platform {
 
-SendBacklog::Verdict SendBacklog::judge(const Endpoint& to, std::size_t cost, Instant now) {
+SendBacklog::Verdict SendBacklog::judge(std::uint64_t peer, std::size_t cost, Instant now) {
     const std::lock_guard lock{mutex_};
     if (now >= next_survey_) survey(now);
     if (!busy_) return Verdict::send;
 
-    Queue& queue = queues_[to];
+    Queue& queue = queues_[peer];
     queue.advance(now);
     if (!has_room(queue, now)) return Verdict::shed;
     const bool was_shedding = std::exchange(queue.shrank_at, never) != never;
@@ -20,7 +20,7 @@ SendBacklog::Verdict SendBacklog::judge(const Endpoint& to, std::size_t cost, In
 
     if (!gauges_.next_receipt || (!was_shedding && queue.sent - queue.asked_about < share / 2)) return Verdict::send;
     queue.asked_about = queue.sent;
-    receipts_due_[next_number_++] = {to, queue.sent};
+    receipts_due_[next_number_++] = {peer, queue.sent};
     if (receipts_due_.size() > max_receipts_due) receipts_due_.erase(receipts_due_.begin());
     return Verdict::send_for_receipt;
 }
@@ -59,7 +59,7 @@ void SendBacklog::take_receipts() {
     if (!gauges_.next_receipt) return;
     while (const std::optional<std::uint32_t> low_bits = gauges_.next_receipt()) {
         const auto due = receipts_due_.extract(next_number_ - static_cast<std::uint32_t>(next_number_ - *low_bits));
-        const auto found = due ? queues_.find(due.mapped().to) : queues_.end();
+        const auto found = due ? queues_.find(due.mapped().peer) : queues_.end();
         if (found == queues_.end()) continue;
         Queue& queue = found->second;
         queue.known_gone = std::clamp(due.mapped().sent, queue.known_gone, queue.sent);

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <optional>
 
-#include "core/base/address.hpp"
 #include "core/base/time.hpp"
 
 namespace vpn::platform {
@@ -43,7 +42,7 @@ public:
     explicit SendBacklog(Gauges gauges) : gauges_{std::move(gauges)} {}
 
     /// What to do with datagrams that the kernel will hold about `cost` bytes for.
-    Verdict judge(const Endpoint& to, std::size_t cost, Instant now);
+    Verdict judge(std::uint64_t peer, std::size_t cost, Instant now);
     void collect_receipts();
     /// The kernel's numbering has begun again.
     void renumber();
@@ -69,7 +68,7 @@ private:
         bool is_stuck(std::size_t size, Instant now);
     };
     struct Receipt {
-        Endpoint to;
+        std::uint64_t peer = 0;
         std::uint64_t sent = 0;
     };
 
@@ -81,7 +80,7 @@ private:
     std::mutex mutex_;
     Instant next_survey_{};
     bool busy_ = false;  ///< otherwise no accounts are kept
-    std::map<Endpoint, Queue> queues_;
+    std::map<std::uint64_t, Queue> queues_;
     std::map<std::uint64_t, Receipt> receipts_due_;
     std::uint64_t next_number_ = 0;
 };

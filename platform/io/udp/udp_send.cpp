@@ -213,7 +213,7 @@ SendResult UdpSocket::offer(const Endpoint& to, const IpAddress& from, std::span
         bytes += run.data.size();
     }
     const std::size_t cost = bytes + count * bookkeeping_per_datagram;
-    const Verdict verdict = cost > negligible_cost ? backlog_.judge(to, cost, now()) : Verdict::send;
+    const Verdict verdict = cost > negligible_cost ? backlog_.judge(runs.front().peer, cost, now()) : Verdict::send;
     if (verdict == Verdict::shed) return {.dropped = count};
     return Sending{*this, to, from, runs}.run(verdict == Verdict::send_for_receipt);
 }

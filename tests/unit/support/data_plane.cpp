@@ -76,6 +76,7 @@ SendResult DataPlane::send(const Path& path, std::span<const Run> runs) {
         if (run.packets() > Run::max_packets || run.data.size() > Run::max_bytes)
             throw std::logic_error{"run too long"};
         run_lengths.push_back(run.packets());
+        last_run_peer = run.peer;
         for (std::size_t at = 0; at < run.data.size(); at += run.stride) {
             const Bytes packet = run.data.subspan(at, std::min(run.stride, run.data.size() - at));
             if (prefix != 0 && load16(packet.data()) + prefix != packet.size()) throw std::logic_error{"wrong prefix"};

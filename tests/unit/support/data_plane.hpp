@@ -46,6 +46,7 @@ public:
     SendResult send_result;
     std::vector<Path> send_paths;          ///< one for each call of send()
     std::vector<std::size_t> run_lengths;  ///< in packets
+    std::uint64_t last_run_peer = 0;
     Packets control_packets;
 
 private:

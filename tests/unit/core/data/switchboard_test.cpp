@@ -209,6 +209,7 @@ TEST_CASE("a client floats on a fresh authentic packet, and on nothing else") {
     hub.ping_from(two, udp_path(22));
     hub.server.send_inner(packet_to("10.8.0.2"));
     CHECK(hub.server.send_paths.back() == udp_path(22));
+    CHECK(hub.server.last_run_peer == two.at_server->handle());
     CHECK(hub.server.take_notices(Notice::Kind::moved).size() == 1);
 
     hub.server.now += 1s;

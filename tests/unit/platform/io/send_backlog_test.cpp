@@ -53,7 +53,7 @@ struct SimulatedUplink {
     }
 
     void offer(Flow& flow, std::size_t peer) {
-        switch (backlog.judge({.port = static_cast<std::uint16_t>(peer)}, packet_cost, now)) {
+        switch (backlog.judge(peer, packet_cost, now)) {
             case SendBacklog::Verdict::send: links[flow.link].queue.emplace_back(); break;
             case SendBacklog::Verdict::send_for_receipt: links[flow.link].queue.emplace_back(next_number++); break;
             case SendBacklog::Verdict::shed: ++flow.shed; break;
@@ -177,12 +177,11 @@ TEST_CASE_FIXTURE(SimulatedUplink, "a peer whose receipts were lost, or numbered
 TEST_CASE_FIXTURE(SimulatedUplink, "receipts that never come are not remembered without end") {
     stuck = 600'000;
     REQUIRE(backlog.judge({}, stuck, now) == SendBacklog::Verdict::send_for_receipt);
-    for (std::uint16_t port = 1; port <= SendBacklog::max_receipts_due; ++port)
-        backlog.judge({.port = port}, stuck, now);
+    for (std::uint64_t peer = 1; peer <= SendBacklog::max_receipts_due; ++peer) backlog.judge(peer, stuck, now);
     receipts = {0, 1};
     now += 2 * SendBacklog::window;
     CHECK(backlog.judge({}, packet_cost, now) == SendBacklog::Verdict::shed);
-    CHECK(backlog.judge({.port = 1}, packet_cost, now) != SendBacklog::Verdict::shed);
+    CHECK(backlog.judge(1, packet_cost, now) != SendBacklog::Verdict::shed);
 }
 
 TEST_CASE_FIXTURE(SimulatedUplink, "a large burst that drains slowly is not taken for a dead neighbour") {

@@ -218,6 +218,14 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
         CHECK(socket.send(to, {}, one_run).dropped == 0);
     }
 
+    TEST_CASE_FIXTURE(UdpBench, "a peer that keeps changing its port is shed all the same") {
+        shell("tc qdisc add dev lo root tbf rate 8kbit burst 2k limit 10m");
+        UdpSocket socket = open();
+        size_socket_buffers(socket.descriptor(), Transport::udp);
+        for (; socket.offer(to, {}, one_run).dropped == 0; ++to.port) ::poll(nullptr, 0, 2);
+        CHECK(socket.send(to, {}, one_run).dropped == 0);
+    }
+
     TEST_CASE_FIXTURE(UdpBench, "the kernel's receipts tell a peer on a fast link from one on a slow link") {
         shell(
             "ip link add type veth; ip address add 10.1.0.1/24 dev veth0; ip link set veth0 up; ip link set veth1 up;"
@@ -233,11 +241,16 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
         }
         UdpSocket socket = open({}, local);
         size_socket_buffers(socket.descriptor(), Transport::udp);
-        while (socket.offer(endpoint_of("10.1.0.2:9"), {}, one_run).dropped == 0) ::poll(nullptr, 0, 2);
+        const auto run_for_peer = [&](std::uint64_t handle) {
+            std::vector<Run> runs = one_run;
+            runs[0].peer = handle;
+            return runs;
+        };
+        while (socket.offer(endpoint_of("10.1.0.2:9"), {}, run_for_peer(1)).dropped == 0) ::poll(nullptr, 0, 2);
         for (int turn = 0; turn < 12; ++turn) {
             CAPTURE(turn);
             // A send that fails must not confuse the numbering.
-            if (turn == 6) REQUIRE(socket.offer(endpoint_of("203.0.113.1:9"), {}, one_run).dropped > 0);
+            if (turn == 6) REQUIRE(socket.offer(endpoint_of("203.0.113.1:9"), {}, run_for_peer(2)).dropped > 0);
             REQUIRE(socket.offer(to, {}, one_run).dropped == 0);
             expect(one_run);
             ::poll(nullptr, 0, 10);
@@ -245,7 +258,7 @@ TEST_SUITE("udp" * doctest::skip(lacks_network_privilege())) {
 
         // Unread receipts would wake the worker for ever.
         UdpBatch batch;
-        REQUIRE(socket.offer(endpoint_of("127.0.0.2:2000"), {}, one_run).dropped == 0);
+        REQUIRE(socket.offer(endpoint_of("127.0.0.2:2000"), {}, run_for_peer(3)).dropped == 0);
         pollfd errors{socket.descriptor(), 0, 0};
         REQUIRE(::poll(&errors, 1, 0) == 1);
         socket.receive(batch);
