@@ -45,6 +45,8 @@ void Switchboard::remove_peer(Peer& peer) {
     for (const Network& network : node.mapped().routes) tables_->routes.remove(network);
     tables_->macs.forget(peer.channel());
     if (tables_->default_peer.get() == &peer) tables_->default_peer.reset();
+    tables_->recount(peer.channel().sending.held, 0);
+    tables_->recount(peer.channel().receiving.held, 0);
     tables_->departed += peer.stats().traffic;
 }
 

@@ -12,9 +12,10 @@ namespace vpn {
 struct SwitchboardOptions {
     WireFormat format = WireFormat::tls;
     bool tap = false;
-    bool client_to_client = false;          ///< pass packets between peers without the device
-    std::size_t max_macs_per_peer = 256;    ///< tap: `max-routes-per-client`
-    std::optional<IpAddress> ipv6_refuser;  ///< `block-ipv6`: peers' IPv6 is answered with "no route", from here
+    bool client_to_client = false;           ///< pass packets between peers without the device
+    std::size_t max_macs_per_peer = 256;     ///< tap: `max-routes-per-client`
+    std::optional<IpAddress> ipv6_refuser;   ///< `block-ipv6`: peers' IPv6 is answered with "no route", from here
+    std::size_t holding_budget = 256 << 20;  ///< for the queues and repairers of all peers
 };
 
 /// Says which peer a packet belongs to. The control thread calls these methods, and the workers read the tables.

@@ -147,4 +147,12 @@ Peer::Channel* Switchboard::Tables::sender_of(const Path& path, std::uint32_t pe
     return found == by_id.end() ? nullptr : found->second;
 }
 
+std::size_t Switchboard::Tables::most_to_hold() const {
+    return held > options.holding_budget ? options.holding_budget / peers.size() : SIZE_MAX;
+}
+
+void Switchboard::Tables::recount(std::size_t& counted, std::size_t size) {
+    if (size != counted) held += size - std::exchange(counted, size);
+}
+
 }  // namespace vpn

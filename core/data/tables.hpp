@@ -134,6 +134,10 @@ struct Switchboard::Tables {
     [[nodiscard]] Peer::Channel* holder_of(const Path& path) const;
     /// Whose packet this claims to be.
     [[nodiscard]] Peer::Channel* sender_of(const Path& path, std::uint32_t peer_id) const;
+    /// What one queue or repairer may hold: anything, until all together are over budget, and then an equal part of it.
+    [[nodiscard]] std::size_t most_to_hold() const;
+    /// Brings one's part of `held` up to date.
+    void recount(std::size_t& counted, std::size_t size);
 
     WorkerLocks locks;
     SwitchboardOptions options;
@@ -146,6 +150,7 @@ struct Switchboard::Tables {
 
     PeerHandle last_handle = 0;
     Traffic departed;
+    std::atomic<std::size_t> held = 0;  ///< the workers write this too
 };
 
 }  // namespace vpn

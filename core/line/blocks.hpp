@@ -40,6 +40,10 @@ public:
     std::size_t add(const Repair& repair, Instant wait_until, std::vector<Buffer>& out);
     void handle_timeout(Instant now, std::vector<Buffer>& out);
     [[nodiscard]] Instant next_timeout() const { return waiting_.empty() ? forget_at_ : waiting_.front().until; }
+    /// At most.
+    [[nodiscard]] std::size_t memory() const {
+        return (symbols_.size() + unsolved_.size() * max_repairs) * max_source_size;
+    }
 
 private:
     /// Numbers as they would be if they did not wrap.

@@ -36,7 +36,11 @@ void FlowQueue::push(Packet packet, const Limits& limits) {
     flow->cost += cost_of(packet);
     cost_ += cost_of(packet);
     flow->packets.push_back(std::move(packet));
-    while (cost_ > limits.memory) shed();
+    trim(limits.memory);
+}
+
+void FlowQueue::trim(std::size_t memory) {
+    while (cost_ > memory) shed();
 }
 
 /// Several at a time, since finding the flow takes a walk over them all.

@@ -28,6 +28,9 @@ public:
     void push(Packet packet, const Limits& limits);
     /// The queue must not be empty.
     Packet pop(const Limits& limits, Instant now);
+    /// Sheds until it takes no more than this.
+    void trim(std::size_t memory);
+    [[nodiscard]] std::size_t memory() const { return cost_; }
     [[nodiscard]] bool empty() const { return cost_ == 0; }
     /// Since the last call.
     std::size_t take_drops() { return std::exchange(drops_, 0); }

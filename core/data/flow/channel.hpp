@@ -106,6 +106,7 @@ struct Peer::Channel {
         Instant last_packet{};
         Instant last_traffic{};
         Instant alarm = never;  ///< when some worker will next look at this side
+        std::size_t held = 0;   ///< by its queue or repairer, as last counted
     };
     /// The lock is held from numbering to sending, since stock peers bear only 64 packets of reordering.
     struct Sending : Side {

@@ -103,6 +103,9 @@ void Delivery::read_line_message(MutableBytes content) {
 }
 
 void Delivery::deliver_released(std::size_t from) {
+    line::BlockReader& repairer = channel_->repairer;
+    if (repairer.memory() > tables_.most_to_hold()) repairer.handle_timeout(never, released_);
+    tables_.recount(channel_->receiving.held, repairer.memory());
     for (Buffer& packet : std::span{released_}.subspan(from)) deliver_inner(packet);
 }
 

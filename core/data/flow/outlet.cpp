@@ -76,6 +76,8 @@ void Outlet::serve_queue() {
         const line::FlowQueue::Packet packet = sending.queue.pop(plan_.queue, now_);
         send(packet.bytes, packet.ip);
     }
+    sending.queue.trim(tables_.most_to_hold());
+    tables_.recount(sending.held, sending.queue.memory());
     sending.traffic.count(Drop::shaped, sending.queue.take_drops());
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/data/flow/alarms.hpp"
 #include "core/data/flow/outbox.hpp"
+#include "core/data/tables.hpp"
 
 namespace vpn {
 
@@ -10,8 +11,8 @@ namespace vpn {
 /// On a good line it plans neither, and packets are written straight into their place in the Outbox.
 class Outlet {
 public:
-    Outlet(Outbox& outbox, Transmitter& transmitter, Alarms& alarms)
-        : outbox_{outbox}, transmitter_{transmitter}, alarms_{alarms} {}
+    Outlet(Switchboard::Tables& tables, Outbox& outbox, Transmitter& transmitter, Alarms& alarms)
+        : tables_{tables}, outbox_{outbox}, transmitter_{transmitter}, alarms_{alarms} {}
 
     /// Takes the peer's send lock, after releasing any other peer. Only traffic may bring a report about.
     void address_to(Channel& channel, Instant now, bool for_traffic = true);
@@ -32,6 +33,7 @@ private:
     [[nodiscard]] std::uint8_t tos_of(const std::optional<IpPacket>& ip) const;
     [[nodiscard]] bool looks_like_message(Bytes packet) const;
 
+    Switchboard::Tables& tables_;
     Outbox& outbox_;
     Transmitter& transmitter_;
     Alarms& alarms_;

@@ -26,7 +26,7 @@ Sender::Sender(Switchboard::Tables& tables, Traffic& strays, Transmitter& transm
       strays_{strays},
       control_{control},
       outbox_{transmitter, &control, outbox_capacity},
-      outlet_{outbox_, transmitter, alarms} {}
+      outlet_{tables, outbox_, transmitter, alarms} {}
 
 void Sender::from_device(std::span<const MutableBytes> reads, Instant now) {
     if (tables_.default_peer) {

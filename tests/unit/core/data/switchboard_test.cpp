@@ -4,6 +4,7 @@
 
 #include "core/base/format.hpp"
 #include "core/data/notice.hpp"
+#include "core/line/messages.hpp"
 #include "tests/unit/support/data_plane.hpp"
 
 namespace vpn::test {
@@ -189,6 +190,45 @@ TEST_CASE("under block-ipv6 a client's IPv6 goes nowhere, and is answered unless
     CHECK(hub.upload(two, PacketSpec{"fd00::2", "ff02::2"}.build()).empty());
     CHECK(hub.server.take_delivered().empty());
     CHECK(hub.reaches_device(two, packet_from("10.8.0.2")));
+}
+
+TEST_CASE("a queue may exceed an equal part of the budget only while all together are within it") {
+    Hub hub{{.holding_budget = 40'000}};
+    const PeerOptions slow{.line = {.rate_limit = 1000}};
+    auto& two = hub.connect(2, udp_path(2), slow);
+    auto& three = hub.connect(3, udp_path(3), slow);
+    const auto flood = [&](const char* address, std::size_t count) {
+        hub.server.read_batch(Packets(count, as_read(packet_to(address))));
+    };
+    const auto shed = [](const Hub::Spoke& spoke) { return spoke.at_server->stats().traffic.dropped(Drop::shaped); };
+    flood("10.8.0.2", 150);
+    flood("10.8.0.3", 50);
+    CHECK(shed(two) + shed(three) == 0);
+    SUBCASE("over it, each is cut") {
+        flood("10.8.0.3", 100);
+        flood("10.8.0.2", 1);
+        CHECK(shed(two) > 0);
+    }
+    SUBCASE("a peer that has gone counts no more") {
+        hub.server.switchboard.remove_peer(*two.at_server);
+        hub.connect(4);
+        flood("10.8.0.3", 100);
+        flood("10.8.0.3", 1);
+        CHECK(shed(three) == 0);
+    }
+}
+
+TEST_CASE("over the budget, packets wait no longer for a repair") {
+    Hub hub{{.holding_budget = 4 * line::max_source_size}};
+    auto& two = hub.connect(2, udp_path(2), {.line_reports = true});
+    const Buffer packet = packet_from("10.8.0.2");
+    Buffer source;
+    for (std::uint32_t number = 1; number <= 6; ++number) {
+        CHECK(hub.server.take_delivered().empty());
+        line::serialize(line::Source{number, packet}, source);
+        hub.server.receive(two.plane.send_payload(*two.at_client, source), two.path);
+    }
+    CHECK(hub.server.take_delivered() == Packets(6, packet));
 }
 
 TEST_CASE("a client floats on a fresh authentic packet, and on nothing else") {
