@@ -23,13 +23,36 @@ bool is_name_lookup(Bytes query) {
     return (query[2] & opcode) == 0 && load16(&query[4]) <= 1 && type != ns_t_axfr && type != ns_t_ixfr;
 }
 
+/// Whether the asker may have a place, which may cost another client one.
+template <typename Places>
+bool make_room_for(const NameForwarder::Asker& asker, Places& places, std::size_t in_all, std::size_t per_address) {
+    if (places.count(asker) >= per_address) return false;
+    if (places.size() < in_all) return true;
+    auto greediest = places.end();
+    std::ptrdiff_t most = 0;
+    std::ptrdiff_t own = 0;
+    for (auto next = places.begin(); next != places.end();) {
+        const auto first = next;
+        const std::uint64_t client = first->first.first;
+        next = places.lower_bound({client + 1, {}});
+        const std::ptrdiff_t count = std::distance(first, next);
+        if (client == asker.first) own = count;
+        if (count > most) std::tie(greediest, most) = std::pair{first, count};
+    }
+    if (most <= own + 1) return false;  // or the two would only swap
+    places.erase(greediest);
+    return true;
+}
+
 }  // namespace
 
 NameForwarder::NameForwarder(asio::io_context& io, platform::Fd udp, platform::Fd tcp,
-                             std::function<std::vector<Endpoint>()> upstream, NameLimits limits, Consult consult)
+                             std::function<std::vector<Endpoint>()> upstream, FindClient find_client, NameLimits limits,
+                             Consult consult)
     : io_{io},
       udp_{std::move(udp)},
       upstream_{std::move(upstream)},
+      find_client_{std::move(find_client)},
       limits_{limits},
       consult_{std::move(consult)},
       refresh_{limits.refresh},
@@ -60,10 +83,11 @@ void NameForwarder::handle_query(Bytes query, const platform::SocketAddress& cli
     const IpAddress address = client.endpoint().address;
     const Directory::Outcome outcome = judge(query, address);
     if (const auto* answer = std::get_if<Buffer>(&outcome)) return reply(*answer, client);
-    if (queries_.size() >= limits_.queries || queries_.count(address) >= limits_.queries_per_client) {
+    const Asker asker{find_client_(address), address};
+    if (!make_room_for(asker, queries_, limits_.queries, limits_.queries_per_address)) {
         return log::limited(log::Level::detail, "dropped a DNS query from {}: too many are waiting", address);
     }
-    const auto place = queries_.emplace(address, std::nullopt);
+    const auto place = queries_.emplace(asker, std::nullopt);
     pass_on(place->second, query, std::get<Directory::Upstream>(outcome), Transport::udp,
             [this, place, client](Bytes answer) {
                 reply(answer, client);
@@ -85,11 +109,10 @@ void NameForwarder::reply(Bytes answer, const platform::SocketAddress& client) {
 }
 
 void NameForwarder::handle_connection(platform::Fd socket) {
-    platform::SocketAddress client;
-    socklen_t client_size = client.size();
-    if (::getpeername(socket.get(), client.get(), &client_size) != 0) return;
-    const IpAddress address = client.endpoint().address;
-    if (connections_.size() >= limits_.connections || connections_.count(address) >= limits_.connections_per_client) {
+    const IpAddress address = platform::remote_endpoint(socket.get()).address;
+    if (address.is_unspecified()) return;
+    const Asker asker{find_client_(address), address};
+    if (!make_room_for(asker, connections_, limits_.connections, limits_.connections_per_address)) {
         return log::limited(log::Level::detail, "closed a DNS connection from {}: too many are open", address);
     }
     const auto resolve = [this, address](Bytes query, auto& exchange, const NameConnection::Reply& give) {
@@ -97,7 +120,7 @@ void NameForwarder::handle_connection(platform::Fd socket) {
         if (const auto* answer = std::get_if<Buffer>(&outcome)) return give(*answer);
         pass_on(exchange, query, std::get<Directory::Upstream>(outcome), Transport::tcp, give);
     };
-    const auto place = connections_.emplace(address, std::nullopt);
+    const auto place = connections_.emplace(asker, std::nullopt);
     place->second.emplace(io_, std::move(socket), limits_.idle, resolve, [this, place] { connections_.erase(place); });
 }
 

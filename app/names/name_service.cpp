@@ -23,7 +23,8 @@ void NameService::start(const IpAddress& address, const std::string& domain) try
     host_.call(request::OpenNameSockets{address}, &sockets);
     forwarder_.emplace(
         io_, std::move(sockets.at(0)), std::move(sockets.at(1)),
-        [this] { return host_.call(request::ListNameServers{}); }, NameLimits{}, domain.empty() ? nullptr : consult_);
+        [this] { return host_.call(request::ListNameServers{}); }, find_client_, NameLimits{},
+        domain.empty() ? nullptr : consult_);
     address_ = address;
     has_complained_ = false;
     if (!domain.empty()) return log::info("--name-server: answering for {} at {}", domain, address);

@@ -12,8 +12,9 @@ namespace vpn::app {
 /// Runs a NameForwarder on the tunnel's device for as long as the Tunnel wants one.
 class NameService {
 public:
-    NameService(asio::io_context& io, platform::Host& host, NameForwarder::Consult consult)
-        : io_{io}, host_{host}, consult_{std::move(consult)} {}
+    NameService(asio::io_context& io, platform::Host& host, NameForwarder::FindClient find_client,
+                NameForwarder::Consult consult)
+        : io_{io}, host_{host}, find_client_{std::move(find_client)}, consult_{std::move(consult)} {}
 
     /// If the port cannot be had, it says so once, and tries again at the next order.
     input::NamesServed follow(const effect::ServeNames& order);
@@ -25,6 +26,7 @@ private:
 
     asio::io_context& io_;
     platform::Host& host_;
+    NameForwarder::FindClient find_client_;
     NameForwarder::Consult consult_;
     std::optional<IpAddress> address_;
     std::optional<NameForwarder> forwarder_;

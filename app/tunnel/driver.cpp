@@ -383,7 +383,9 @@ private:
     LocalMachine machine_;
     std::string name_;
     Resolver resolver_{io_, host_, [this](const input::Resolved& found) { feed(found); }};
-    NameService names_{io_, host_, [this](Bytes query, const IpAddress& asker) {
+    NameService names_{io_, host_,
+                       [this](const IpAddress& asker) { return plane_.value().switchboard().owner_of(asker); },
+                       [this](Bytes query, const IpAddress& asker) {
                            return tunnel_.value().server()->directory().consult(query, asker);
                        }};
     platform::NetworkWatcher network_;

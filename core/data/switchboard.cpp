@@ -88,6 +88,11 @@ void Switchboard::remove_route(const Network& network, Peer& peer) {
     if (found->second.routes.erase(network.base()) != 0) tables_->routes.remove(network);
 }
 
+PeerHandle Switchboard::owner_of(const IpAddress& address) const {
+    const Channel* owner = tables_->routes.find(address);
+    return owner != nullptr ? owner->handle : 0;
+}
+
 bool Switchboard::has_route(const Network& network) const {
     return tables_->routes.contains(network);
 }

@@ -50,6 +50,8 @@ public:
     /// Does nothing if another peer has taken the route since.
     void remove_route(const Network& network, Peer& peer);
 
+    /// The peer that it is routed to, or 0.
+    [[nodiscard]] PeerHandle owner_of(const IpAddress& address) const;
     [[nodiscard]] bool has_route(const Network& network) const;
     [[nodiscard]] std::set<Network> routes_of(const Peer& peer) const;
     /// On tap: the stations that have been heard behind the peer.

@@ -31,8 +31,9 @@ struct ForwardedNames : NameServers {
             if (helper_fails) throw Error{"the helper is gone", ""};
             return servers;
         };
+        const auto find_client = [](const IpAddress& asker) { return asker.octets[2]; };
         forwarder.emplace(io, bound_socket(address, SOCK_DGRAM | SOCK_NONBLOCK), bound_socket(address, SOCK_STREAM),
-                          upstream, limits, consult);
+                          upstream, find_client, limits, consult);
     }
     static void ask(const Fd& from, const Buffer& query = dns_query()) { send_to(from.get(), address, query); }
     void check_answered_by(const Fd& server) {
@@ -184,7 +185,7 @@ TEST_SUITE("forwarding names" * doctest::skip(lacks_network_privilege())) {
 
     TEST_CASE_FIXTURE(ForwardedNames, "waiting queries are limited for each client and in all") {
         limits.queries = 3;
-        limits.queries_per_client = 2;
+        limits.queries_per_address = 2;
         start();
         ask(client);
         ask(client);
@@ -275,7 +276,7 @@ TEST_SUITE("forwarding names" * doctest::skip(lacks_network_privilege())) {
 
     TEST_CASE_FIXTURE(ForwardedNames, "connections are limited for each client and in all") {
         limits.connections = 2;
-        limits.connections_per_client = 1;
+        limits.connections_per_address = 1;
         start();
         const Fd one = dial();
         check_served(one);
@@ -286,6 +287,30 @@ TEST_SUITE("forwarding names" * doctest::skip(lacks_network_privilege())) {
         CHECK(stays_quiet(first_tcp));
         check_served(one);
         check_served(two);
+    }
+
+    TEST_CASE_FIXTURE(ForwardedNames,
+                      "a client with many addresses gives up a place to another, and cannot take it back") {
+        limits.queries = limits.connections = 3;
+        start();
+        std::vector<Fd> lines;
+        for (const char* from : {"127.0.3.1:0", "127.0.3.2:0", "127.0.3.3:0"}) {
+            check_served(lines.emplace_back(dial(from)));
+            ask(bound_socket(from));
+            take(first);
+        }
+        ask(client);
+        const Datagram waiting = take(first);
+        ask(bound_socket("127.0.3.4:0"));
+        CHECK(stays_quiet(first));
+        answer(first, waiting);
+        CHECK(take(client).data == dns_response(dns_query()));
+
+        const Fd line = dial();
+        check_ends(lines[0]);
+        check_ends(dial("127.0.3.4:0"));
+        check_served(line);
+        check_served(lines[1]);
     }
 
     TEST_CASE_FIXTURE(ForwardedNames, "a forwarder may go while it has work in hand") {

@@ -103,6 +103,8 @@ TEST_CASE("the longest matching route wins, in each family") {
     CHECK(target("fd00:1::7fff:0:0:1") == std::vector{2});
     CHECK(target("fd00:1::8000:0:0:1") == std::vector{3});
     CHECK(target("11.0.0.1").empty());
+    CHECK(hub.server.switchboard.owner_of(IpAddress::parse("10.1.2.200").value()) == three.at_server->handle());
+    CHECK(hub.server.switchboard.owner_of(IpAddress::parse("11.0.0.1").value()) == 0);
     CHECK(hub.server.dropped(Drop::no_route) == 1);
 
     hub.server.switchboard.remove_route(Network::parse("10.1.2.128/25").value(), *two.at_server);
