@@ -21,6 +21,7 @@ Watch::Next NameConnection::read_query() {
     if (!is_dns_query(*query)) return end();
     exchange_.reset();
     is_answering_ = true;
+    timer_.cancel();  // an exchange has a deadline of its own
     resolve_(*query, exchange_, [this](Bytes answer) { reply(answer); });
     return is_answering_ ? Watch::Next::pause : Watch::Next::again;
 }

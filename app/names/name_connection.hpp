@@ -8,7 +8,7 @@
 namespace vpn::app {
 
 /// A client's TCP connection, whose DNS queries are read and answered one at a time. It ends at anything that is no
-/// query, when the client does not take an answer, and when none has been given for `idle`.
+/// query, when the client does not take an answer, and when it asks nothing for `idle`.
 class NameConnection {
 public:
     using Reply = std::function<void(Bytes answer)>;

@@ -371,6 +371,18 @@ TEST_SUITE("forwarding names" * doctest::skip(lacks_network_privilege())) {
         }
     }
 
+    TEST_CASE_FIXTURE(ForwardedNames, "a connection is not idle while it waits for an answer") {
+        limits.idle = 200ms;
+        start();
+        const Fd line = dial();
+        REQUIRE(send_framed(line, dns_query()));
+        const Fd upstream = accept(first_tcp);
+        run_for(250ms);
+        REQUIRE(send_framed(upstream, dns_response(take_framed(upstream))));
+        CHECK(take_framed(line) == dns_response(dns_query()));
+        check_ends(line);
+    }
+
     TEST_CASE_FIXTURE(DirectedNames, "a connection that asks nothing is closed") {
         limits.idle = 20ms;
         start();
