@@ -86,8 +86,9 @@ void read_dns_server(Use use) {
     } else if (key == 1) {
         add_domains(server.routed_domains, line, 3, true);
     } else if (key == 2) {
-        server.demands["dnssec"] =
-            line.choice<const char*>(3, {{"yes", "yes"}, {"optional", "optional"}, {"no", "no"}});
+        // OpenVPN knows only the first three, but the first release of vpn took the others.
+        server.demands["dnssec"] = line.choice<const char*>(
+            3, {{"yes", "yes"}, {"optional", "optional"}, {"no", "no"}, {"true", "yes"}, {"false", "no"}});
     } else {
         if (!is_made_of(line.text(3), "._:/-")) throw line.bad_value(3, "is not safe to hand to a script", "");
         server.demands[to_lower(line.text(2))] = line.text(3);

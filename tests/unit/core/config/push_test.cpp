@@ -181,7 +181,9 @@ TEST_CASE("a demand on a DNS server holds in any letter case, and a misspelt one
     const DnsConfig dns =
         after_push({"dns server 1 address 10.0.0.1", "dns server 1 TRANSPORT DoT", "dns server 1 DNSSEC Yes"}).dns;
     CHECK(dns.effective().demands == std::map<std::string, std::string>{{"dnssec", "yes"}, {"transport", "DoT"}});
-    check_mentions(refusal_of_text(client_lines + "dns server 1 dnssec true"), "use one of yes, optional, no");
+    CHECK(after_push({"dns server 1 address 10.0.0.1", "dns server 1 dnssec true"}).dns.effective().demands ==
+          std::map<std::string, std::string>{{"dnssec", "yes"}});
+    check_mentions(refusal_of_text(client_lines + "dns server 1 dnssec yse"), "use one of yes, optional, no");
 }
 
 TEST_CASE("a client's file changes its address, networks and pushes") {
