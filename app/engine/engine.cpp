@@ -112,8 +112,8 @@ void Engine::shed_memory() {
     platform::trim_heap();
 }
 
-platform::Offloads Engine::offloads() const {
-    platform::Offloads offloads = device_ ? device_->offloads() : platform::Offloads::none();
+Offloads Engine::offloads() const {
+    Offloads offloads = device_ ? device_->offloads() : Offloads::none();
     for (const auto& [id, link] : udp_links_) {
         offloads.gso |= link->sockets().front()->gso();
         offloads.gro |= link->sockets().front()->gro();

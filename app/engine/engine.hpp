@@ -32,8 +32,8 @@ struct EngineHandlers {
 
 struct EngineOptions {
     std::size_t threads = 1;
-    platform::Offloads offloads;  ///< those that may be used
-    bool moderates = true;        ///< workers may nap (see Moderator) and thin acknowledgements (see Merger)
+    Offloads offloads;      ///< those that may be used
+    bool moderates = true;  ///< workers may nap (see Moderator) and thin acknowledgements (see Merger)
     /// For a tunnel with one peer: stop reading the device while a TCP link is backed up. Otherwise each link's
     /// queue is bounded, and what does not fit is dropped.
     bool single_peer = false;
@@ -94,7 +94,7 @@ public:
     Transmitter& transmitter() { return transmitter_; }
 
     /// Those in force now, for the device and the UDP links that are attached.
-    [[nodiscard]] platform::Offloads offloads() const;
+    [[nodiscard]] Offloads offloads() const;
     [[nodiscard]] EngineDrops drops() const;
 
 private:

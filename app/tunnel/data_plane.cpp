@@ -25,9 +25,8 @@ std::size_t largest_packet_from_peers(const Config& config) {
 }
 
 EngineOptions engine_options(const Config& config, std::size_t threads) {
-    const OffloadConfig& allowed = config.process.offloads;
     return {.threads = threads,
-            .offloads = {allowed.checksum, allowed.tso, allowed.uso, allowed.gso, allowed.gro},
+            .offloads = config.process.offloads,
             .moderates = config.process.moderation,
             .single_peer = config.role != Role::server,
             .largest_tcp_packet = largest_packet_from_peers(config)};
@@ -55,18 +54,6 @@ std::string_view describe_key_exchange(Mode mode) {
         case Mode::tls: break;
     }
     return "keys from TLS with certificates";
-}
-
-std::vector<std::string> offload_names(const platform::Offloads& offloads) {
-    std::vector<std::string> names;
-    for (const auto& [name, on] : {std::pair{"checksum", offloads.checksum},
-                                   {"tso", offloads.tso},
-                                   {"uso", offloads.uso},
-                                   {"gso", offloads.gso},
-                                   {"gro", offloads.gro}}) {
-        if (on) names.emplace_back(name);
-    }
-    return names;
 }
 
 EngineHandlers handlers_for(const std::function<void(const Input&)>& feed) {
@@ -234,7 +221,7 @@ void DataPlane::announce(const std::string& cipher) {
 
 void DataPlane::complete(TunnelReport& report) const {
     const EngineDrops drops = engine_.drops();
-    report.offloads = offload_names(engine_.offloads());
+    for (const std::string& name : engine_.offloads().names()) report.offloads.push_back(to_lower(name));
     report.other_drops = {{"link_receive", drops.link_receive},
                           {"device_write", drops.device_write},
                           {"device_queue", device_index_ != 0 ? host_.call(request::DeviceDrops{}) : 0},

@@ -68,7 +68,7 @@ void Subject::take(const Config& config, const DevicePlan& plan) {
     is_server = config.role == Role::server;
     dials = config.dials();
     is_tls_client = config.mode != Mode::static_key && !config.is_tls_server();
-    spurns_offloads = config.process.offloads != OffloadConfig{};
+    spurns_offloads = config.process.offloads != Offloads{};
     for (const ListenerConfig& each : config.listeners)
         ports.emplace_back(each.transport, Endpoint{{each.family.value_or(Family::v4)}, each.port});
 

@@ -62,14 +62,4 @@ long Kernel::set_tun_offloads(int queue, unsigned flags) {
     return result_or_errno([&] { return ::ioctl(queue, TUNSETOFFLOAD, static_cast<unsigned long>(flags)); });
 }
 
-std::string Offloads::to_string() const {
-    std::vector<std::string> names;
-    if (checksum) names.emplace_back("checksum");
-    if (tso) names.emplace_back("TSO");
-    if (uso) names.emplace_back("USO");
-    if (gso) names.emplace_back("GSO");
-    if (gro) names.emplace_back("GRO");
-    return names.empty() ? "none" : join(names, ", ");
-}
-
 }  // namespace vpn::platform

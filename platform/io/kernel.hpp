@@ -6,9 +6,9 @@
 #include <array>
 #include <atomic>
 #include <span>
-#include <string>
 
 #include "core/base/bytes.hpp"
+#include "core/base/offloads.hpp"
 
 namespace vpn::platform {
 
@@ -42,21 +42,6 @@ public:
 
 private:
     std::array<std::atomic<bool>, 256> seen_{};
-};
-
-/// The kernel's offloads: those allowed by the configuration, or those in force.
-struct Offloads {
-    bool checksum = true;  ///< the device leaves checksums to us; tso and uso need it
-    bool tso = true;       ///< TCP crosses the device in large packets, both ways
-    bool uso = true;       ///< so does UDP
-    bool gso = true;       ///< one system call sends a run of datagrams
-    bool gro = true;       ///< one receives a run
-
-    static constexpr Offloads none() { return {false, false, false, false, false}; }
-    /// "checksum, TSO, USO, GSO, GRO", or "none".
-    [[nodiscard]] std::string to_string() const;
-
-    friend bool operator==(const Offloads&, const Offloads&) = default;
 };
 
 }  // namespace vpn::platform

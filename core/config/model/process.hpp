@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/base/address.hpp"
+#include "core/base/offloads.hpp"
 #include "core/base/script.hpp"
 #include "core/base/time.hpp"
 #include "crypto/secret.hpp"
@@ -62,17 +63,6 @@ struct ScriptsConfig {
     [[nodiscard]] bool has(Hook hook) const { return !answerers(hook).empty(); }
 };
 
-/// What may be used where the kernel has it. `--no-offload NAME...` clears them.
-struct OffloadConfig {
-    bool checksum = true;  ///< TUN checksum offload, which tso and uso need
-    bool tso = true;
-    bool uso = true;
-    bool gso = true;
-    bool gro = true;
-
-    friend bool operator==(const OffloadConfig&, const OffloadConfig&) = default;
-};
-
 struct StatusFileConfig {
     std::string path;
     Seconds interval{60};
@@ -93,7 +83,7 @@ struct ProcessConfig {
     bool lock_memory = false;  ///< mlock
     int threads = 0;           ///< 0 is automatic
     bool moderation = true;
-    OffloadConfig offloads;
+    Offloads offloads;
     std::optional<StatusFileConfig> status_file;
     int status_version = 1;
     std::optional<Endpoint> metrics;

@@ -138,9 +138,9 @@ void read_tunnel_name(Use use) {
 }
 
 void read_no_offload(Use use) {
-    OffloadConfig& offloads = use.config.process.offloads;
+    Offloads& offloads = use.config.process.offloads;
     const std::array switches{&offloads.checksum, &offloads.tso, &offloads.uso, &offloads.gso, &offloads.gro};
-    if (!use.line.has(0)) offloads = {false, false, false, false, false};
+    if (!use.line.has(0)) offloads = Offloads::none();
     for (std::size_t at = 0; use.line.has(at); ++at) {
         *switches.at(use.line.one_of(at, {"checksum", "tso", "uso", "gso", "gro"})) = false;
     }

@@ -284,7 +284,7 @@ TEST_SUITE("engine" * doctest::skip(lacks_network_privilege())) {
         EngineOptions options{.threads = 2};
         SUBCASE("with offloads") {}
         SUBCASE("without") {
-            options.offloads = platform::Offloads::none();
+            options.offloads = Offloads::none();
         }
         SUBCASE("when the device refuses merged packets") {
             refuse_merged = true;

@@ -204,7 +204,7 @@ TEST_CASE("our own flags reach the configuration") {
     const Config config = config_from_flags(
         "--secret keys/k --remote a --threads 2 --no-moderation --no-offload checksum gro --nat --kill-switch "
         "--metrics 9176 --wait 5 --name lab --script-timeout 7 --mark 0x10 --bind-dev eth1");
-    const OffloadConfig& offloads = config.process.offloads;
+    const Offloads& offloads = config.process.offloads;
     CHECK((offloads.gso && !offloads.gro && !offloads.checksum && !offloads.tso && !offloads.uso));
     CHECK((config.routing.nat && config.routing.kill_switch && config.process.daemon));
     CHECK(config.process.threads == 2);
