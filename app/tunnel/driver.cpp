@@ -62,7 +62,7 @@ public:
         return host_.call(request::ListFolder{folder});
     }
 
-    std::optional<Gateway> default_gateway(Family family) override {
+    std::optional<IpAddress> default_gateway(Family family) override {
         return host_.call(request::DefaultGateway{family});
     }
     std::optional<IpAddress> source_for(const Endpoint& remote) override {

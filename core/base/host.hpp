@@ -96,14 +96,6 @@ struct KnownServer {
     IpAddress address;
 };
 
-struct Gateway {
-    std::optional<IpAddress> address;  ///< nothing on a point-to-point link
-    std::string interface;
-    int interface_index = 0;
-
-    friend bool operator==(const Gateway&, const Gateway&) = default;
-};
-
 struct SocketRequest {
     Transport transport = Transport::udp;
     /// Its family is the socket's. With an unspecified address and port 0 the socket is left unbound.
@@ -111,9 +103,7 @@ struct SocketRequest {
     bool listen = false;      ///< TCP only
     bool dual_stack = false;  ///< an IPv6 socket that takes IPv4 too; a plain IPv4 one on a host without IPv6
     int count = 1;            ///< more than one makes an SO_REUSEPORT group
-    int send_buffer = 0;      ///< bytes, forced past the host's cap where privilege allows; 0 chooses by transport
-    int receive_buffer = 0;
-    bool for_tunnel = true;  ///< gets the mark, `bind-dev` and large buffers; false for management and metrics
+    bool for_tunnel = true;   ///< gets the mark, `bind-dev` and large buffers; false for management and metrics
 };
 
 /// Differs whenever a file has been changed or replaced.

@@ -131,10 +131,9 @@ void Device::look_up_route_name(const std::string& name, bool around) {
 }
 
 DevicePlan Device::make_plan(const Config& config) const {
-    const auto gateway = [this](Family family) {
-        return desk_.machine.default_gateway(family).value_or(Gateway{}).address;
-    };
-    return plan_device(config, peer_, {gateway(Family::v4), gateway(Family::v6), route_hosts_});
+    Machine& machine = desk_.machine;
+    return plan_device(config, peer_,
+                       {machine.default_gateway(Family::v4), machine.default_gateway(Family::v6), route_hosts_});
 }
 
 void Device::follow_plan() {

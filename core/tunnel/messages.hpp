@@ -170,7 +170,7 @@ public:
     virtual std::string read_unprivileged(const std::string& path) = 0;
     virtual std::vector<std::string> list(const std::string& folder) = 0;
 
-    virtual std::optional<Gateway> default_gateway(Family family) = 0;
+    virtual std::optional<IpAddress> default_gateway(Family family) = 0;
     /// The address from which the tunnel's own packets would now leave for `remote`; nothing if there is no route.
     virtual std::optional<IpAddress> source_for(const Endpoint& remote) = 0;
     /// The index of an interface, or 0.

@@ -105,7 +105,6 @@ struct RequestChecker {
                         fmt::format("bind port {}", socket.local.port));
         require_allowed(socket.count >= 1 && socket.count <= most_queues, fmt::format("open {} sockets", socket.count));
         require_allowed(!socket.listen || socket.transport == Transport::tcp, "listen on a UDP socket");
-        require_allowed(socket.send_buffer >= 0 && socket.receive_buffer >= 0, "set a negative buffer size");
     }
     void operator()(const request::ListenUnix& socket) const {
         require_allowed(policy_lists(policy.unix_sockets, socket.path), "listen on " + socket.path);

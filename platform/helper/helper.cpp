@@ -235,7 +235,7 @@ private:
     static std::vector<Endpoint> handle(const request::ListNameServers&) {
         return listed_name_servers(try_read_file(system_resolv_conf).value_or(""));
     }
-    static std::optional<Gateway> handle(const request::DefaultGateway& ask) {
+    static std::optional<IpAddress> handle(const request::DefaultGateway& ask) {
         return find_default_gateway(ask.family);
     }
 

@@ -98,8 +98,8 @@ struct OpenDevice {
 struct ReleaseDevice { bool hold = false; static constexpr bool on_device = true; };
 /// Packets that the kernel dropped because the device's queue was full.
 struct DeviceDrops { using Reply = std::uint64_t; static constexpr bool on_device = true; };
-/// The host's way out when no tunnel is in the way.
-struct DefaultGateway { Family family = Family::v4; using Reply = std::optional<Gateway>; };
+/// The host's next hop when no tunnel is in the way; nothing on a point-to-point link.
+struct DefaultGateway { Family family = Family::v4; using Reply = std::optional<IpAddress>; };
 /// What was kept by the kill switch that a crashed tunnel of this name left on; nothing if there is none.
 struct InheritedServers { using Reply = std::optional<std::vector<KnownServer>>; };
 /// The host's own name servers, which the tunnel's sockets can then reach around it.
@@ -151,8 +151,7 @@ inline auto members(Tag, Routes& v) {
                     v.block_ipv6, v.bypass_dns);
 }
 inline auto members(Tag, SocketRequest& v) {
-    return std::tie(v.transport, v.local, v.listen, v.dual_stack, v.count, v.send_buffer, v.receive_buffer,
-                    v.for_tunnel);
+    return std::tie(v.transport, v.local, v.listen, v.dual_stack, v.count, v.for_tunnel);
 }
 inline auto members(Tag, Policy& v) {
     return std::tie(v.name, v.working_directory, v.device, v.tap, v.device_name, v.device_node, v.routes,

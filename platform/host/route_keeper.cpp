@@ -40,11 +40,9 @@ bool means_no_ipv6(Family family, int error) {
     return family == Family::v6 && (error == EAFNOSUPPORT || error == EOPNOTSUPP || error == EACCES);
 }
 
-std::optional<Gateway> find_default_gateway(Family family) {
+std::optional<IpAddress> find_default_gateway(Family family) {
     const auto route = best_default_route(list_default_routes(), family);
-    const std::optional<LinkReport> link = route ? find_link(route->device) : std::nullopt;
-    if (!route || !link) return std::nullopt;
-    return Gateway{route->gateway, link->name, route->device};
+    return route ? route->gateway : std::nullopt;
 }
 
 std::optional<LinkReport> find_translator() {

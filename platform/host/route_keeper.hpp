@@ -62,8 +62,8 @@ private:
     Remarks remarks_;
 };
 
-/// The host's way out when no tunnel is in the way.
-std::optional<Gateway> find_default_gateway(Family family);
+/// The host's next hop when no tunnel is in the way; nothing on a point-to-point link.
+std::optional<IpAddress> find_default_gateway(Family family);
 /// That of IPv4 if it is another program's tun device, as under 464XLAT.
 std::optional<LinkReport> find_translator();
 

@@ -53,7 +53,7 @@ Fd make_one_socket(SocketRequest request, const SocketRouting& routing, bool sha
     if (share_port) set_socket_number(socket, SOL_SOCKET, SO_REUSEPORT, 1);
     if (request.for_tunnel) {
         route_socket(socket, routing);
-        size_socket_buffers(socket.get(), request.transport, {request.send_buffer, request.receive_buffer});
+        size_socket_buffers(socket.get(), request.transport);
     }
 
     const SocketAddress local{request.local};

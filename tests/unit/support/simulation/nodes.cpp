@@ -174,9 +174,9 @@ std::optional<Machine::File> TunnelNode::read(const std::string& path, const std
     return File{stamp, stamp == unless ? "" : file->second};
 }
 
-std::optional<Gateway> TunnelNode::default_gateway(Family family) {
+std::optional<IpAddress> TunnelNode::default_gateway(Family family) {
     if (circumstances.gateway.is_unspecified()) throw Error{"the helper does not answer", ""};
-    return family == Family::v4 ? std::optional{Gateway{circumstances.gateway}} : std::nullopt;
+    return family == Family::v4 ? std::optional<IpAddress>{circumstances.gateway} : std::nullopt;
 }
 
 ScriptedNode::ScriptedNode(Internet& internet, Profile its_profile, const Endpoint& at)

@@ -107,7 +107,7 @@ private:
     std::optional<File> read(const std::string& path, const std::optional<FileStamp>& unless) override;
     std::string read_unprivileged(const std::string& path) override { return circumstances.files.at(path); }
     std::vector<std::string> list(const std::string& /*folder*/) override { return {}; }
-    std::optional<Gateway> default_gateway(Family family) override;
+    std::optional<IpAddress> default_gateway(Family family) override;
     std::optional<IpAddress> source_for(const Endpoint& /*remote*/) override { return endpoint.address; }
     std::uint32_t interface_index(const std::string& /*name*/) override { return 0; }
     [[nodiscard]] Asker asker() const override { return circumstances.asker; }
