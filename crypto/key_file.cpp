@@ -85,10 +85,8 @@ SecretText armour(Bytes key, const KeyFormat& format) {
     return text;
 }
 
-SecretText generate_key(const KeyFormat& format) {
-    SecretBuffer key(format.min_size);
-    fill_random(key);
-    return armour(key, format);
+KeyFormat format_of(KeyKind kind) {
+    return std::array{static_format, token_format, v2_server_format}.at(static_cast<std::size_t>(kind));
 }
 
 Hmac wkc_hmac(const KeyBlock& server_key) {
@@ -97,28 +95,14 @@ Hmac wkc_hmac(const KeyBlock& server_key) {
 
 }  // namespace
 
-GuardedKey parse_static_key(const InputFile& file) {
-    return guard(KeyBlock{unarmour(file, static_format)});
+GuardedKey parse_key(KeyKind kind, const InputFile& file) {
+    return guard(KeyBlock{unarmour(file, format_of(kind))});
 }
 
-SecretText generate_static_key() {
-    return generate_key(static_format);
-}
-
-GuardedKey parse_token_key(const InputFile& file) {
-    return guard(KeyBlock{unarmour(file, token_format)});
-}
-
-SecretText generate_token_key() {
-    return generate_key(token_format);
-}
-
-GuardedKey parse_v2_server_key(const InputFile& file) {
-    return guard(KeyBlock{unarmour(file, v2_server_format)});
-}
-
-SecretText generate_v2_server_key() {
-    return generate_key(v2_server_format);
+SecretText generate_key(KeyKind kind) {
+    SecretBuffer key(format_of(kind).min_size);
+    fill_random(key);
+    return armour(key, format_of(kind));
 }
 
 V2ClientKey parse_v2_client_key(const InputFile& file) {

@@ -10,17 +10,14 @@
 /// ConfigError that never quotes the content. The generators return the text of a file.
 namespace vpn::crypto {
 
-/// For secret, tls-auth and tls-crypt.
-GuardedKey parse_static_key(const InputFile& file);
-SecretText generate_static_key();
+enum class KeyKind : std::uint8_t {
+    shared,     ///< for secret, tls-auth and tls-crypt
+    token,      ///< for auth-gen-token-secret, in slot 0
+    v2_server,  ///< a tls-crypt-v2 server's, in slot 0
+};
 
-/// For auth-gen-token-secret. The key is slot 0.
-GuardedKey parse_token_key(const InputFile& file);
-SecretText generate_token_key();
-
-/// A tls-crypt-v2 server's key, in slot 0.
-GuardedKey parse_v2_server_key(const InputFile& file);
-SecretText generate_v2_server_key();
+GuardedKey parse_key(KeyKind kind, const InputFile& file);
+SecretText generate_key(KeyKind kind);
 
 struct V2ClientKey {
     GuardedKey key;  ///< Kc

@@ -109,7 +109,7 @@ void Testbed::start_tunnel(const Case& what) {
     if (what.target == Target::beyond_nat) server_flags += " --nat";
     if (what.target != Target::server) client_flags += fmt::format(" --route {}", bench_beyond_ip);
 
-    const auto key_file = crypto::generate_static_key();
+    const auto key_file = crypto::generate_key(crypto::KeyKind::shared);
     server_end_.emplace(server_, server_flags, key_file);
     server_end_->wait_for("listening on");
     client_end_.emplace(client_, client_flags, key_file);

@@ -11,16 +11,17 @@
 namespace vpn::app {
 namespace {
 
-enum class KeyType : std::uint8_t { shared, token, v2_server, v2_client };
+using crypto::KeyKind;
 
-KeyType key_type(const Directive& genkey) {
-    if (!genkey.has(0)) return KeyType::shared;
-    return genkey.choice<KeyType>(0, {{"secret", KeyType::shared},
-                                      {"tls-auth", KeyType::shared},
-                                      {"tls-crypt", KeyType::shared},
-                                      {"tls-crypt-v2-server", KeyType::v2_server},
-                                      {"tls-crypt-v2-client", KeyType::v2_client},
-                                      {"auth-token", KeyType::token}});
+/// Nothing for a tls-crypt-v2 client's, which is made from another key.
+std::optional<KeyKind> key_kind(const Directive& genkey) {
+    if (!genkey.has(0)) return KeyKind::shared;
+    return genkey.choice<std::optional<KeyKind>>(0, {{"secret", KeyKind::shared},
+                                                     {"tls-auth", KeyKind::shared},
+                                                     {"tls-crypt", KeyKind::shared},
+                                                     {"tls-crypt-v2-server", KeyKind::v2_server},
+                                                     {"tls-crypt-v2-client", std::nullopt},
+                                                     {"auth-token", KeyKind::token}});
 }
 
 crypto::SecretText new_v2_client_key(const Directive& genkey, const std::optional<Directive>& server_key) {
@@ -34,7 +35,7 @@ crypto::SecretText new_v2_client_key(const Directive& genkey, const std::optiona
         if (!given) throw genkey.bad_value(2, "is not base64", "encode the metadata with base64(1)");
         metadata = crypto::user_metadata(*given);
     }
-    return crypto::generate_v2_client_key(*crypto::parse_v2_server_key(server_file), metadata);
+    return crypto::generate_v2_client_key(*crypto::parse_key(KeyKind::v2_server, server_file), metadata);
 }
 
 }  // namespace
@@ -55,19 +56,13 @@ void generate_key(const std::vector<std::string>& arguments) {
         }
     }
     if (!genkey.has(0) && path.empty()) throw genkey.error("the type is missing", "write vpn --genkey secret FILE");
-    const KeyType type = key_type(genkey);
-    if (genkey.has(type == KeyType::v2_client ? 3 : 2) || (genkey.has(1) && !path.empty())) {
+    const std::optional<KeyKind> kind = key_kind(genkey);
+    if (genkey.has(kind ? 2 : 3) || (genkey.has(1) && !path.empty())) {
         throw genkey.error("there are too many arguments", "write --genkey TYPE FILE");
     }
     if (genkey.has(1)) path = genkey.text(1);
 
-    crypto::SecretText key;
-    switch (type) {
-        case KeyType::shared: key = crypto::generate_static_key(); break;
-        case KeyType::token: key = crypto::generate_token_key(); break;
-        case KeyType::v2_server: key = crypto::generate_v2_server_key(); break;
-        case KeyType::v2_client: key = new_v2_client_key(genkey, server_key); break;
-    }
+    const crypto::SecretText key = kind ? crypto::generate_key(*kind) : new_v2_client_key(genkey, server_key);
     if (path.empty() || path == "-" || path == "/dev/stdout") {
         keep_output_private();
         print(key);

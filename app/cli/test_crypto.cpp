@@ -32,7 +32,7 @@ void test_crypto(const std::vector<std::string>& arguments) {
     const Config config = load_cipher_config(arguments, local_files());
     crypto::KeyBlock key;
     crypto::fill_random(key.bytes);
-    if (config.data.secret) key = *crypto::parse_static_key(*config.data.secret);
+    if (config.data.secret) key = *crypto::parse_key(crypto::KeyKind::shared, *config.data.secret);
     for (const std::string& name : config.data.ciphers) {
         crypto::Suite suite{crypto::Cipher::find(name).value(), crypto::Digest::find(config.data.digest)};
         if (suite.cipher.mode == crypto::CipherMode::feedback) suite.id_format = crypto::IdFormat::timed;

@@ -177,7 +177,7 @@ std::vector<NewSiteFile> generate_site(const SitePlan& plan, UnixTime now) {
         {site_file::ca_certificate, SecretText{ca.certificate}, platform::public_file},
         {site_file::server_key, server.key, platform::private_file},
         {site_file::server_certificate, SecretText{server.certificate}, platform::public_file},
-        {site_file::wrap_key, crypto::generate_v2_server_key(), platform::private_file},
+        {site_file::wrap_key, crypto::generate_key(crypto::KeyKind::v2_server), platform::private_file},
         {site_file::crl, SecretText{sign_site_crl(authority, ca_request.not_before, {})}, platform::public_file},
         {site_file::branches, SecretText{branches_text({})}, platform::public_file},
         {site_file::addresses, {}, platform::public_file},

@@ -241,7 +241,7 @@ void Site::require_unrevoked(const std::string& name) const {
 crypto::SecretText Site::issue_client(const std::string& name, int days, UnixTime now) const {
     const crypto::Credential credential =
         authority().issue(within_ca(site_request(name, CertificatePurpose::client, days, now), now));
-    const crypto::GuardedKey wrap_key = crypto::parse_v2_server_key(read(site_file::wrap_key));
+    const crypto::GuardedKey wrap_key = crypto::parse_key(crypto::KeyKind::v2_server, read(site_file::wrap_key));
     crypto::SecretText content{credential.certificate};
     content += credential.key;
     content += crypto::generate_v2_client_key(*wrap_key, crypto::timestamp_metadata(now));

@@ -15,12 +15,14 @@ KeyDirection tls_crypt_direction(bool is_server) {
 
 WrapKeys wrap_keys_from(const WrappingConfig& files, bool is_server) {
     WrapKeys keys;
-    if (files.tls_auth) keys = {WrapKeys::Kind::tls_auth, crypto::parse_static_key(*files.tls_auth), files.direction};
+    if (files.tls_auth)
+        keys = {WrapKeys::Kind::tls_auth, crypto::parse_key(crypto::KeyKind::shared, *files.tls_auth), files.direction};
     if (files.tls_crypt) {
-        keys = {WrapKeys::Kind::tls_crypt, crypto::parse_static_key(*files.tls_crypt), tls_crypt_direction(is_server)};
+        keys = {WrapKeys::Kind::tls_crypt, crypto::parse_key(crypto::KeyKind::shared, *files.tls_crypt),
+                tls_crypt_direction(is_server)};
     }
     if (files.tls_crypt_v2 && is_server) {
-        keys.v2_server_key = crypto::parse_v2_server_key(*files.tls_crypt_v2);
+        keys.v2_server_key = crypto::parse_key(crypto::KeyKind::v2_server, *files.tls_crypt_v2);
     } else if (files.tls_crypt_v2) {
         crypto::V2ClientKey client = crypto::parse_v2_client_key(*files.tls_crypt_v2);
         keys = {WrapKeys::Kind::tls_crypt, std::move(client.key), tls_crypt_direction(false),
@@ -39,7 +41,7 @@ Keys load_keys(const Config& config, std::optional<std::string_view> passphrase,
     Keys keys;
     crypto::TlsSettings settings = config.tls.settings;
     if (config.data.secret) {
-        keys.static_key = crypto::parse_static_key(*config.data.secret);
+        keys.static_key = crypto::parse_key(crypto::KeyKind::shared, *config.data.secret);
         const KeyDirection direction = tls_crypt_direction(config.is_tls_server() || config.mode == Mode::static_key);
         keys.wrappings.assign(config.tls.wrappings.size(),
                               {WrapKeys::Kind::tls_crypt, crypto::derive_psk_wrap_key(*keys.static_key), direction});
@@ -50,7 +52,8 @@ Keys load_keys(const Config& config, std::optional<std::string_view> passphrase,
         }
     }
     if (config.server.tokens && config.server.tokens->secret) {
-        attempt(on_fault, [&] { keys.token_secret = crypto::parse_token_key(*config.server.tokens->secret); });
+        attempt(on_fault,
+                [&] { keys.token_secret = crypto::parse_key(crypto::KeyKind::token, *config.server.tokens->secret); });
     }
     // This comes last, so that a PassphraseError means that all else is sound.
     if (passphrase) settings.passphrase = crypto::SecretText{*passphrase};

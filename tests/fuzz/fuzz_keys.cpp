@@ -82,8 +82,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const InputFile file = test::input_file(text_of(input));
     try {
         switch (data[0]) {
-            case 's': parse_static_key(file); break;
-            case 'v': parse_v2_server_key(file); break;
+            case 's': parse_key(KeyKind::shared, file); break;
+            case 'v': parse_key(KeyKind::v2_server, file); break;
             case 'V': parse_v2_client_key(file); break;
             case 'a': load_context(&TlsSettings::ca, file); break;
             case 'c': load_context(&TlsSettings::cert, file); break;

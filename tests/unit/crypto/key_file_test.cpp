@@ -32,17 +32,18 @@ TEST_CASE("a static key is read however it was saved") {
         std::string text = "\xef\xbb\xbf# 2048 bit key" + line_end + "-----BEGIN OpenVPN Static key V1-----" + line_end;
         for (int line = 0; line < 16; ++line) text += "ababababababababABABABABABABABAB" + line_end;
         text += "-----END OpenVPN Static key V1-----";
-        CHECK(parse_static_key(input_file(text))->bytes == expected.bytes);
+        CHECK(parse_key(KeyKind::shared, input_file(text))->bytes == expected.bytes);
     }
 }
 
 TEST_CASE("generated keys parse, and differ each time") {
-    const SecretText text = generate_static_key();
+    const SecretText text = generate_key(KeyKind::shared);
     CHECK(std::count(text.begin(), text.end(), '\n') == 18);
-    CHECK(parse_static_key(input_file(text))->bytes != parse_static_key(input_file(generate_static_key()))->bytes);
-    CHECK(parse_token_key(input_file(generate_token_key()))->bytes != KeyBlock{}.bytes);
+    CHECK(parse_key(KeyKind::shared, input_file(text))->bytes !=
+          parse_key(KeyKind::shared, input_file(generate_key(KeyKind::shared)))->bytes);
+    CHECK(parse_key(KeyKind::token, input_file(generate_key(KeyKind::token)))->bytes != KeyBlock{}.bytes);
 
-    const GuardedKey server = parse_v2_server_key(input_file(generate_v2_server_key()));
+    const GuardedKey server = parse_key(KeyKind::v2_server, input_file(generate_key(KeyKind::v2_server)));
     const V2ClientKey client =
         parse_v2_client_key(input_file(generate_v2_client_key(*server, timestamp_metadata(258))));
     CHECK(client.wrapped.size() == 299);
@@ -53,24 +54,27 @@ TEST_CASE("generated keys parse, and differ each time") {
 
 TEST_CASE("a damaged key file is refused by name") {
     CHECK_THROWS_WITH_AS(
-        parse_static_key(static_key_file(std::string(510, 'a'))),
+        parse_key(KeyKind::shared, static_key_file(std::string(510, 'a'))),
         "test.conf:1: 'ta.key' is damaged: 255 bytes is the wrong size for a static key; copy the whole key again",
         ConfigError);
-    CHECK_THROWS_WITH(parse_static_key(static_key_file(std::string(514, 'a'))), Contains("257 bytes"));
-    CHECK_THROWS_WITH(parse_static_key(static_key_file(std::string(511, 'a'))), Contains("hex digits"));
-    CHECK_THROWS_WITH(parse_static_key(static_key_file(std::string(512, 'a') + "zz")), Contains("hex digits"));
-    CHECK_THROWS_WITH(parse_static_key(input_file(generate_static_key().substr(0, 300))),
+    CHECK_THROWS_WITH(parse_key(KeyKind::shared, static_key_file(std::string(514, 'a'))), Contains("257 bytes"));
+    CHECK_THROWS_WITH(parse_key(KeyKind::shared, static_key_file(std::string(511, 'a'))), Contains("hex digits"));
+    CHECK_THROWS_WITH(parse_key(KeyKind::shared, static_key_file(std::string(512, 'a') + "zz")),
+                      Contains("hex digits"));
+    CHECK_THROWS_WITH(parse_key(KeyKind::shared, input_file(generate_key(KeyKind::shared).substr(0, 300))),
                       Contains("END line is missing"));
-    CHECK_THROWS_WITH(parse_static_key(input_file("", "")), Contains("the inline block is not a static key"));
-    CHECK_THROWS_WITH(parse_v2_server_key(input_file(armoured("tls-crypt-v2 server key", "!"))), Contains("base64"));
+    CHECK_THROWS_WITH(parse_key(KeyKind::shared, input_file("", "")), Contains("the inline block is not a static key"));
+    CHECK_THROWS_WITH(parse_key(KeyKind::v2_server, input_file(armoured("tls-crypt-v2 server key", "!"))),
+                      Contains("base64"));
     CHECK_THROWS_WITH(parse_v2_client_key(input_file(armoured("tls-crypt-v2 client key", to_base64(Buffer(555))))),
                       Contains("length field"));
 }
 
 TEST_CASE("a key of another kind is called what it is") {
-    CHECK_THROWS_WITH(parse_v2_client_key(input_file(generate_v2_server_key())),
+    CHECK_THROWS_WITH(parse_v2_client_key(input_file(generate_key(KeyKind::v2_server))),
                       Contains("is a tls-crypt-v2 server key, not a tls-crypt-v2 client key"));
-    CHECK_THROWS_WITH(parse_token_key(input_file(generate_static_key())), Contains("--genkey auth-token"));
+    CHECK_THROWS_WITH(parse_key(KeyKind::token, input_file(generate_key(KeyKind::shared))),
+                      Contains("--genkey auth-token"));
 }
 
 TEST_CASE("client keys are wrapped and unwrapped as OpenVPN does it") {

@@ -16,14 +16,14 @@ std::string plain_text(const crypto::SecretText& text) {
 Files real_key_files() {
     const TestPki pki;
     const crypto::Credential server = pki.server();
-    const std::string v2_server = plain_text(crypto::generate_v2_server_key());
-    const crypto::GuardedKey v2_key = crypto::parse_v2_server_key(input_file(v2_server));
+    const std::string v2_server = plain_text(crypto::generate_key(crypto::KeyKind::v2_server));
+    const crypto::GuardedKey v2_key = crypto::parse_key(crypto::KeyKind::v2_server, input_file(v2_server));
     return {{"keys/ca", pki.ca()},
             {"keys/cert", server.certificate},
             {"keys/key", plain_text(server.key)},
             {"other-key", plain_text(pki.client().key)},
-            {"static", plain_text(crypto::generate_static_key())},
-            {"token", plain_text(crypto::generate_token_key())},
+            {"static", plain_text(crypto::generate_key(crypto::KeyKind::shared))},
+            {"token", plain_text(crypto::generate_key(crypto::KeyKind::token))},
             {"v2-server", v2_server},
             {"v2-client", plain_text(crypto::generate_v2_client_key(*v2_key, crypto::timestamp_metadata(0)))}};
 }

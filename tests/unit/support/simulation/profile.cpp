@@ -23,15 +23,16 @@ struct SimulatedDisk {
             files["/" + name + ".key"] = credential.key;
         }
         files["/ca.crt"] = pki.ca();
-        files["/key"] = crypto::generate_static_key();
-        files["/other-key"] = crypto::generate_static_key();
+        files["/key"] = crypto::generate_key(crypto::KeyKind::shared);
+        files["/other-key"] = crypto::generate_key(crypto::KeyKind::shared);
         files["/crl.pem"] = pki.revocations({credentials.at("bob")}).lists.at(0).content;
-        files["/token.key"] = crypto::generate_token_key();
+        files["/token.key"] = crypto::generate_key(crypto::KeyKind::token);
         files["/included"] = "max-clients 7\n";
         files["/login"] = "carol\nhunter2\n";
-        files["/v2-server.key"] = crypto::generate_v2_server_key();
+        files["/v2-server.key"] = crypto::generate_key(crypto::KeyKind::v2_server);
         files["/v2-client.key"] = crypto::generate_v2_client_key(
-            *crypto::parse_v2_server_key(input_file(files["/v2-server.key"])), crypto::timestamp_metadata(0));
+            *crypto::parse_key(crypto::KeyKind::v2_server, input_file(files["/v2-server.key"])),
+            crypto::timestamp_metadata(0));
     }
 
     TestPki pki;
