@@ -52,7 +52,7 @@ ConfigError damaged_key(const InputFile& file, std::string_view detail) {
     return file.error(fmt::format("is damaged: {}", detail), "copy the whole key again");
 }
 
-SecretBuffer unarmour(const InputFile& file, const KeyFormat& format) {
+Buffer unarmour(const InputFile& file, const KeyFormat& format) {
     std::string_view text = file.content;
     const std::string begin = format.marker("BEGIN");
     const std::size_t start = text.find(begin);
@@ -63,12 +63,10 @@ SecretBuffer unarmour(const InputFile& file, const KeyFormat& format) {
 
     std::optional<Buffer> decoded = format.hex ? from_hex(text.substr(0, end)) : from_base64(text.substr(0, end));
     if (!decoded) throw damaged_key(file, format.hex ? "it is not all pairs of hex digits" : "it is not valid base64");
-    SecretBuffer key(decoded->begin(), decoded->end());
-    wipe(decoded->data(), decoded->size());
-    if (key.size() < format.min_size || key.size() > format.max_size) {
-        throw damaged_key(file, fmt::format("{} bytes is the wrong size for {}", key.size(), format.description));
+    if (const std::size_t size = decoded->size(); size < format.min_size || size > format.max_size) {
+        throw damaged_key(file, fmt::format("{} bytes is the wrong size for {}", size, format.description));
     }
-    return key;
+    return std::move(*decoded);
 }
 
 SecretText armour(Bytes key, const KeyFormat& format) {
@@ -106,7 +104,7 @@ SecretText generate_key(KeyKind kind) {
 }
 
 V2ClientKey parse_v2_client_key(const InputFile& file) {
-    const SecretBuffer content = unarmour(file, v2_client_format);
+    const Buffer content = unarmour(file, v2_client_format);
     const Bytes wrapped = Bytes{content}.subspan(KeyBlock::size);
     if (trailing_wrapped_key(wrapped).size() != wrapped.size()) throw damaged_key(file, "its length field is wrong");
     return {guard(KeyBlock{content}), to_buffer(wrapped)};
@@ -147,7 +145,6 @@ std::optional<UnixTime> timestamp_in(Bytes metadata) {
 Buffer wrap_client_key(const KeyBlock& server_key, const KeyBlock& client_key, Bytes metadata) {
     const std::size_t size = min_wrapped_key_size + metadata.size();
     Buffer wrapped(wkc_tag_size);
-    wrapped.reserve(size);  // Growing would leave a copy of the key behind.
     Writer{wrapped}.bytes(client_key.bytes).bytes(metadata).u16(static_cast<std::uint16_t>(size));
 
     const MutableBytes whole{wrapped};

@@ -63,7 +63,7 @@ private:
         CLI::App* status = app_.add_subcommand("status", "List the running tunnels, and a server's clients");
         status->add_option("TUNNEL", tunnel_, "Show only this one");
         status->add_flag("--json", json_, "Print JSON");
-        status->callback([this] { run_status({tunnel_, json_}); });
+        status->callback([this] { run_status(tunnel_, json_); });
 
         CLI::App* doctor = app_.add_subcommand("doctor", "Find out why a tunnel is slow or does not connect");
         doctor->add_option("NAME", tunnel_, "A running tunnel, or a profile's file; needed unless just one runs");
@@ -196,12 +196,12 @@ private:
 /// CLI11 would split or reject some values of the tunnel's flags, so it is kept away from them.
 int run_exec_subcommand(const std::vector<std::string>& arguments) {
     const auto divider = std::find(arguments.begin(), arguments.end(), "--");
-    ExecOptions options{.tunnel_arguments = {arguments.begin() + 1, divider}};
-    if (divider != arguments.end()) options.command.assign(divider + 1, arguments.end());
+    const std::vector<std::string> command{divider == arguments.end() ? divider : divider + 1, arguments.end()};
     if (std::find(arguments.begin(), divider, "--check") != divider) {
         throw ConfigError{"exec", "--check runs nothing", "use `vpn --check` with the tunnel's flags"};
     }
-    if (std::find(arguments.begin(), divider, "--help") == divider) return run_exec(options);
+    if (std::find(arguments.begin(), divider, "--help") == divider)
+        return run_exec({arguments.begin() + 1, divider}, command);
     print(
         "Run a command whose only way out is the tunnel, and exit with its status\n"
         "Usage: vpn exec [FILE] [tunnel flags] [--wait SECONDS] -- COMMAND...\n");

@@ -212,8 +212,8 @@ int await_private_command(pid_t command, PrivateTunnel& tunnel, SignalQueue& sig
 
 }  // namespace
 
-int run_exec(const ExecOptions& options) {
-    if (options.command.empty()) {
+int run_exec(const std::vector<std::string>& tunnel_arguments, const std::vector<std::string>& words) {
+    if (words.empty()) {
         throw ConfigError{"exec", "there is no command", "use: vpn exec work.ovpn -- COMMAND..."};
     }
     SignalQueue signals;
@@ -223,7 +223,7 @@ int run_exec(const ExecOptions& options) {
     const std::string resolv_conf = folder.file("resolv.conf");
     platform::create_file(resolv_conf, platform::host_resolver_settings(), platform::public_file);
 
-    PrivateTunnel tunnel{options.tunnel_arguments, network, folder.path()};
+    PrivateTunnel tunnel{tunnel_arguments, network, folder.path()};
     if (const std::optional<int> failure = tunnel.await_connection(signals)) return *failure;
     if (!platform::names_remote_server(platform::read_file(resolv_conf))) {
         log::warning("the command has no DNS server; to give it one, add --dhcp-option DNS ADDRESS");
@@ -234,7 +234,7 @@ int run_exec(const ExecOptions& options) {
         platform::use_private_resolver(resolv_conf);
         ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);  // the one signal that we cannot pass on
         signals.restore();
-        return platform::execute_in_place(options.command);
+        return platform::execute_in_place(words);
     });
     return await_private_command(command, tunnel, signals);
 }

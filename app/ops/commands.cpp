@@ -75,17 +75,17 @@ RunningTunnel tunnel_meant(const FoundTunnels& found, const std::string& name) {
     return only_tunnel(tunnels_meant(found, name), name);
 }
 
-void run_status(const StatusOptions& options) {
+void run_status(const std::string& tunnel, bool json) {
     const FoundTunnels found = find_tunnels();
     std::vector<StatusAnswer> parts;
-    for (const RunningTunnel& tunnel : tunnels_called(found.running, options.tunnel)) {
-        if (auto answer = tunnel.ask(options.json ? "json" : "summary"))
-            parts.push_back({parse_number<int>(tunnel.pid).value_or(0), std::move(*answer)});
+    for (const RunningTunnel& each : tunnels_called(found.running, tunnel)) {
+        if (auto answer = each.ask(json ? "json" : "summary"))
+            parts.push_back({parse_number<int>(each.pid).value_or(0), std::move(*answer)});
     }
     if (parts.empty()) found.require_all_answered();
     const std::vector<std::string> left =
-        found.unanswered ? std::vector<std::string>{} : left_kill_switches(found.running, options.tunnel);
-    if (options.json) {
+        found.unanswered ? std::vector<std::string>{} : left_kill_switches(found.running, tunnel);
+    if (json) {
         print_tunnel_text(status_json(parts, left));
     } else {
         for (const StatusAnswer& part : parts) print_tunnel_text(part.text);
@@ -93,10 +93,10 @@ void run_status(const StatusOptions& options) {
             print_tunnel_text(
                 fmt::format("{0}: not running, and its kill switch is on; `vpn down {0}` lifts it", name));
         }
-        if (parts.empty() && left.empty() && options.tunnel.empty()) print_tunnel_text(no_such_tunnel("").what());
+        if (parts.empty() && left.empty() && tunnel.empty()) print_tunnel_text(no_such_tunnel("").what());
     }
-    if (options.tunnel.empty()) return found.require_all_answered();
-    if (parts.empty()) throw no_such_tunnel(options.tunnel);
+    if (tunnel.empty()) return found.require_all_answered();
+    if (parts.empty()) throw no_such_tunnel(tunnel);
 }
 
 void run_down(const std::string& tunnel) {

@@ -15,12 +15,8 @@ std::string ask_running_tunnel(const RunningTunnel& tunnel, std::string_view req
 /// Those that are on with no tunnel to lift them, and that go by `name` if that is given.
 std::vector<std::string> left_kill_switches(const std::vector<RunningTunnel>& running, const std::string& name);
 
-struct StatusOptions {
-    std::string tunnel;  ///< empty for all
-    bool json = false;
-};
-/// vpn status [TUNNEL] [--json]
-void run_status(const StatusOptions& options);
+/// vpn status [TUNNEL] [--json]. With no name it shows all.
+void run_status(const std::string& tunnel, bool json);
 
 /// vpn down [TUNNEL]. Returns once the host is restored; also lifts a kill switch that a crash left.
 void run_down(const std::string& tunnel);

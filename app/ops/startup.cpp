@@ -262,10 +262,6 @@ void Startup::ready() {
     if (!waits_for_tunnel_) release_starter();
 }
 
-void Startup::connected() {
-    release_starter();
-}
-
 void Startup::set_status(std::string_view state, std::string_view obstacle) {
     tell_systemd(fmt::format("STATUS={}{}{}", state, obstacle.empty() ? "" : ": ", printable(obstacle)));
     if (parent_ && !obstacle.empty()) tell_parent(parent_, DaemonNews::obstacle, obstacle);

@@ -23,8 +23,8 @@ public:
 
     /// The set-up is complete, though no peer may have answered yet. Tells systemd, and ends a plain --daemon's parent.
     void ready();
-    /// The tunnel carries traffic. Ends --wait.
-    void connected();
+    /// Lets the parent of a daemon exit. Under --wait, call it once the tunnel carries traffic.
+    void release_starter();
     /// For `systemctl status`. The last obstacle is also the message when --wait runs out.
     void set_status(std::string_view state, std::string_view obstacle);
     /// Logs the fault that ends the process, also on the starter's stderr where that is of use. Returns the exit
@@ -43,7 +43,6 @@ public:
     platform::Fd take_front_end() { return std::move(front_end_); }
 
 private:
-    void release_starter();
     void tell_systemd(std::string_view message) const;
 
     platform::Fd terminal_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/format.hpp"
+#include "core/config/syntax/directive.hpp"
 #include "crypto/pki/authority.hpp"
 #include "crypto/tls/signature_job.hpp"
 
@@ -31,11 +32,7 @@ void check_card_modules(const Config& config) {
     const ExternalKeyConfig* key = key_on_card(config);
     if (key == nullptr) return;
     const std::string& where = config.tls.settings.external_key.value().where;
-    try {
-        platform::require_pkcs11();
-    } catch (const Error& error) {
-        throw ConfigError{where, error.what(), ""};
-    }
+    blaming(where, [] { platform::require_pkcs11(); });
     for (const std::string& module : key->modules) {
         if (!module.starts_with('/') || ::access(module.c_str(), F_OK) == 0 || errno == EACCES) continue;
         throw ConfigError{where, fmt::format("its module '{}' does not exist", module),

@@ -372,7 +372,7 @@ private:
     void carry_out(const effect::Announce& order) { plane_->announce(order.cipher); }
     void carry_out(const effect::ShedMemory& /*order*/) { plane_->engine().shed_memory(); }
     void carry_out(const effect::Ready& /*news*/) { operations_->ready(); }
-    void carry_out(const effect::Proven& /*news*/) { surroundings_.startup.connected(); }
+    void carry_out(const effect::Proven& /*news*/) { surroundings_.startup.release_starter(); }
     void carry_out(const effect::LogStatus& /*order*/) { operations_->log_status(); }
 
     const Surroundings& surroundings_;

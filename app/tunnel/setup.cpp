@@ -12,6 +12,7 @@
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/client_settings.hpp"
+#include "core/config/syntax/directive.hpp"
 #include "core/server/gateway.hpp"
 #include "platform/files.hpp"
 #include "platform/helper/host.hpp"
@@ -96,13 +97,7 @@ void check_script(const ScriptCommand& command) {
 }
 
 void check_plugin(const PluginConfig& plugin) {
-    std::string path;
-    try {
-        path = find_plugin(plugin.words.front());
-    } catch (const Error& error) {
-        throw ConfigError{plugin.where, error.what(), ""};
-    }
-    mode_of_path(plugin.where, path);
+    mode_of_path(plugin.where, blaming(plugin.where, [&] { return find_plugin(plugin.words.front()); }));
 }
 
 void check_folder(const std::string& where, const std::string& path) {
@@ -226,7 +221,6 @@ Config ConfigSource::load_and_check(const FileReader& files) const {
 
 platform::Policy policy_for(const Config& config) {
     platform::Policy policy;
-    policy.name = config.process.name;
     policy.working_directory = config.process.directory;
     allow_network_changes(policy, config);
     allow_sockets(policy, config);

@@ -53,6 +53,7 @@ struct Network {
     [[nodiscard]] Network base() const { return {address.masked(prefix), prefix}; }
     [[nodiscard]] IpAddress last() const;
     [[nodiscard]] bool contains(const IpAddress& other) const { return other.masked(prefix) == address.masked(prefix); }
+    [[nodiscard]] bool covers(const Network& inner) const { return prefix <= inner.prefix && contains(inner.address); }
     [[nodiscard]] std::string to_string() const;
 
     friend auto operator<=>(const Network&, const Network&) = default;

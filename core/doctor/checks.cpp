@@ -130,9 +130,7 @@ private:
 
     void routes() {
         for (const Way& lan : facts_.lans) {
-            const auto covers = [&](const Network& each) {
-                return each.prefix > 0 && each.prefix <= lan.network.prefix && each.contains(lan.network.address);
-            };
+            const auto covers = [&](const Network& each) { return each.prefix > 0 && each.covers(lan.network); };
             const auto route = std::ranges::find_if(subject_.routes, covers);
             if (route == subject_.routes.end() || subject_.is_full || std::ranges::any_of(subject_.bypassed, covers))
                 continue;

@@ -27,10 +27,8 @@ void fit_topology(PushedOptions& options, const InterfaceAddress& client, const 
     if (pushed == options.rend() || pushed->ends_with("subnet") != client.peer.has_value()) return;
     *pushed = client.peer ? "topology net30" : "topology subnet";
     std::erase_if(options, [](const std::string& option) { return pushed_option_name(option) == "route-gateway"; });
-    const Network network = server.local.base();
-    options.push_back(client.peer
-                          ? fmt::format("route {} {}", network.address, IpAddress::netmask(Family::v4, network.prefix))
-                          : fmt::format("route-gateway {}", server.local.address));
+    options.push_back(client.peer ? route_option(server.local.base())
+                                  : fmt::format("route-gateway {}", server.local.address));
 }
 
 }  // namespace

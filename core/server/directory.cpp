@@ -168,9 +168,7 @@ std::optional<Directory::Found> Directory::find_reverse(const Labels& name) cons
     const bool is_address = network.prefix == network.address.bits();
     const auto holder = is_address && spelt->second ? by_address_.find(network.address) : by_address_.end();
     if (holder == by_address_.end()) {
-        const auto holds_it = [&](const Network& own) {
-            return own.prefix <= network.prefix && own.contains(network.address);
-        };
+        const auto holds_it = [&](const Network& own) { return own.covers(network); };
         if (std::ranges::none_of(networks_, holds_it)) return std::nullopt;
         return Found{!is_address && spelt->second};
     }

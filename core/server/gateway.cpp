@@ -139,9 +139,7 @@ std::vector<Network> networks_beyond(const Config& config, const std::vector<Net
     }
     const bool carries_ipv6 = config.device.ipv6 && !pushed.block_ipv6 && !config.routing.block_ipv6;
     std::erase_if(networks, [&](const Network& network) {
-        const auto holds_it = [&](const Network& own) {
-            return own.prefix <= network.prefix && own.contains(network.address);
-        };
+        const auto holds_it = [&](const Network& own) { return own.covers(network); };
         return (network.address.is_v4() ? !config.device.ipv4 : !carries_ipv6) ||
                std::ranges::any_of(tunnel_networks, holds_it);
     });

@@ -28,10 +28,7 @@ std::optional<SecretText> as_code(SecretText text) {
 }
 
 SecretText decode_challenge_part(std::string_view base64) {
-    Buffer bytes = crypto::from_base64(base64).value_or(Buffer{});
-    SecretText text{text_of(bytes)};
-    crypto::wipe(bytes.data(), bytes.size());
-    return text;
+    return SecretText{text_of(crypto::from_base64(base64).value_or(Buffer{}))};
 }
 
 Refusal pause_after(std::string_view reason, Duration pause) {

@@ -429,9 +429,7 @@ std::optional<KernelRoute> best_default_route(const std::vector<ListedRoute>& ro
 }
 
 bool is_private(const Network& network) {
-    return std::ranges::any_of(private_ranges, [&](const Network& range) {
-        return range.prefix <= network.prefix && range.contains(network.address);
-    });
+    return std::ranges::any_of(private_ranges, [&](const Network& range) { return range.covers(network); });
 }
 
 bool is_loopback(const IpAddress& address) {
