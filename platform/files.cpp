@@ -122,8 +122,6 @@ public:
         }
         if (!fd_) throw os_error("write " + destination);
     }
-    DraftFile(const DraftFile&) = delete;
-    DraftFile& operator=(const DraftFile&) = delete;
     ~DraftFile() { ::unlinkat(folder(), name_.c_str(), 0); }
 
     void fill(std::string_view content, mode_t mode, Durability durability) {

@@ -17,8 +17,6 @@ class TunnelProcess {
 public:
     /// `flags` are separated by spaces; --secret is added.
     TunnelProcess(const platform::NetworkNamespace& host, std::string_view flags, std::string_view key_file);
-    TunnelProcess(const TunnelProcess&) = delete;
-    TunnelProcess& operator=(const TunnelProcess&) = delete;
     ~TunnelProcess();
 
     /// Waits for a line of its log that contains `text`. Throws Error with its last line if it ends or takes too long.

@@ -61,8 +61,6 @@ struct EngineDrops {
 class Engine {
 public:
     Engine(asio::io_context& control, Switchboard& switchboard, const EngineOptions& options, EngineHandlers handlers);
-    Engine(const Engine&) = delete;
-    Engine& operator=(const Engine&) = delete;
     ~Engine();
 
     /// The number of workers for a server that was given no --threads.

@@ -31,8 +31,6 @@ public:
 
     /// `server` lists the addresses of the other server, best first.
     PortShare(asio::io_context& io, std::vector<Endpoint> server, Note note, const ShareLimits& limits = {});
-    PortShare(const PortShare&) = delete;
-    PortShare& operator=(const PortShare&) = delete;
     ~PortShare();
 
     void add_listener(platform::Fd socket, Tunnelled tunnelled);

@@ -140,8 +140,6 @@ public:
           })} {
         news_.second.close();
     }
-    PrivateTunnel(const PrivateTunnel&) = delete;
-    PrivateTunnel& operator=(const PrivateTunnel&) = delete;
     ~PrivateTunnel() {
         news_.first.close();
         if (exit_status()) return;

@@ -21,8 +21,6 @@ class ManagementService {
 public:
     ManagementService(asio::io_context& io, platform::Host& host, ControlledProcess& process,
                       const ManagementConfig& config, int status_format, Startup& startup);
-    ManagementService(const ManagementService&) = delete;
-    ManagementService& operator=(const ManagementService&) = delete;
     ~ManagementService();
 
     Management& management() { return management_; }

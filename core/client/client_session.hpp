@@ -19,8 +19,6 @@ public:
     ClientSession(const Peering::Wiring& wiring, Credentials& credentials, EventQueue<peering::Event>& events,
                   const Path& path, std::optional<std::size_t> entry, Instant now);
     ~ClientSession();
-    ClientSession(const ClientSession&) = delete;
-    ClientSession& operator=(const ClientSession&) = delete;
 
     /// False if the packet is not this session's.
     bool handle_packet(const Path& path, Bytes packet, Instant now);

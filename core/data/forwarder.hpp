@@ -32,8 +32,6 @@ public:
     /// All four must outlive the forwarder. It may be built on one thread and then used on another.
     Forwarder(Switchboard& switchboard, Transmitter& transmitter, DeviceWriter& device, ControlSink& control);
     ~Forwarder();
-    Forwarder(const Forwarder&) = delete;
-    Forwarder& operator=(const Forwarder&) = delete;
 
     /// Each packet is one read from the device, virtio-net header first.
     void from_device(std::span<const MutableBytes> packets, Instant now);

@@ -32,8 +32,6 @@ public:
     /// Throws vpn::Error if the options name an unknown cipher or digest, or do not go together.
     Peer(PeerHandle handle, PeerOptions options);
     ~Peer();
-    Peer(const Peer&) = delete;
-    Peer& operator=(const Peer&) = delete;
 
     [[nodiscard]] PeerHandle handle() const;
     [[nodiscard]] const PeerOptions& options() const;

@@ -29,8 +29,6 @@ class Switchboard {
 public:
     explicit Switchboard(SwitchboardOptions options = {});
     ~Switchboard();
-    Switchboard(const Switchboard&) = delete;
-    Switchboard& operator=(const Switchboard&) = delete;
 
     void set_options(const SwitchboardOptions& options);
 

@@ -33,8 +33,6 @@ public:
 
     RemoteClient(ServerState& state, ClientId id, Gate::Pass pass, Instant now);
     ~RemoteClient();
-    RemoteClient(const RemoteClient&) = delete;
-    RemoteClient& operator=(const RemoteClient&) = delete;
 
     /// Opens the session from our side.
     void invite() { session_.open(); }

@@ -21,8 +21,6 @@ public:
     /// Checks everything that can be checked without a peer. Throws ConfigError or PassphraseError.
     /// The key is opened last, so after a PassphraseError the other files are known to be sound.
     explicit TlsContext(const TlsSettings& settings);
-    TlsContext(const TlsContext&) = delete;
-    TlsContext& operator=(const TlsContext&) = delete;
     ~TlsContext();
 
     [[nodiscard]] TlsRole role() const;

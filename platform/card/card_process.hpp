@@ -16,8 +16,6 @@ class CardProcess {
 public:
     /// Forks, so call it before any thread exists.
     CardProcess(const CardSettings& settings, Duration patience);
-    CardProcess(const CardProcess&) = delete;
-    CardProcess& operator=(const CardProcess&) = delete;
     ~CardProcess();
 
     /// Both throw an Error if the process has gone.

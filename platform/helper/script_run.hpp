@@ -36,8 +36,6 @@ class ScriptRun {
 public:
     /// `plugin` is null for a script. Throws if the policy does not allow it.
     ScriptRun(const Script& script, const Policy& policy, std::shared_ptr<PluginProcess> plugin, Shelters& shelters);
-    ScriptRun(const ScriptRun&) = delete;
-    ScriptRun& operator=(const ScriptRun&) = delete;
     ~ScriptRun();
 
     /// For the response to a challenge, whose verdict goes into the files of the login that put it.

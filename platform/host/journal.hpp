@@ -57,8 +57,6 @@ public:
 
     /// Repairs, then takes an id below that of every running tunnel, so that the newest one's rules come first.
     explicit Journal(std::string folder);
-    Journal(const Journal&) = delete;
-    Journal& operator=(const Journal&) = delete;
     /// Undoes everything.
     ~Journal();
 

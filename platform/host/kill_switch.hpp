@@ -15,8 +15,6 @@ class KillSwitch {
 public:
     /// Throws Error if another running tunnel has it: the first to stop would lift it under the other.
     KillSwitch(std::string tunnel, KeptTables& tables);
-    KillSwitch(const KillSwitch&) = delete;
-    KillSwitch& operator=(const KillSwitch&) = delete;
     ~KillSwitch();
 
     void engage(const std::vector<std::uint32_t>& marks, const std::vector<KnownServer>& servers);
