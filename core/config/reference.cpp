@@ -1,7 +1,5 @@
 #include "core/config/reference.hpp"
 
-#include <algorithm>
-
 #include "core/base/format.hpp"
 #include "core/base/text.hpp"
 #include "core/config/table/table.hpp"

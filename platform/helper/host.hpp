@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <functional>
-#include <memory>
 
 #include "platform/helper/helper.hpp"
 #include "platform/helper/protocol.hpp"

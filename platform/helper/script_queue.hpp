@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include <list>
-#include <optional>
 #include <span>
 #include <vector>
 

@@ -2,7 +2,6 @@
 
 #include <netinet/icmp6.h>
 
-#include "core/base/format.hpp"
 #include "core/base/log.hpp"
 #include "platform/files.hpp"
 

@@ -5,9 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <vector>
 
-#include "core/base/text.hpp"
 #include "platform/fd.hpp"
 
 namespace vpn::platform {
