@@ -7,6 +7,7 @@
 
 #include "app/engine/worker.hpp"
 #include "core/base/events.hpp"
+#include "core/base/log.hpp"
 #include "platform/socket_address.hpp"
 
 namespace vpn::app {
@@ -18,16 +19,10 @@ LinkId next_link() {
     return ++last;
 }
 
-template <typename Handler, typename... Arguments>
-void call_if_set(const Handler& handler, const Arguments&... arguments) {
-    if (handler) handler(arguments...);
-}
-
 }  // namespace
 
-Engine::Engine(asio::io_context& control, Switchboard& switchboard, const EngineOptions& options,
-               EngineHandlers handlers)
-    : control_{control}, options_{options}, handlers_{std::make_shared<EngineHandlers>(std::move(handlers))} {
+Engine::Engine(asio::io_context& control, Switchboard& switchboard, const EngineOptions& options, EngineHandler handler)
+    : control_{control}, options_{options}, handler_{std::make_shared<EngineHandler>(std::move(handler))} {
     const Worker::Shared shared{switchboard, links_, gate_, inbox_, options.moderates};
     for (std::size_t index = 0; index < std::max<std::size_t>(options.threads, 1); ++index) {
         workers_.push_back(std::make_unique<Worker>(index, shared));
@@ -90,8 +85,8 @@ Path Engine::add_tcp(platform::Fd socket, Bytes leftover) {
 LinkId Engine::add_tcp_listener(platform::Fd socket, std::function<bool(const Endpoint&)> admits) {
     const auto accepted = [this, admits = std::move(admits)](platform::Fd connection) {
         if (admits && !admits(platform::remote_endpoint(connection.get()))) return;
-        const auto handlers = handlers_;
-        call_if_set(handlers->link_up, add_tcp(std::move(connection)));
+        const auto handler = handler_;
+        (*handler)(input::Accepted{add_tcp(std::move(connection))});
     };
     return listeners_.try_emplace(next_link(), control_, std::move(socket), *options_.kernel, accepted).first->first;
 }
@@ -129,34 +124,34 @@ EngineDrops Engine::drops() const {
 }
 
 void Engine::wake_control() {
-    asio::post(control_, [this, alive = std::weak_ptr{handlers_}] {
+    asio::post(control_, [this, alive = std::weak_ptr{handler_}] {
         if (alive.expired()) return;
         for (const EngineEvent& event : inbox_.take()) {
-            if (const auto handlers = alive.lock()) deliver(event, *handlers);
+            if (const auto handler = alive.lock()) deliver(event, *handler);
         }
     });
 }
 
-void Engine::deliver(const EngineEvent& event, const EngineHandlers& handlers) {
+void Engine::deliver(const EngineEvent& event, const EngineHandler& handler) {
     std::visit(Overloaded{
                    [&](const QueuedPacket& packet) {
-                       if (links_.find(packet.path.link))
-                           call_if_set(handlers.control_packet, packet.path, packet.bytes);
+                       if (links_.find(packet.path.link)) handler(input::Packet{packet.path, packet.bytes});
                    },
                    [&](const LinkDown& down) {
-                       if (links_.remove(down.link)) call_if_set(handlers.link_down, down.link, down.reason);
+                       if (!links_.remove(down.link)) return;
+                       log::limited(log::Level::detail, "the TCP connection ended: {}", down.reason);
+                       handler(down);
                    },
                    [&](const Notice& notice) {
-                       if (notice.kind == Notice::Kind::moved && !links_.find(notice.path.link)) return;
-                       call_if_set(handlers.notice, notice);
+                       if (notice.kind != Notice::Kind::moved || links_.find(notice.path.link)) handler(notice);
                    },
                    [&](const PortClosed& closed) {
-                       if (links_.find(closed.link)) call_if_set(handlers.port_closed, closed.link);
+                       if (links_.find(closed.link)) handler(closed);
                    },
                    [&](const DeviceLost& lost) {
                        if (lost.attachment != attachment_) return;
                        detach_device();
-                       call_if_set(handlers.device_lost);
+                       handler(input::DeviceLost{});
                    },
                    [](const WorkerFailed& failed) { std::rethrow_exception(failed.error); },
                },

@@ -15,20 +15,13 @@ namespace vpn::app {
 
 class Worker;
 
-/// Called on the control thread, never from inside a call to the engine. Any may be left empty, and any may call the
-/// engine or destroy it. Nothing is reported about a link after close_link() or link_down.
-struct EngineHandlers {
-    std::function<void(const Path&, Bytes packet)> control_packet;
-    std::function<void(const Notice&)> notice;
-    /// A listener accepted a connection. Close it if it does not authenticate in time.
-    std::function<void(const Path&)> link_up;
-    /// A TCP connection ended and is closed already. The reason reads like "connection reset by peer".
-    std::function<void(LinkId, const std::string& reason)> link_down;
-    /// ICMP says that nothing listens where a dialling UDP link sends. Anyone can forge that: it is only a hint.
-    std::function<void(LinkId)> port_closed;
-    /// Someone deleted the device. It is detached already.
-    std::function<void()> device_lost;
-};
+/// Called on the control thread, never from inside a call to the engine. It may call the engine or destroy it.
+/// It is given a Packet, a Notice, PortClosed, and:
+///   Accepted    close that connection if it does not authenticate in time
+///   LinkDown    that connection is closed already
+///   DeviceLost  the device is detached already
+/// Nothing is reported about a link after close_link() or LinkDown.
+using EngineHandler = std::function<void(const Input&)>;
 
 struct EngineOptions {
     std::size_t threads = 1;
@@ -56,11 +49,11 @@ struct EngineDrops {
 
 /// Moves packets between the device and the links on worker threads, which run from construction to destruction.
 /// Each has its own loop, device queue and UDP socket, and a Forwarder between them. What is not data goes through the
-/// bounded Inbox to the control thread, and there to the handlers.
+/// bounded Inbox to the control thread, and there to the handler.
 /// Call it from the control thread only. The context and the switchboard must outlive it.
 class Engine {
 public:
-    Engine(asio::io_context& control, Switchboard& switchboard, const EngineOptions& options, EngineHandlers handlers);
+    Engine(asio::io_context& control, Switchboard& switchboard, const EngineOptions& options, EngineHandler handler);
     ~Engine();
 
     /// The number of workers for a server that was given no --threads.
@@ -100,12 +93,12 @@ private:
     void set_device(std::unique_ptr<platform::TunDevice> device);
     void resume_device();
     void wake_control();
-    void deliver(const EngineEvent& event, const EngineHandlers& handlers);
+    void deliver(const EngineEvent& event, const EngineHandler& handler);
 
     asio::io_context& control_;
     EngineOptions options_;
-    /// Shared with a call of one of them, since it may destroy the engine.
-    const std::shared_ptr<const EngineHandlers> handlers_;
+    /// Shared with a call of it, since it may destroy the engine.
+    const std::shared_ptr<const EngineHandler> handler_;
 
     Inbox inbox_{[this] { wake_control(); }};
     DeviceGate gate_{[this] { resume_device(); }};

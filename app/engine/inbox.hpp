@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/data/notice.hpp"
+#include "core/tunnel/messages.hpp"
 
 namespace vpn::app {
 
@@ -20,13 +21,8 @@ struct QueuedPacket {
     Buffer bytes;
 };
 /// Follows the last of the connection's packets.
-struct LinkDown {
-    LinkId link = 0;
-    std::string reason;
-};
-struct PortClosed {
-    LinkId link = 0;
-};
+using input::LinkDown;
+using input::PortClosed;
 struct DeviceLost {
     std::uint64_t attachment = 0;
 };

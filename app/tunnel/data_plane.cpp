@@ -56,22 +56,6 @@ std::string_view describe_key_exchange(Mode mode) {
     return "keys from TLS with certificates";
 }
 
-EngineHandlers handlers_for(const std::function<void(const Input&)>& feed) {
-    return {.control_packet =
-                [feed](const Path& path, Bytes packet) {
-                    feed(input::Packet{path, packet});
-                },
-            .notice = [feed](const Notice& notice) { feed(notice); },
-            .link_up = [feed](const Path& path) { feed(input::Accepted{path}); },
-            .link_down =
-                [feed](LinkId link, const std::string& reason) {
-                    log::limited(log::Level::detail, "the TCP connection ended: {}", reason);
-                    feed(input::LinkDown{link});
-                },
-            .port_closed = [feed](LinkId link) { feed(input::PortClosed{link}); },
-            .device_lost = [feed] { feed(input::DeviceLost{}); }};
-}
-
 std::unique_ptr<ProxyHandshake> handshake_for(const ConnectionConfig& to, const std::optional<Login>& login) {
     if (!to.proxy) return nullptr;
     const ProxyTarget target{to.host, to.port};
@@ -91,7 +75,7 @@ DataPlane::DataPlane(asio::io_context& io, platform::Host& host, std::shared_ptr
       feed_{std::move(feed)},
       threads_{worker_count(*config_)},
       switchboard_{switchboard_options(*config_)},
-      engine_{io, switchboard_, engine_options(*config_, threads_), handlers_for(feed_)} {}
+      engine_{io, switchboard_, engine_options(*config_, threads_), feed_} {}
 
 void DataPlane::bind(const effect::Bind& order) {
     SocketRequest socket = order.socket;

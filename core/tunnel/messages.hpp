@@ -53,7 +53,7 @@ struct LinkFailed {
     enum class Cause : std::uint8_t { unreachable, cannot_bind, login_needed, login_rejected } cause;
     Error error;
 };
-struct LinkDown { LinkId link; };
+struct LinkDown { LinkId link; std::string reason; };  ///< such as "connection reset by peer"
 struct PortClosed { LinkId link; };  ///< by ICMP, which anyone can forge
 struct Resolved { Ticket ticket; std::vector<IpAddress> addresses; std::string problem; };
 /// Answers ApplyHost. `device` is the name of one that it opened.

@@ -44,17 +44,16 @@ struct EngineBench {
     void start(EngineOptions options = {}) {
         options.kernel = &kernel;
         kernel.on_read = [this] { return ++reads, 0; };
-        engine.emplace(
-            control, switchboard, options,
-            EngineHandlers{.control_packet =
-                               [this](const Path& path, Bytes packet) {
-                                   packets.emplace_back(path, to_buffer(packet));
-                                   after_packet();
-                               },
-                           .link_up = [this](const Path& path) { links_up.push_back(path); },
-                           .link_down = [this](LinkId, const std::string& why) { links_down.push_back(why); },
-                           .port_closed = [this](LinkId) { ++closed_ports; },
-                           .device_lost = [this] { ++devices_lost; }});
+        engine.emplace(control, switchboard, options, [this](const Input& news) {
+            if (const auto* up = std::get_if<input::Accepted>(&news)) links_up.push_back(up->path);
+            if (const auto* down = std::get_if<input::LinkDown>(&news)) links_down.push_back(down->reason);
+            if (std::holds_alternative<input::PortClosed>(news)) ++closed_ports;
+            if (std::holds_alternative<input::DeviceLost>(news)) ++devices_lost;
+            if (const auto* packet = std::get_if<input::Packet>(&news)) {
+                packets.emplace_back(packet->path, to_buffer(packet->bytes));
+                after_packet();
+            }
+        });
     }
 
     template <typename Condition>
