@@ -148,7 +148,7 @@ Peer::Channel* Switchboard::Tables::sender_of(const Path& path, std::uint32_t pe
 }
 
 std::size_t Switchboard::Tables::most_to_hold() const {
-    return held > options.holding_budget ? options.holding_budget / peers.size() : SIZE_MAX;
+    return held > options.holding_budget ? options.holding_budget / (2 * peers.size()) : SIZE_MAX;
 }
 
 void Switchboard::Tables::recount(std::size_t& counted, std::size_t size) {

@@ -36,11 +36,17 @@ void FlowQueue::push(Packet packet, const Limits& limits) {
     flow->cost += cost_of(packet);
     cost_ += cost_of(packet);
     flow->packets.push_back(std::move(packet));
-    trim(limits.memory);
+    while (cost_ > limits.memory) shed();
 }
 
-void FlowQueue::trim(std::size_t memory) {
-    while (cost_ > memory) shed();
+void FlowQueue::trim(std::size_t most) {
+    while (cost_ > most) shed();
+    if (memory() <= most) return;
+    const auto forget_if_idle = [&](const Flow& flow) {
+        return flow.packets.empty() && by_bucket_.erase(flow.bucket) > 0;
+    };
+    fresh_.remove_if(forget_if_idle);
+    old_.remove_if(forget_if_idle);
 }
 
 /// Several at a time, since finding the flow takes a walk over them all.

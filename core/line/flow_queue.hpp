@@ -28,15 +28,16 @@ public:
     void push(Packet packet, const Limits& limits);
     /// The queue must not be empty.
     Packet pop(const Limits& limits, Instant now);
-    /// Sheds until it takes no more than this.
-    void trim(std::size_t memory);
-    [[nodiscard]] std::size_t memory() const { return cost_; }
+    /// Sheds until its packets take no more than this, and forgets the flows that have none if they are too many.
+    void trim(std::size_t most);
+    [[nodiscard]] std::size_t memory() const { return cost_ + by_bucket_.size() * flow_bookkeeping; }
     [[nodiscard]] bool empty() const { return cost_ == 0; }
     /// Since the last call.
     std::size_t take_drops() { return std::exchange(drops_, 0); }
 
 private:
     static constexpr std::uint64_t buckets = 1024;
+    static constexpr std::size_t flow_bookkeeping = 192;
     static constexpr std::int64_t quantum = 1514;
 
     struct Flow {

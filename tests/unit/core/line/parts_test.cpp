@@ -226,6 +226,17 @@ TEST_CASE("a full queue drops from the flow that fills it") {
     CHECK(by_size[40] + by_size[1040] + queue.take_drops() == 103);
 }
 
+TEST_CASE("flows that have run dry count as memory, until the queue is trimmed") {
+    line::FlowQueue queue;
+    for (std::uint16_t port = 1; port <= 1000; ++port) queue.push(queued({.source_port = port}), {});
+    while (!queue.empty()) queue.pop({}, line_start);
+    queue.push(queued({}), {});
+    CHECK(queue.memory() > 20'000);
+    queue.trim(1000);
+    CHECK(queue.memory() < 1000);
+    CHECK(queue.pop({}, line_start).bytes.size() == 40);
+}
+
 TEST_CASE("a peer that did not ask is sent no line message, and its own are not taken") {
     DataPlanePair pair;
     const Buffer packet = PacketSpec{}.build();
