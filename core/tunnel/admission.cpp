@@ -314,7 +314,15 @@ bool Admission::disown(ClientId id, const std::string& address) {
 }
 
 void Admission::unlearn(const ClientInfo& client, const std::string& address) {
-    if (!disown(client.id, address)) return;
+    const auto owner = address_owners_.find(address);
+    if (owner == address_owners_.end() || owner->second != client.id) return;
+    // While the update was being judged, the former owner kept the route, and the script must hear that it still has
+    // it.
+    const auto former = accepted_owners_.find(address);
+    if (former != accepted_owners_.end() && former->second->id != client.id && records_.contains(former->second->id)) {
+        return learn(server::Client{former->second}, address, [](bool /*accepted*/) {});
+    }
+    disown(client.id, address);
     accepted_owners_.erase(address);
     if (!has(Hook::learn_address)) return;
     Script script = script_for(Hook::learn_address, client);

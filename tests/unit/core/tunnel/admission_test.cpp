@@ -350,6 +350,30 @@ TEST_CASE("an address is deleted when its owner leaves, though learn-address has
     }
 }
 
+TEST_CASE("an address goes back to its owner if a rival leaves while learn-address is judging it") {
+    Internet internet;
+    const auto slow_updates = [](const Script& script) {
+        return std::pair{Duration{script.arguments.at(0) == "update" ? 5s : 0s}, ScriptResult{true}};
+    };
+    const std::string route = "iroute 172.16.1.0 255.255.255.0";
+    ServerNode server{internet,
+                      tls_server + "--client-config-dir ccd --script-security 2 --learn-address /l",
+                      {.files = {{"/ccd/DEFAULT", route}}, .script = slow_updates}};
+    const ClientNode owner{internet, tls_client("alice")};
+    REQUIRE(internet.run_until([&] { return owner.connected(); }));
+    const ClientNode rival{internet, tls_client("bob"), 2};
+    internet.run_for(1s);
+    for (const ClientId leaver : {1, 0}) {
+        server.feed(input::Kick{leaver, true});
+        internet.run_for(20s);
+    }
+    std::string steps;
+    for (const Script& run : server.runs_of(Hook::learn_address)) {
+        if (run.arguments.at(1) == "172.16.1.0/24") steps += run.arguments[0] + ' ' + run.arguments.back() + ", ";
+    }
+    CHECK(steps == "add alice, update bob, update alice, delete 172.16.1.0/24, ");
+}
+
 TEST_CASE("no client gets the id of one from before a restart") {
     Internet internet;
     ServerNode server{internet, judged_server};
