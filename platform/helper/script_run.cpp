@@ -24,6 +24,10 @@ ScriptResult overrun(const std::string& problem) {
     return {false, problem, "the check " + problem};
 }
 
+bool has_verdict_file(Hook hook) {
+    return hook == Hook::user_pass_verify || hook == Hook::client_connect;
+}
+
 }  // namespace
 
 Shelters::~Shelters() try {
@@ -66,7 +70,9 @@ ScriptRun::ScriptRun(const Script& script, const Policy& policy, std::shared_ptr
 
 // Files are handled as the script's own user: a service may lack CAP_CHOWN.
 ScriptRun::~ScriptRun() {
-    if (deferred_ && !has_written_verdict_) shelters_.keep();
+    // One that is cut short may have handed its question on already.
+    const bool may_answer = deferred_ ? !has_written_verdict_ : folder_ && !answer_ && has_verdict_file(hook());
+    if (may_answer) shelters_.keep();
     try {
         kill();
         const ActingAs owner{command_.account};
@@ -104,8 +110,7 @@ void ScriptRun::share_files_of(const ScriptRun& login) {
 }
 
 void ScriptRun::make_files() {
-    const bool has_verdict_file = hook() == Hook::user_pass_verify || hook() == Hook::client_connect;
-    if (folder_ || (!input_ && !has_verdict_file && !exports_certificate_)) return;
+    if (folder_ || (!input_ && !has_verdict_file(hook()) && !exports_certificate_)) return;
     const ActingAs owner{command_.account};
     const TemporaryFolder& folder = folder_.emplace(shelters_.parent_in(parent_folder_));
     const auto make = [&](std::string_view name, std::string_view content = {}) {

@@ -130,6 +130,15 @@ TEST_CASE("the place of a check's files outlasts the helper only if the check st
     }
 }
 
+TEST_CASE("the place of a check's files is kept if it is cut short before it could say that it defers") {
+    ScriptedHost scripted{Hook::user_pass_verify, R"sh(printf %s "$auth_control_file" >p; mv p path; sleep 60)sh"};
+    set_mode(scripted.folder.path(), 01777);
+    scripted.start();
+    while (!file_exists(scripted.folder.file("path"))) ::usleep(1000);
+    scripted.host.reset();
+    CHECK(file_exists(folder_of(folder_of(read_file(scripted.folder.file("path"))))));
+}
+
 TEST_CASE("a deferred verdict that never comes is a refusal") {
     CHECK_FALSE(ScriptedHost{Hook::user_pass_verify, "exit 2", limit_scripts_briefly}.run().success);
     CHECK_FALSE(ScriptedHost{Hook::client_connect, "echo 2 >$client_connect_deferred_file", limit_scripts_briefly}
