@@ -136,7 +136,7 @@ void NetworkSetup::set_routes(const Routes& routes) {
 
 void NetworkSetup::spare_server(const Endpoint& server, bool alone) {
     std::vector<Endpoint>& servers = wishes_.servers;
-    if (alone && servers.size() > 1) servers.clear();
+    if (alone && servers != std::vector{server}) servers.clear();
     if (!servers.empty() && servers.back() == server) return;
     std::erase(servers, server);
     if (servers.size() == most_remembered_servers) servers.erase(servers.begin());

@@ -141,6 +141,23 @@ TEST_CASE("the diagnosis follows the cause, there and back") {
     }
 }
 
+TEST_CASE("an address that the server only seemed to move to is not left outside the tunnel") {
+    Internet internet;
+    ServerNode server{internet, tls_server};
+    ClientNode client{internet, tls_client() + "--float"};
+    REQUIRE(internet.run_until([&] { return client.connected(); }));
+    for (const Endpoint& apparent : {second_server, server_endpoint}) {
+        internet.tap = [&](Datagram& datagram) {
+            if (datagram.from == server_endpoint) datagram.from = apparent;
+            if (datagram.to == second_server) datagram.to = server_endpoint;
+            return true;
+        };
+        internet.run_for(3s);
+        REQUIRE(exchange_packets(internet, client, server));
+        CHECK(client.host.spared_servers == std::set{apparent});
+    }
+}
+
 TEST_CASE("an answer from a second address is named as such, and float takes it") {
     for (const bool floats : {false, true}) {
         Internet internet;

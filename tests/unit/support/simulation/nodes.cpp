@@ -110,6 +110,10 @@ void TunnelNode::change(const effect::HostChange& change) {
                    },
                    [&](const request::OpenPlugins&) { feed(input::PluginsOpened{circumstances.plugin_hooks}); },
                    [&](const request::SetAddresses& set) { host.addresses = set.addresses; },
+                   [&](const request::SpareServer& spare) {
+                       if (spare.alone) host.spared_servers.clear();
+                       host.spared_servers.insert(spare.server);
+                   },
                    [&](const request::SetDns& set) { host.dns = set.settings; },
                    [&](const request::SetNat& set) { host.nat = set.networks; },
                    [&](const effect::ServeNames& serve) {

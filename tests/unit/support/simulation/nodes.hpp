@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 
 #include "core/server/server.hpp"
 #include "core/tunnel/tunnel.hpp"
@@ -56,6 +57,7 @@ struct HostState {
     bool has_kill_switch = false;
     std::vector<InterfaceAddress> addresses;
     Routes routes;
+    std::set<Endpoint> spared_servers;
     bool holds_routes = false;  ///< those of a device that has gone
     DnsSettings dns;
     std::vector<Network> nat;
