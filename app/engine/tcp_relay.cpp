@@ -74,7 +74,7 @@ void TcpRelay::handle_connected() {
 Watch::Next TcpRelay::pass(Side& from, Side& to) {
     if (!connected_) return Watch::Next::pause;
     std::array<std::uint8_t, 16384> chunk;
-    const ssize_t size = ::recv(from.socket.get(), chunk.data(), chunk.size(), MSG_PEEK);
+    const ssize_t size = ::recv(from.socket.get(), chunk.data(), sizeof chunk, MSG_PEEK);
     if (size < 0) return errno == EAGAIN ? Watch::Next::wait : finish();
     if (size == 0) return end(from, to);
     const ssize_t sent = ::send(to.socket.get(), chunk.data(), static_cast<std::size_t>(size), MSG_NOSIGNAL);

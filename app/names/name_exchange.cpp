@@ -102,7 +102,7 @@ bool NameExchange::send_to(const Endpoint& server) try {
 
 Watch::Next NameExchange::read_answer() {
     std::array<std::uint8_t, 65536> room;
-    const ssize_t size = ::recv(socket_.get(), room.data(), room.size(), 0);
+    const ssize_t size = ::recv(socket_.get(), room.data(), sizeof room, 0);
     if (size < 0 && errno == EAGAIN) return Watch::Next::wait;
     size < 0 ? ask_next() : judge({room.data(), static_cast<std::size_t>(size)});
     return Watch::Next::again;

@@ -55,7 +55,7 @@ std::string serial_as_name(const CertificateInfo& info) {
 }
 
 std::optional<std::string> extension_text(const X509* certificate, const ASN1_OBJECT* wanted) {
-    X509_EXTENSION* extension = X509_get_ext(certificate, X509_get_ext_by_OBJ(certificate, wanted, -1));
+    auto* extension = X509_get_ext(certificate, X509_get_ext_by_OBJ(certificate, wanted, -1));
     const Bio bio{ensured(BIO_new(BIO_s_mem()))};
     if (extension == nullptr || X509V3_EXT_print(bio.get(), extension, 0, 0) <= 0) return std::nullopt;
     std::string text{written_text(bio)};

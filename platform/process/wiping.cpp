@@ -10,7 +10,7 @@ namespace {
 
 [[gnu::noinline]] void wipe_stack() {
     std::array<char, std::size_t{64} << 10> below;
-    ::explicit_bzero(below.data(), below.size());
+    ::explicit_bzero(below.data(), sizeof below);
 }
 
 }  // namespace
