@@ -44,7 +44,8 @@ int poll_timeout(Instant deadline) {
 }
 
 bool sleep_unless_readable(Duration length, int fd) {
-    const timespec timeout{.tv_sec = whole_seconds(length), .tv_nsec = std::chrono::nanoseconds{length % 1s}.count()};
+    const timespec timeout{.tv_sec = static_cast<time_t>(whole_seconds(length)),
+                           .tv_nsec = static_cast<long>(std::chrono::nanoseconds{length % 1s}.count())};
     pollfd wanted{fd, POLLIN, 0};
     return ::ppoll(&wanted, 1, &timeout, nullptr) == 1;
 }

@@ -93,8 +93,9 @@ void probe_remotes(doctor::Facts& facts, platform::Host& host, const std::shared
     const std::string untried = facts.contact.untried;
     Resolver resolver{
         io, host, [&](const input::Resolved& found) {
-            const ConnectionConfig& to = config->connections.at(found.ticket);
-            std::list<Contact>& own = contacts.at(found.ticket);
+            const auto entry = static_cast<std::size_t>(found.ticket);
+            const ConnectionConfig& to = config->connections.at(entry);
+            std::list<Contact>& own = contacts.at(entry);
             own.front().end(
                 fmt::format("cannot resolve '{}': {}; check the name and this machine's DNS", first_hop_name(to),
                             found.problem.empty() ? "it has no address that is left to try" : found.problem));
@@ -102,8 +103,7 @@ void probe_remotes(doctor::Facts& facts, platform::Host& host, const std::shared
                 if (approaches.size() == most_addresses_tried || to.family.value_or(address.family) != address.family)
                     continue;
                 // From any port, since a live tunnel may have the one that the profile names.
-                effect::OpenLink order{
-                    found.ticket, to, {address, to.proxy ? to.proxy->port : to.port}, {{address.family}}};
+                effect::OpenLink order{entry, to, {address, to.proxy ? to.proxy->port : to.port}, {{address.family}}};
                 if (to.proxy && to.proxy->auth != ProxyConfig::Auth::on_demand_no_cleartext)
                     order.proxy_login = to.proxy->login;
                 const Contact fresh{.peer = order.first_hop.to_string(), .untried = untried};

@@ -23,7 +23,8 @@ using platform::PluginCall;
 using platform::PluginReply;
 
 /// Debian's, Fedora's and Arch's, and that of a build from source.
-constexpr const char* plugin_folders = "/usr/{lib/*-linux-*,lib64,lib,local/lib}/openvpn{/plugins,}";
+constexpr std::array plugin_folders{"/usr/lib/*-linux-*/openvpn", "/usr/lib64/openvpn", "/usr/lib/openvpn",
+                                    "/usr/local/lib/openvpn"};
 constexpr std::size_t longest_plugin_output = std::size_t{256} << 10;
 
 struct PluginEvent {
@@ -238,11 +239,14 @@ PluginReply Plugin::answer(PluginCall call) {
 std::string find_plugin(const std::string& name) {
     if (name.starts_with('/')) return name;
     glob_t found{};
-    ::glob(plugin_folders, GLOB_BRACE, nullptr, &found);
+    for (const char* pattern : plugin_folders) ::glob(pattern, GLOB_APPEND, nullptr, &found);
     const std::vector<std::string> folders{found.gl_pathv, found.gl_pathv + found.gl_pathc};
     ::globfree(&found);
     for (const std::string& folder : folders) {
-        if (std::string path = fmt::format("{}/{}", folder, name); platform::file_exists(path)) return path;
+        for (const std::string& path :
+             {fmt::format("{}/plugins/{}", folder, name), fmt::format("{}/{}", folder, name)}) {
+            if (platform::file_exists(path)) return path;
+        }
     }
     throw Error{fmt::format("'{}' is not among OpenVPN's installed plugins", name),
                 "install it, or give its path, starting with / or ./"};
