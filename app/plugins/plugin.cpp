@@ -239,7 +239,7 @@ PluginReply Plugin::answer(PluginCall call) {
 std::string find_plugin(const std::string& name) {
     if (name.starts_with('/')) return name;
     glob_t found{};
-    for (const char* pattern : plugin_folders) ::glob(pattern, GLOB_APPEND, nullptr, &found);
+    for (const char* pattern : plugin_folders) ::glob(pattern, found.gl_pathc == 0 ? 0 : GLOB_APPEND, nullptr, &found);
     const std::vector<std::string> folders{found.gl_pathv, found.gl_pathv + found.gl_pathc};
     ::globfree(&found);
     for (const std::string& folder : folders) {
