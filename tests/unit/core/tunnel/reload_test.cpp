@@ -82,6 +82,7 @@ const std::map<std::string_view, std::string_view> reload_samples{
     {"x509-username-field", "serialNumber"},
     {"loss-repair", "off"},
     {"shaper", "100000"},
+    {"comp-lzo", lzo_available() ? "" : "no"},
 };
 
 std::string sample_of(const options::Option& option) {
