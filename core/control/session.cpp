@@ -125,11 +125,11 @@ void Session::receive(ControlPacket packet) {
     }
     if (packet.head.is_hard_reset() && packet.id > last_reset_id) return;
     // MikroTik sends a second reset as message 1. So at times does OpenVPN 2.6, which then gives its hello the same id.
-    // The reset therefore takes that place only when it comes again, or a later message does.
+    // The reset therefore takes that place only when it comes again, or the next message opens TLS.
     const bool is_second_reset = packet.head.is_hard_reset() && packet.id == last_reset_id && key_->peer_began;
     if (is_second_reset && !std::exchange(key_->reset_set_aside, true)) return;
-    if (packet.id > last_reset_id && std::exchange(key_->reset_set_aside, false))
-        key_->receiver.receive(last_reset_id, {});
+    const bool opens_tls = packet.id == last_reset_id + 1 && text_of(packet.payload).starts_with("\x16\x03");
+    if (opens_tls && std::exchange(key_->reset_set_aside, false)) key_->receiver.receive(last_reset_id, {});
     if (packet.head.is_hard_reset() && !std::exchange(key_->peer_began, true)) {
         client_key_wanted_ = !wrapped_client_key_.empty() && asks_for_client_key(packet.payload);
         key_->receiver.skip_reset(packet.id);

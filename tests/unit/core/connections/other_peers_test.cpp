@@ -66,6 +66,11 @@ TEST_CASE("a second hard reset, which acknowledges ours, is not taken for TLS") 
 }
 
 TEST_CASE("a reset that is repeated as message 1 does not displace the hello of that id") {
+    std::string flags;
+    SUBCASE("as usual") {}
+    SUBCASE("when the hello takes several packets, as a post-quantum one does") {
+        flags = " --max-packet-size 200";
+    }
     for (const bool of_client : {false, true}) {
         Internet internet;
         int hellos = 0;
@@ -76,8 +81,8 @@ TEST_CASE("a reset that is repeated as message 1 does not displace the hello of 
             packet.payload.clear();
             return true;
         });
-        ServerNode server{internet, tls_server};
-        ClientNode client{internet, tls_client()};
+        ServerNode server{internet, tls_server + flags};
+        ClientNode client{internet, tls_client() + flags};
         CHECK(internet.run_until([&] { return client.connected(); }, 5s));
         CHECK(hellos > 1);
     }
