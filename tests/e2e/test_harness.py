@@ -48,6 +48,12 @@ def test_a_host_has_its_own_resolv_conf(server, client):
     assert "192.0.2.53" not in client.state()["dns"] + Path("/etc/resolv.conf").read_text()
 
 
+def test_a_host_has_its_own_tmp_and_shares_the_labs_folder(lab, server, client):
+    made = server.run("touch shared && setpriv --reuid nobody mktemp -p /tmp").stdout.strip()
+    assert server.path(made).exists() and not client.path(made).exists() and not Path(made).exists()
+    assert (lab.dir / "shared").exists()
+
+
 @pytest.mark.parametrize("command", ["ulimit -c 0; kill -SEGV $$", "echo ERROR: Address''Sanitizer: heap-use"])
 def test_a_crash_fails_the_test(command):
     with pytest.raises(AssertionError, match="crashed"), Lab() as lab:

@@ -37,7 +37,7 @@ def _set_network_namespace(descriptor: int) -> None:
 
 
 class Host:
-    """Its network, /etc, /run and VPN_RUNTIME_DIR are its own. Commands are bash, and start in the lab's folder."""
+    """Its network, /etc, /run, /tmp and VPN_RUNTIME_DIR are its own. Commands are bash, run in the lab's folder."""
 
     def __init__(self, name: str, folder: Path, environment: Mapping[str, str]) -> None:
         self.name = name
@@ -47,7 +47,7 @@ class Host:
         self._folder = folder
         self._holder = subprocess.Popen(
             ["unshare", "--net", "--mount", "--uts", "sh", Path(__file__).with_name("host.sh"), name],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self.environment, start_new_session=True)
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=folder, env=self.environment, start_new_session=True)
         self.pid = self._holder.pid
         assert self._holder.stdout and self._holder.stdout.readline(), "cannot make namespaces; the tests need root"
 

@@ -7,8 +7,13 @@ set -eu
 hostname "$1"
 mount -t sysfs sysfs /sys
 mount -t tmpfs -o mode=755 tmpfs /run
-mkdir -p /run/.etc/upper /run/.etc/work
-mount -t overlay -o lowerdir=/etc,upperdir=/run/.etc/upper,workdir=/run/.etc/work overlay /etc
+for folder in etc tmp; do
+    mkdir -p /run/.$folder/upper /run/.$folder/work
+    mount -t overlay -o lowerdir=/$folder,upperdir=/run/.$folder/upper,workdir=/run/.$folder/work overlay /$folder
+done
+chmod 1777 /tmp
+# We started in the lab's folder, which the hosts share although it may lie in /tmp.
+mount --no-canonicalize --bind . "$PWD"
 rm -f /etc/resolv.conf /etc/hosts
 echo "nameserver 127.0.0.1" >/etc/resolv.conf
 echo "127.0.0.1 localhost $1" >/etc/hosts
