@@ -132,21 +132,10 @@ TEST_CASE_FIXTURE(TlsFixture, "a server offers no resumption and refuses renegot
     for (int flight = 0; flight < 3; ++flight) {
         peer.exchange_with(session);
         CHECK_FALSE(session.read());
+        CHECK(session.state() == State::failed);  // at once, so that refusals cannot pile up
     }
     CHECK(SSL_is_init_finished(peer.ssl()) == 0);
     CHECK(exported(session) == keys);
-}
-
-TEST_CASE_FIXTURE(TlsFixture, "a peer that asks to renegotiate ends the session, so that refusals cannot pile up") {
-    server.client_certificate = ClientCertificate::none;
-    server.max_version = TlsVersion::v1_2;
-    TlsSession session{std::make_shared<TlsContext>(server)};
-    StockTlsPeer peer{nullptr};
-    peer.exchange_with(session);
-    REQUIRE(SSL_renegotiate(peer.ssl()) == 1);
-    peer.exchange_with(session);
-    CHECK_FALSE(session.read());
-    CHECK(session.state() == State::failed);
     CHECK(session.failure().text.c_str() == Contains("renegotiate"));
 }
 
