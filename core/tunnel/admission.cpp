@@ -15,10 +15,6 @@ constexpr Duration pool_saving_delay = 1s;
 /// A client is forgotten 5 s after it leaves at the latest, and its memory can then be given back.
 constexpr Duration shedding_delay = 6s;
 
-std::string learnt_form(const Network& route) {
-    return route.prefix == route.address.bits() ? route.address.to_string() : route.to_string();
-}
-
 std::string handshake_lane(const ClientInfo& client) {
     return fmt::format("client {}", client.id);
 }
@@ -209,44 +205,6 @@ void Admission::finish_connect(const server::Client& client, const Scripts::Verd
     if (settings) server_.answer_connect(client->id, std::move(*settings), desk_.now);
 }
 
-void Admission::on(const server::ApproveRoutes& question) {
-    const server::Client& client = question.client;
-    if (!has(Hook::learn_address)) return grant_routes(*client, question.routes);
-    const auto record = records_.find(client->id);
-    if (record == records_.end()) return;
-    std::set<std::string> withdrawn = record->second.addresses;
-    for (const Network& route : question.routes) withdrawn.erase(learnt_form(route));
-    for (const std::string& address : withdrawn) unlearn(*client, address);
-    record->second.unjudged.assign(question.routes.rbegin(), question.routes.rend());
-    approve_next_route(client);
-}
-
-void Admission::approve_next_route(const server::Client& client) {
-    const auto found = records_.find(client->id);
-    if (found == records_.end()) return;
-    Record& record = found->second;
-    for (; !record.unjudged.empty(); record.unjudged.pop_back()) {
-        const Network route = record.unjudged.back();
-        if (record.addresses.contains(learnt_form(route))) {
-            record.approved.push_back(route);
-            continue;
-        }
-        return learn(client, learnt_form(route), [this, client, route](bool accepted) {
-            const auto still = records_.find(client->id);
-            if (still == records_.end()) return;
-            still->second.unjudged.pop_back();
-            if (accepted) still->second.approved.push_back(route);
-            approve_next_route(client);
-        });
-    }
-    grant_routes(*client, std::exchange(record.approved, {}));
-}
-
-void Admission::grant_routes(const ClientInfo& client, const std::vector<Network>& routes) {
-    for (const Network& route : routes) tell_of_address(client, route);
-    server_.answer_routes(client.id, routes, desk_.now);
-}
-
 void Admission::on(const server::Joined& news) {
     save_due_ = std::min(save_due_, desk_.now + pool_saving_delay);
     if (desk_.config->scripts.management_judges) {
@@ -260,77 +218,6 @@ void Admission::on(const server::Joined& news) {
     }
 }
 
-void Admission::on(const server::MacLearnt& news) {
-    const auto record = records_.find(news.client->id);
-    if (!has(Hook::learn_address) || record == records_.end()) return;
-    const auto owner = address_owners_.find(news.address);
-    if (owner != address_owners_.end() && owner->second == news.client->id) return;
-    // The address is in use by now, and only dropping the client can withdraw it.
-    const auto refuse = [this, news](const std::string& why) {
-        server_.refuse(news.client->id, {fmt::format("its address {} {}", news.address, why)}, desk_.now);
-    };
-    if (record->second.addresses.size() >= 4 * desk_.config->server.max_routes_per_client)
-        return refuse("is one too many");
-    learn(news.client, news.address, [refuse](bool accepted) {
-        if (!accepted) refuse("is rejected by the learn-address script");
-    });
-}
-
-void Admission::learn(const server::Client& client, const std::string& address, std::function<void(bool)> done) {
-    const auto former = address_owners_.find(address);
-    const bool known = former != address_owners_.end();
-    if (known) disown(former->second, address);
-    address_owners_.emplace(address, client->id);
-    records_.at(client->id).addresses.insert(address);
-    Script script = script_for(Hook::learn_address, *client);
-    script.arguments = {known ? "update" : "add", address, client->name};
-    scripts_.run(address, {script}, [this, client, address, done = std::move(done)](const ScriptResult& result) {
-        if (!result.success) {
-            log::limited(log::Level::warning, "{}: {} is not routed to it: {}", client->label(), address,
-                         result.problem);
-            if (disown(client->id, address)) hand_back(address);
-        } else if (address_owners_.contains(address)) {
-            accepted_owners_[address] = client;
-        }
-        if (result.is_fault) server_.refuse(client->id, refusal_by(result), desk_.now);
-        done(result.success);
-    });
-}
-
-void Admission::hand_back(const std::string& address) {
-    if (!accepted_owners_.contains(address)) return;
-    const server::Client former = accepted_owners_.at(address);
-    address_owners_.emplace(address, former->id);
-    if (!records_.contains(former->id)) return unlearn(*former, address);
-    records_.at(former->id).addresses.insert(address);
-}
-
-bool Admission::disown(ClientId id, const std::string& address) {
-    if (const auto record = records_.find(id); record != records_.end()) record->second.addresses.erase(address);
-    const auto owner = address_owners_.find(address);
-    if (owner == address_owners_.end() || owner->second != id) return false;
-    address_owners_.erase(owner);
-    return true;
-}
-
-void Admission::unlearn(const ClientInfo& client, const std::string& address) {
-    const auto owner = address_owners_.find(address);
-    if (owner == address_owners_.end() || owner->second != client.id) return;
-    // While the update was being judged, the former owner kept the route, and the script must hear that it still has
-    // it.
-    const auto former = accepted_owners_.find(address);
-    if (former != accepted_owners_.end() && former->second->id != client.id && records_.contains(former->second->id)) {
-        return learn(server::Client{former->second}, address, [](bool /*accepted*/) {});
-    }
-    disown(client.id, address);
-    accepted_owners_.erase(address);
-    if (!has(Hook::learn_address)) return;
-    Script script = script_for(Hook::learn_address, client);
-    script.arguments = {"delete", address};
-    script.about.reset();  // to a plugin, the client may be gone by then
-    scripts_.run(address, {script});
-}
-
 void Admission::on(const server::Left& news) {
     shed_due_ = std::min(shed_due_, desk_.now + shedding_delay);
     if (known_to_management_.erase(news.client->id) > 0) {
@@ -340,7 +227,7 @@ void Admission::on(const server::Left& news) {
     if (record.empty()) return;
     scripts_.abandon(handshake_lane(*news.client));
     if (record.mapped().connect_ran) run_disconnect(*news.client, news.traffic);
-    for (const std::string& address : record.mapped().addresses) unlearn(*news.client, address);
+    for (const std::string& address : record.mapped().addresses) release(news.client, address);
 }
 
 void Admission::run_disconnect(const ClientInfo& client, const Traffic& traffic) {

@@ -40,9 +40,15 @@ private:
         std::string connect_output;
         bool connect_ran = false;
         bool reloaded_since = false;
-        std::set<std::string> addresses;  ///< that learn-address has been told of
+        std::set<std::string> addresses;  ///< that it holds or is asking for, under learn-address
         std::vector<Network> unjudged;    ///< of the routes asked for, the last first
         std::vector<Network> approved;
+    };
+    /// Kept while anybody holds an address, or learn-address knows of it.
+    struct Learnt {
+        server::Client holder;      ///< whom its traffic goes to
+        server::Client believed;    ///< the last that the script agreed to, who may have left
+        std::size_t questions = 0;  ///< that the script has yet to answer
     };
 
     // Who it is: admission_identity.cpp.
@@ -56,24 +62,25 @@ private:
     void tell_management(ClientNotice::Kind kind, const Script& script, std::string detail = {});
     void tell_of_address(const ClientInfo& client, const Network& route);
 
+    // Its addresses: admission_addresses.cpp.
+    void on(const server::ApproveRoutes& question);
+    void on(const server::MacLearnt& news);
+    void approve_next_route(const server::Client& client);
+    void grant_routes(const ClientInfo& client, const std::vector<Network>& routes);
+    [[nodiscard]] bool wants(const server::Client& client, const std::string& address) const;
+    void hold(const server::Client& client, const std::string& address);
+    void release(const server::Client& client, const std::string& address);
+    void learn(const server::Client& client, const std::string& address, std::function<void(bool accepted)> done);
+    void settle(const std::string& address);
+
     void on(const server::FindSettings& question);
     void on(const server::Connect& question);
-    void on(const server::ApproveRoutes& question);
     void on(const server::Joined& news);
-    void on(const server::MacLearnt& news);
     void on(const server::Left& news);
 
     std::optional<ClientSettings> settings_or_refuse(const ClientInfo& client, std::string_view connect_output);
     void finish_connect(const server::Client& client, const Scripts::Verdict& result);
     void run_disconnect(const ClientInfo& client, const Traffic& traffic);
-    void grant_routes(const ClientInfo& client, const std::vector<Network>& routes);
-    void approve_next_route(const server::Client& client);
-    void learn(const server::Client& client, const std::string& address, std::function<void(bool accepted)> done);
-    void unlearn(const ClientInfo& client, const std::string& address);
-    /// After a refused update. If the former owner has left meanwhile, its `delete` is still owed.
-    void hand_back(const std::string& address);
-    /// False if the address was not, or is no longer, that client's.
-    bool disown(ClientId id, const std::string& address);
 
     static Refusal refusal_by(const ScriptResult& result) {
         return {.reason = result.problem, .is_our_fault = result.is_fault};
@@ -93,8 +100,7 @@ private:
     /// To logins whose response is still being judged. Once the client is in, a refusal of that would come too late.
     std::map<ClientId, std::function<void()>> held_consents_;
     std::set<ClientId> known_to_management_;
-    std::map<std::string, ClientId> address_owners_;         ///< also while learn-address is judging that
-    std::map<std::string, server::Client> accepted_owners_;  ///< the last that it agreed to
+    std::map<std::string, Learnt> learnt_;
     OneTimeCodes codes_;
     std::string saved_pool_;
     Instant save_due_ = never;

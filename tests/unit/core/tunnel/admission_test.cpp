@@ -325,55 +325,6 @@ TEST_CASE("a token serves rekeys, but starts no session that would lack manageme
     }
 }
 
-TEST_CASE("an address is deleted when its owner leaves, though learn-address has refused it to another") {
-    for (const Seconds stay : {1s, 10s}) {
-        CAPTURE(stay.count());
-        Internet internet;
-        const auto refuse_updates = [](const Script& script) {
-            const bool is_update = script.arguments.at(0) == "update";
-            return std::pair{Duration{is_update ? 5s : 0s}, ScriptResult{!is_update}};
-        };
-        ServerNode server{internet,
-                          tls_server + "--duplicate-cn --client-config-dir ccd --script-security 2 --learn-address /l",
-                          {.files = {{"/ccd/DEFAULT", "iroute 172.16.1.0 255.255.255.0"}}, .script = refuse_updates}};
-        const ClientNode owner{internet, tls_client()};
-        REQUIRE(internet.run_until([&] { return owner.connected(); }));
-        const ClientNode rival{internet, tls_client(), 2};
-        internet.run_for(stay);
-        server.feed(input::Kick{0, true});
-        internet.run_for(10s);
-        std::string steps;
-        for (const Script& run : server.runs_of(Hook::learn_address)) {
-            if (run.arguments.at(1) == "172.16.1.0/24") steps += run.arguments[0] + ' ';
-        }
-        CHECK(steps == "add update delete ");
-    }
-}
-
-TEST_CASE("an address goes back to its owner if a rival leaves while learn-address is judging it") {
-    Internet internet;
-    const auto slow_updates = [](const Script& script) {
-        return std::pair{Duration{script.arguments.at(0) == "update" ? 5s : 0s}, ScriptResult{true}};
-    };
-    const std::string route = "iroute 172.16.1.0 255.255.255.0";
-    ServerNode server{internet,
-                      tls_server + "--client-config-dir ccd --script-security 2 --learn-address /l",
-                      {.files = {{"/ccd/DEFAULT", route}}, .script = slow_updates}};
-    const ClientNode owner{internet, tls_client("alice")};
-    REQUIRE(internet.run_until([&] { return owner.connected(); }));
-    const ClientNode rival{internet, tls_client("bob"), 2};
-    internet.run_for(1s);
-    for (const ClientId leaver : {1, 0}) {
-        server.feed(input::Kick{leaver, true});
-        internet.run_for(20s);
-    }
-    std::string steps;
-    for (const Script& run : server.runs_of(Hook::learn_address)) {
-        if (run.arguments.at(1) == "172.16.1.0/24") steps += run.arguments[0] + ' ' + run.arguments.back() + ", ";
-    }
-    CHECK(steps == "add alice, update bob, update alice, delete 172.16.1.0/24, ");
-}
-
 TEST_CASE("no client gets the id of one from before a restart") {
     Internet internet;
     ServerNode server{internet, judged_server};
