@@ -36,7 +36,7 @@ void Tunnel::Parts::on(const peering::Connected& connected) {
     const std::string_view name = connected.identity ? connected.identity->common_name() : "";
     const std::string who = name.empty() ? "" : fmt::format("'{}' at ", name);
     if (server_ == nullptr) log::limited(log::Level::info, "connected to {}{}", who, connection_->remote);
-    if (is_new) device_.spare_server(connection_->remote, true);
+    if (is_new) spare_peer();
     device_.want(connected.config, {connection_->remote, connected.identity});
 }
 
@@ -61,7 +61,14 @@ void Tunnel::Parts::on(const peering::Recovered& /*recovered*/) {
     end_stall();
     end_challenge();
     if (dial_) connection_ ? dial_->succeeded(connection_->terms.path) : dial_->cancel();  // or it is still in doubt
-    if (connection_) device_.spare_server(connection_->remote, true);
+    if (connection_) spare_peer();
+}
+
+/// The handshake's address stays too. A move may be forged, and a reverse-path filter would then shut the peer out.
+void Tunnel::Parts::spare_peer() {
+    const Endpoint first = outer_endpoint(connection_.value().terms.path);
+    device_.spare_server(first, !is_stalled_);  // in a stall, an attempt may need its own
+    if (connection_->remote != first) device_.spare_server(connection_->remote);
 }
 
 /// Its answer must not go to another session.

@@ -56,7 +56,7 @@ void Tunnel::Parts::on(const Notice& notice) {
     peering_->handle_notice(notice, now());
     if (notice.kind != Notice::Kind::moved || !connection_) return;
     connection_->remote = outer_endpoint(notice.path);
-    device_.spare_server(connection_->remote, !is_stalled_);  // in a stall, an attempt may need its own
+    spare_peer();
 }
 
 void Tunnel::Parts::on(const input::LinkUp& up) {

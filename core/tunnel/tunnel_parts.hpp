@@ -121,6 +121,7 @@ private:
     void come_back(const peering::Ended& ended, Duration lasted);
     void reconnect();
     void forget_connection();
+    void spare_peer();
     void end_stall();
     void end_challenge();
     void follow_network();

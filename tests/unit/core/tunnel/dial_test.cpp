@@ -154,7 +154,7 @@ TEST_CASE("an address that the server only seemed to move to is not left outside
         };
         internet.run_for(3s);
         REQUIRE(exchange_packets(internet, client, server));
-        CHECK(client.host.spared_servers == std::set{apparent});
+        CHECK(client.host.spared_servers == std::set{server_endpoint, apparent});
     }
 }
 
