@@ -46,9 +46,9 @@ private:
     };
     /// Kept while anybody holds an address, or learn-address knows of it.
     struct Learnt {
-        server::Client holder;      ///< whom its traffic goes to
-        server::Client believed;    ///< the last that the script agreed to, who may have left
-        std::size_t questions = 0;  ///< that the script has yet to answer
+        server::Client holder;               ///< whom its traffic goes to
+        server::Client believed;             ///< the last that the script agreed to, who may have left
+        std::vector<server::Client> asking;  ///< whose verdicts are yet to come, unless a `delete` follows them
     };
 
     // Who it is: admission_identity.cpp.

@@ -3,6 +3,8 @@
 // A route is judged before it is granted, and meanwhile anybody may leave or be reloaded. So who holds an address is
 // kept apart from whose the script believes it to be, and settle() tells the script whenever the two have parted.
 
+#include <algorithm>
+
 #include "core/base/log.hpp"
 #include "core/tunnel/admission.hpp"
 
@@ -29,7 +31,7 @@ void Admission::on(const server::ApproveRoutes& question) {
 
 void Admission::approve_next_route(const server::Client& client) {
     const auto found = records_.find(client->id);
-    if (found == records_.end()) return;
+    if (found == records_.end() || !server_.has_client(client->id)) return;  // Left may be yet to come
     Record& record = found->second;
     for (; !record.unjudged.empty(); record.unjudged.pop_back()) {
         const Network route = record.unjudged.back();
@@ -85,12 +87,15 @@ void Admission::release(const server::Client& client, const std::string& address
 void Admission::learn(const server::Client& client, const std::string& address, std::function<void(bool)> done) {
     Learnt& learnt = learnt_[address];
     Script script = script_for(Hook::learn_address, *client);
-    script.arguments = {learnt.believed || learnt.questions > 0 ? "update" : "add", address, client->name};
-    ++learnt.questions;
+    script.arguments = {learnt.believed || !learnt.asking.empty() ? "update" : "add", address, client->name};
+    learnt.asking.push_back(client);
     scripts_.run(address, {script}, [this, client, address, done = std::move(done)](const ScriptResult& result) {
-        --learnt_.at(address).questions;
+        Learnt& latest = learnt_[address];
+        if (const auto open = std::ranges::find(latest.asking, client); open != latest.asking.end()) {
+            latest.asking.erase(open);
+            if (result.success) latest.believed = client;
+        }
         if (result.success) {
-            learnt_.at(address).believed = client;
             settle(address);
         } else {
             log::limited(log::Level::warning, "{}: {} is not routed to it: {}", client->label(), address,
@@ -103,17 +108,22 @@ void Admission::learn(const server::Client& client, const std::string& address, 
 }
 
 void Admission::settle(const std::string& address) {
-    const Learnt learnt = learnt_.at(address);
-    if (learnt.questions > 0 || wants(learnt.believed, address)) return;
-    if (learnt.holder) {
-        return learn(learnt.holder, address, [this, id = learnt.holder->id, address](bool accepted) {
+    const auto [holder, believed, asking] = learnt_.at(address);
+    const auto is_claiming = [&](const server::Client& client) { return wants(client, address); };
+    if (is_claiming(believed) || std::ranges::any_of(asking, is_claiming)) return;
+    if (holder) {
+        if (!asking.empty()) return;
+        return learn(holder, address, [this, id = holder->id, address](bool accepted) {
             // The address is in use, and only dropping the client can withdraw it.
             const std::string reason = fmt::format("its address {} is rejected by the learn-address script", address);
             if (!accepted) server_.refuse(id, {reason}, desk_.now);
         });
     }
-    if (learnt.believed) {
-        Script script = script_for(Hook::learn_address, *learnt.believed);
+    // Or whoever tried to take a MAC address would find it free the next time.
+    const bool is_mac = desk_.config->device.type == DeviceType::tap;
+    if (is_mac && believed && records_.contains(believed->id)) return hold(believed, address);
+    if (const server::Client& last = asking.empty() ? believed : asking.back()) {
+        Script script = script_for(Hook::learn_address, *last);
         script.arguments = {"delete", address};
         script.about.reset();  // to a plugin, the client may be gone by then
         scripts_.run(address, {script});

@@ -2,6 +2,8 @@
 
 #include <doctest/doctest.h>
 
+#include <list>
+
 #include "core/base/text.hpp"
 #include "tests/unit/support/simulation/nodes.hpp"
 
@@ -81,6 +83,38 @@ TEST_CASE("addresses go back to their owner if a rival leaves while learn-addres
         CHECK(calls_about(rivals.server, network) == "add alice, update bob, update alice, delete");
 }
 
+TEST_CASE("an address goes back to its owner if learn-address crashes over a rival's next one") {
+    Circumstances found = with_learner("iroute " + first_network + "\niroute " + second_network);
+    found.script = [](const Script& script) {
+        const bool crashes = join(script.arguments, " ") == "update " + second_network + " bob";
+        return std::pair{Duration{1ms}, crashes ? ScriptResult::fault("crashed") : ScriptResult{true}};
+    };
+    const Rivals rivals{found};
+    CHECK(calls_about(rivals.server, first_network) == "add alice, update bob, update alice");
+}
+
+TEST_CASE("a client that comes back while its address is being judged has it added anew") {
+    Internet internet;
+    const auto slowly = [](const Script&) { return std::pair{Duration{5s}, ScriptResult{true}}; };
+    const ServerNode server{internet, learning_server, {.script = slowly}};
+    ClientNode client{internet, tls_client()};
+    internet.run_for(1s);
+    client.feed(Signal::usr1);
+    REQUIRE(internet.run_until([&] { return client.connected(); }, 30s));
+    CHECK(calls_about(server, "10.8.0.2") == "add alice, delete, add alice");
+}
+
+TEST_CASE("a second signal waits for no delete") {
+    Rivals rivals{with_learner("iroute " + first_network)};
+    rivals.server.circumstances.script = [](const Script&) { return std::pair{Duration{20s}, ScriptResult{true}}; };
+    for (int signals = 0; signals < 2; ++signals) {
+        CHECK_FALSE(rivals.server.exit_code());
+        rivals.server.feed(Signal::term);
+        rivals.internet.run_for(1s);
+    }
+    CHECK(rivals.server.exit_code());
+}
+
 TEST_CASE("an owner does not keep an address that learn-address will not give back") {
     Rivals rivals{with_learner("iroute " + first_network, "update " + first_network + " alice")};
     rivals.leaves(Rivals::bobs_id);
@@ -112,6 +146,20 @@ TEST_CASE("a tap client is dropped for a MAC address that learn-address refuses"
     CHECK(server.report().clients.empty());
     CHECK(calls_about(server, "02:00:00:00:00:01") == "add alice, delete");
     CHECK(calls_about(server, "02:00:00:00:00:02") == "add alice");
+}
+
+TEST_CASE("a MAC address stays its owner's however often learn-address refuses it to another") {
+    Internet internet;
+    const ServerNode server{internet, learning_server + "--dev tap", with_learner("", "update")};
+    std::list<ClientNode> clients;
+    for (const char* name : {"alice", "bob", "bob"}) {
+        const int number = static_cast<int>(clients.size()) + 1;
+        ClientNode& client = clients.emplace_back(internet, tls_client(name) + "--dev tap", number);
+        REQUIRE(internet.run_until([&] { return client.connected(); }));
+        send_from_station(client, 1);
+        internet.run_for(6min);
+    }
+    CHECK(calls_about(server, "02:00:00:00:00:01") == "add alice, update bob, update bob");
 }
 
 TEST_CASE("a tap client that keeps changing its MAC address is dropped before learn-address knows of too many") {
