@@ -5,7 +5,7 @@
     sudo tests/compare.py --rounds 1 bulk       # one table, quickly
 
 Contenders take turns within each round, so that a machine whose speed drifts treats them alike, and each figure is the
-median of the rounds. The binary is $VPN, by default build/release/vpn, and slow_line must be beside it:
+rounds' median and range. The binary is $VPN, by default build/release/vpn, and slow_line must be beside it:
 
     cmake --preset release -DVPN_TESTS=ON && cmake --build --preset release --target vpn slow_line
 
@@ -203,7 +203,11 @@ def start(contender: str, server: Host, client: Host) -> tuple[Process, Process]
     return tunnel.server, tunnel.client
 
 
-def run_table(table: Table, rounds: int, seconds: int) -> dict[str, Figures]:
+def spread(values: list[float]) -> str:
+    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+def run_table(table: Table, rounds: int, seconds: int) -> dict[str, dict[str, str]]:
     runs: dict[str, list[Figures]] = {contender: [] for contender in table.contenders.split()}
     for number in range(rounds):
         for contender, figures in runs.items():
@@ -213,16 +217,16 @@ def run_table(table: Table, rounds: int, seconds: int) -> dict[str, Figures]:
                 ends = start(contender, server, client)
                 wait_for_ping(client, INNER_IP)
                 figures.append(table.measure(Course(server, client, *ends, seconds)))
-    return {contender: {name: statistics.median(run[name] for run in figures) for name in figures[0]}
+    return {contender: {name: spread([run[name] for run in figures]) for name in figures[0]}
             for contender, figures in runs.items()}
 
 
-def print_table(title: str, rows: dict[str, Figures]) -> None:
+def print_table(title: str, rows: dict[str, dict[str, str]]) -> None:
     names = list(next(iter(rows.values())))
-    print(f"\n{title}\n\n| {'':16} |" + "".join(f" {name:>17} |" for name in names))
-    print(f"|{'-' * 18}|" + f"{'-' * 18}:|" * len(names))
+    print(f"\n{title}\n\n| {'':16} |" + "".join(f" {name:>26} |" for name in names))
+    print(f"|{'-' * 18}|" + f"{'-' * 27}:|" * len(names))
     for contender, figures in rows.items():
-        print(f"| {contender:16} |" + "".join(f" {figures[name]:17.2f} |" for name in names), flush=True)
+        print(f"| {contender:16} |" + "".join(f" {figures[name]:>26} |" for name in names), flush=True)
 
 
 def main() -> None:
