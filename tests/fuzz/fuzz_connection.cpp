@@ -38,7 +38,6 @@ constexpr std::uint8_t ends_with_newcomer = 0x20;
 constexpr std::uint8_t profile_bits = 0x1f;
 
 struct Cast {
-    std::string client_flags;
     Profile server;
     Profile client;
     Profile accomplice;
@@ -49,16 +48,15 @@ Cast make_cast(bool has_certificates, const std::string& server, const std::stri
     const auto client = [&](std::string_view name) {
         return (has_certificates ? tls_client(name) : "--secret key --remote 192.0.2.1") + common + clients;
     };
-    const std::string flags = client("alice") + " --up /up --down /down --route-up /route-up";
-    return {flags, (has_certificates ? tls_server : "--secret key") + common + "--reneg-sec 20 " + server, flags,
-            client("bob")};
+    return {(has_certificates ? tls_server : "--secret key") + common + "--reneg-sec 20 " + server,
+            client("alice") + " --up /up --down /down --route-up /route-up", client("bob")};
 }
 
 Cast make_static_key_cast() {
     const std::string key = "--secret key --cipher AES-128-CBC --keepalive 10 60 --float ";
     const std::string flags =
         key + "--remote 192.0.2.1 --ifconfig 10.8.0.2 10.8.0.1 --script-security 2 --up /up --down /down";
-    return {flags, key + "--ifconfig 10.8.0.1 10.8.0.2", flags, flags};
+    return {key + "--ifconfig 10.8.0.1 10.8.0.2", flags, flags};
 }
 
 const Cast& cast_for(std::size_t choice, bool affords_certificates) {
@@ -154,8 +152,7 @@ public:
 
     /// The honest one, which starts when it is first needed.
     ClientNode& client() {
-        if (!client_)
-            client_.emplace(internet_, cast_.client, 1, with_slow_scripts()).flags_on_disk = cast_.client_flags;
+        if (!client_) client_.emplace(internet_, cast_.client, 1, with_slow_scripts());
         return *client_;
     }
 

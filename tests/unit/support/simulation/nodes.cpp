@@ -72,7 +72,7 @@ void TunnelNode::carry_out(const Effect& effect) {
                    },
                    [&](const effect::Reread&) {
                        try {
-                           feed(input::Reloaded{simulated_config(flags_on_disk)});
+                           feed(input::Reloaded{flags_on_disk ? simulated_config(*flags_on_disk) : *profile.config});
                        } catch (const Error& error) {
                            feed(input::Reloaded{error});
                        }

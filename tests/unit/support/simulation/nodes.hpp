@@ -90,8 +90,8 @@ public:
     using Machine::front_end;
     Circumstances circumstances;
     HostState host;
-    std::string flags_on_disk;  ///< for the next Reread
-    std::string story;          ///< a word for each script, and each time the device or its routes come or go
+    std::optional<std::string> flags_on_disk;  ///< for the next Reread, if they have changed
+    std::string story;  ///< a word for each script, and each time the device or its routes come or go
     EventLog<Effect> effects;
     EventLog<peering::Event> peering_events;
     EventLog<server::Event> client_events;
