@@ -9,8 +9,8 @@ import socket
 import sys
 from pathlib import Path
 
-from harness import SERVER_IP, Capture, Host, Lab, wait_for_ping, wait_until
-from harness.operating import Management
+from harness import SERVER_IP, Capture, Host, Lab, ping, wait_until
+from harness.operating import Management, clients_of, tunnels
 
 RELEASES = Path(__file__).resolve().parents[2] / "data/releases"
 SITE = "/etc/vpn/site"
@@ -44,6 +44,8 @@ def store(lab: Lab, server: Host, client: Host, folder: Path) -> None:
     opening = [packet.payload.hex() for packet in capture.packets if packet.outgoing and packet.protocol == "udp"][:2]
 
     shutil.copytree(server.path(SITE), folder / "site")
+    for empty in [path for path in folder.glob("site/**") if not any(path.iterdir())]:
+        (empty / ".keep").touch()  # or git would drop it
     (folder / "secret-opening.hex").write_text("\n".join([*opening, ""]))
     for name in "secret.key token.key wrapping.key wrapped.key alice.ovpn mallory.ovpn pool".split():
         shutil.copy(lab.dir / name, folder)
@@ -86,6 +88,12 @@ def conversation(path: Path, commands: list[str]) -> str:
     return "".join(f"{line}\n" for command in commands for line in [f"$ {command}", *management.ask(command)])
 
 
+def has_measured(server: Host, client: Host) -> bool:
+    """Until then, some fields are null and some metrics are left out."""
+    ends = tunnels(client)[0], clients_of(server)["alice"]
+    return all(end.get(name, 0) is not None for end in ends for name in ("rtt_ms", "loss_in", "loss_out", "path_mtu"))
+
+
 def printed_by_tunnels(lab: Lab, server: Host, client: Host) -> dict[str, str]:
     def watched(side: str) -> str:
         return f"--status {side}.status 1 --management {side}.sock unix --script-security 2 --up './names {side}-up'"
@@ -94,7 +102,7 @@ def printed_by_tunnels(lab: Lab, server: Host, client: Host) -> dict[str, str]:
     lab.write("server-connect.txt", "", 0o666)
     server.start(f"{SERVER} {watched('server')} --metrics 9176 --client-connect './names server-connect'").wait_ready()
     client.start(f"vpn alice.ovpn --lport 5000 {watched('client')}").wait_ready()
-    wait_for_ping(client, "10.8.0.1")
+    wait_until(lambda: ping(client, "10.8.0.1") and has_measured(server, client), "both ends to measure the line")
     wait_until(lambda: "::1001,alice" in (lab.dir / "server.status").read_text(), "the server's status file")
     wait_until(lambda: "END" in (lab.dir / "client.status").read_text(), "the client's status file")
 

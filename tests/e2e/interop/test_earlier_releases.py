@@ -15,7 +15,7 @@ from harness.tunnel import SECRET, TLS, TRANSPORTS, Flags, Tunnel, both
 from interop.release import RELEASES, SERVER, SITE, printed_by_tunnels, printed_without_a_tunnel, restore
 
 # Dates, versions, and numbers that stand alone. Addresses, ports and exit codes must stay as they are.
-CHANGING = re.compile(r"\d{4}-\d\d-\d\d [\d:]{8}|(?<![\w.:/])\d+(\.\d+\.\d+)?(?![\w.:])")
+CHANGING = re.compile(r"\d{4}-\d\d-\d\d [\d:]{8}|(?<![\w.:/])\d+(\.\d+){0,2}(e-\d+)?(?![\w.:])")
 
 
 @pytest.fixture(params=sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
