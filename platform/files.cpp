@@ -334,7 +334,8 @@ void remove_folder(const std::string& folder) noexcept {
         ::remove(path);
         return 0;
     };
-    ::nftw(folder.c_str(), remove, open_folders, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    // Without FTW_MOUNT: on an overlay of two file systems, a file seems to lie on another device than its folder.
+    ::nftw(folder.c_str(), remove, open_folders, FTW_DEPTH | FTW_PHYS);
 }
 
 Fd lock_file(const std::string& path) {
