@@ -29,7 +29,7 @@ os.environ.setdefault("VPN", str(Path(__file__).resolve().parents[2] / "build/re
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from harness import CLIENT_IP, SERVER_IP, Host, Lab, Process, wait_for_ping, wait_until  # noqa: E402
-from harness.line import require_root_and_programs, slow_pair  # noqa: E402
+from harness.line import require_root_and_programs, slow_pair, spread  # noqa: E402
 from harness.tunnel import (ADDRESSES, INNER_IP, SECRET, STATIC, TLS, TRANSPORTS, WRAPPINGS,  # noqa: E402
                             Flags, Tunnel, both)
 
@@ -203,10 +203,6 @@ def start(contender: str, server: Host, client: Host) -> tuple[Process, Process]
     return tunnel.server, tunnel.client
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
-
-
 def run_table(table: Table, rounds: int, seconds: int) -> dict[str, dict[str, str]]:
     runs: dict[str, list[Figures]] = {contender: [] for contender in table.contenders.split()}
     for number in range(rounds):
@@ -217,7 +213,7 @@ def run_table(table: Table, rounds: int, seconds: int) -> dict[str, dict[str, st
                 ends = start(contender, server, client)
                 wait_for_ping(client, INNER_IP)
                 figures.append(table.measure(Course(server, client, *ends, seconds)))
-    return {contender: {name: spread([run[name] for run in figures]) for name in figures[0]}
+    return {contender: {name: spread([run[name] for run in figures], 2) for name in figures[0]}
             for contender, figures in runs.items()}
 
 

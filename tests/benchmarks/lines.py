@@ -28,7 +28,7 @@ os.environ.setdefault("VPN", str(Path(__file__).resolve().parents[2] / "build/re
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from harness import CLIENT_IP, SERVER_IP, Host, Lab, Process, wait_for_ping  # noqa: E402
-from harness.line import require_root_and_programs, slow_pair  # noqa: E402
+from harness.line import require_root_and_programs, slow_pair, spread  # noqa: E402
 from harness.tunnel import INNER_IP, SECRET, Tunnel, both  # noqa: E402
 
 SECONDS = 15
@@ -158,10 +158,6 @@ def run(row: Row, contender: str, upward: bool) -> Figures:
             inner = "10.8.0.2" if upward else INNER_IP
         sender, receiver = (client, server) if upward else (server, client)
         return row.measure(Course(sender, receiver, inner, outer, line, float(row.line.split()[1]) / 2))
-
-
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
 
 
 def chart(panels: dict[str, dict[str, float]]) -> str:

@@ -1,6 +1,7 @@
 """A long, slow line between two hosts, made by tests/benchmarks/slow_line.cpp, built beside the binary."""
 
 import os
+import statistics
 import sys
 
 from .host import Host
@@ -17,6 +18,11 @@ def require_root_and_programs() -> None:
     for program in (VPN, SLOW_LINE):
         if not program.exists():
             sys.exit(f"{program} is missing; tests/compare.py --help says how to build it")
+
+
+def spread(values: list[float], decimals: int = 1) -> str:
+    """A benchmark's figure: the median of its rounds, and their range."""
+    return f"{statistics.median(values):.{decimals}f} ({min(values):.{decimals}f} to {max(values):.{decimals}f})"
 
 
 def slow_pair(lab: Lab, line: str) -> tuple[Host, Host, Process]:
