@@ -104,6 +104,22 @@ TEST_CASE("a client that comes back while its address is being judged has it add
     CHECK(calls_about(server, "10.8.0.2") == "add alice, delete, add alice");
 }
 
+TEST_CASE("an address that passed between two clients of one name is deleted only when the second leaves") {
+    Internet internet;
+    ServerNode server{internet, learning_server + "--duplicate-cn", with_learner("iroute " + first_network)};
+    std::list<ClientNode> clients;
+    for (const int number : {1, 2}) {
+        ClientNode& client = clients.emplace_back(internet, tls_client("alice"), number);
+        REQUIRE(internet.run_until([&] { return client.connected(); }, 30s));
+    }
+    for (const ClientId id : {0, 1}) {
+        CHECK(calls_about(server, first_network) == "add alice, update alice");
+        server.feed(input::Kick{id, true});
+        internet.run_for(20s);
+    }
+    CHECK(calls_about(server, first_network) == "add alice, update alice, delete");
+}
+
 TEST_CASE("a second signal waits for no delete") {
     Rivals rivals{with_learner("iroute " + first_network)};
     rivals.server.circumstances.script = [](const Script&) { return std::pair{Duration{20s}, ScriptResult{true}}; };
