@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Measures loss repair and the shaper on emulated lines, against no tunnel and against vpn with both off.
 
-    sudo tests/lines.py                         # everything, in about an hour
+    sudo tests/lines.py                         # everything, in about half an hour
     sudo tests/lines.py --rounds 1 lossy        # one table
     sudo tests/lines.py --svg docs/lines.svg lossy modem
 
